@@ -1,0 +1,53 @@
+// The last step for split buffers (see spans.cuh): turns a window of cells into bytes.
+#include "lz/targets.cuh"
+
+constexpr u32 kCellsPerThread = kResolveTileCells / kThreads;
+
+/// A foreign cell names an earlier position, in an earlier span, so every chain ends. Blocks start
+/// roughly in order and write back what they learn, so most chains end after one link.
+///
+/// The race between blocks is intended: a cell always holds its value or one of its ancestors.
+DEVICE_INLINE void resolve(const CodecArgs& args, NoShared&) {
+  // Buffers and windows start on tile boundaries.
+  const u64 tile = args.window_begin + u64(blockIdx.x) * kResolveTileCells;
+  const CodecBuffer& buffer = args.buffers[last_at_most(
+      tile, args.split_count, [&](u32 i) { return args.buffers[i].first_cell; })];
+  const Outcome outcome = *buffer.outcome;
+  if (outcome.fault) return;
+
+  const i64 window_begin = args.window_begin - buffer.first_cell;
+  const u32 first_unresolved = max(window_begin, i64(0));
+  const u32 first = tile - buffer.first_cell + threadIdx.x;
+  u32* cells = global(args.cells) - window_begin;
+  u8* output = global(buffer.output);
+
+  u32 values[kCellsPerThread], flags = 0;
+#pragma unroll
+  for (u32 i = 0; i < kCellsPerThread; i++) {
+    const u32 position = first + i * kThreads;
+    values[i] = position < outcome.written ? __ldcg(cells + position) : 0;
+    flags |= values[i];
+  }
+  while (flags & kForeignFlag) {
+    u32 next[kCellsPerThread];
+#pragma unroll
+    for (u32 i = 0; i < kCellsPerThread; i++) {
+      const u32 origin = values[i] - kForeignFlag;
+      next[i] = values[i];
+      if (values[i] & kForeignFlag)
+        next[i] = origin < first_unresolved ? output[origin] : __ldcg(cells + origin);
+    }
+    flags = 0;
+#pragma unroll
+    for (u32 i = 0; i < kCellsPerThread; i++) {
+      if (values[i] & kForeignFlag) __stcg(cells + first + i * kThreads, next[i]);
+      values[i] = next[i];
+      flags |= next[i];
+    }
+  }
+#pragma unroll
+  for (u32 i = 0; i < kCellsPerThread; i++)
+    if (first + i * kThreads < outcome.written) output[first + i * kThreads] = values[i];
+}
+
+KERNEL(resolve_cells, 4, resolve)

@@ -1,0 +1,59 @@
+// Where the executor puts what it decodes: final bytes, or cells to be resolved later.
+#pragma once
+
+#include "common/bytes.cuh"
+
+/// A cell below this is a byte. The executor uses the values above it for links within a tile.
+constexpr i32 kByteValues = 256;
+/// Marks an origin as an index into the literals rather than a position in the output.
+constexpr u32 kLiteralFlag = 1u << 31;
+/// Marks a cell as the output position of a byte that another thread block decodes.
+constexpr u32 kForeignFlag = 1u << 31;
+
+/// The output itself, for a block that has decoded everything before its position.
+struct ByteTarget {
+  using Cell = u16;
+  u8* output;
+
+  DEVICE_INLINE u32 clip(u32 position) const { return position; }
+
+  DEVICE_INLINE Cell load(u32 origin, const u8* literals) const {
+    return (origin & kLiteralFlag ? literals - kLiteralFlag : output)[origin];
+  }
+
+  DEVICE_INLINE u8* at(u32 position) const { return output + position; }
+
+  /// Copies as many of `count` literals as is safe in one go, and returns how many.
+  DEVICE_INLINE u32 block_copy(u32 position, const u8* literals, u32 count) const {
+    // zstd parks literals further along in the output, so the two ranges can overlap.
+    const u64 gap = literals - (output + position);
+    if (gap == 0) return count;
+    if (gap < count) return 0;
+    group_copy<kThreads>(threadIdx.x, output + position, literals, count);
+    return count;
+  }
+};
+
+/// Cells for the output positions from `begin` to `end`, for a block that decodes only those.
+struct CellTarget {
+  using Cell = i32;
+  u32* cells;  // Indexed by output position.
+  u32 begin;
+  u32 end;
+
+  DEVICE_INLINE u32 clip(u32 position) const { return min(max(position, begin), end); }
+
+  DEVICE_INLINE Cell load(u32 origin, const u8* literals) const {
+    if (origin & kLiteralFlag) return literals[origin - kLiteralFlag];
+    return origin < begin ? origin | kForeignFlag : cells[origin];
+  }
+
+  DEVICE_INLINE u32* at(u32 position) const { return cells + position; }
+
+  DEVICE_INLINE u32 block_copy(u32 position, const u8* __restrict__ literals, u32 count) const {
+    u32* __restrict__ to = cells + position;
+#pragma unroll 8
+    for (u32 i = threadIdx.x; i < count; i += kThreads) to[i] = literals[i];
+    return count;
+  }
+};

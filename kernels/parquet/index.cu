@@ -1,0 +1,77 @@
+// The first pass over decompressed pages, one thread block each. It checks a page's structure and
+// leaves what a warp needs to decode any of its rows alone.
+#include "parquet/byte_arrays.cuh"
+#include "parquet/levels.cuh"
+
+union IndexShared {
+  LevelShared levels;
+  RecordShared records;
+  DeltaShared deltas;
+  ByteArrayShared byte_arrays;
+};
+
+DEVICE_INLINE Fault block_index_runs(RecordShared& shared, const PageTask& page, Bytes in,
+                                     PageIndex& index) {
+  // Indices start with their bit width. Booleans start with their length, in V2 pages too.
+  const bool is_boolean = page.encoding == ValueEncoding::Rle;
+  const u32 header_bytes = is_boolean ? kLengthBytes : 1;
+  if (in.size < header_bytes) return Fault::MissingValues;
+  index.bit_width = is_boolean ? 1 : in.byte(0);
+  if (index.bit_width > 32) return Fault::BadRun;
+  index.values += header_bytes;
+  return block_mark_runs(shared, in.from(header_bytes), index.bit_width, index.count, page.marks);
+}
+
+DEVICE_INLINE Fault block_index_values(IndexShared& shared, const PageTask& page,
+                                       const ColumnTask& column, Bytes in, PageIndex& index) {
+  const u32 count = index.count;
+  const u64 fixed_bytes =
+      column.storage == Storage::Boolean ? divide_up(count, 8) : u64(count) * column.stored_bytes;
+  switch (page.encoding) {
+    case ValueEncoding::Dictionary:
+    case ValueEncoding::Rle: return block_index_runs(shared.records, page, in, index);
+    case ValueEncoding::ByteStreamSplit:
+      return unless(in.size == fixed_bytes, Fault::MissingValues);
+    case ValueEncoding::DeltaBinaryPacked: {
+      u32 at = 0;
+      TRY(block_decode_deltas(shared.deltas, in, at, count, [&](u32 i, u64 value) {
+        store_integer(page.unpacked, column.stored_bytes, i, value);
+      }));
+      break;
+    }
+    default:
+      if (!page.starts) return unless(in.size >= fixed_bytes, Fault::MissingValues);
+      TRY(block_index_byte_arrays(shared.byte_arrays, page, in, count));
+      if (!page.unpacked) return Fault::None;
+      TRY(block_unpack_byte_arrays(page, column, in, count));
+  }
+  index.values = page.unpacked;
+  index.encoding = ValueEncoding::Plain;
+  return Fault::None;
+}
+
+DEVICE_INLINE Fault block_index_page(IndexShared& shared, const PageTask& page,
+                                     const ColumnTask& column, PageIndex& index) {
+  if (page.outcome) {
+    TRY(Fault(page.outcome->fault));
+    if (page.outcome->written != page.body_bytes) return Fault::SizeMismatch;
+  }
+  Bytes body = {global(page.body), page.body_bytes};
+  TRY(block_index_levels(shared.levels, page, body, index.count));
+  index.values = const_cast<u8*>(body.data);
+  index.encoding = page.encoding;
+  index.has_nulls = index.count < page.slots;
+  return index.count > 0 ? block_index_values(shared, page, column, body, index) : Fault::None;
+}
+
+DEVICE_INLINE void index_page(const DecodeArgs& args, IndexShared& shared) {
+  const PageTask& page = args.pages[blockIdx.x];
+  for (u32 tile = threadIdx.x; tile < divide_up(page.take, page.tile_rows); tile += kThreads)
+    args.tile_pages[page.first_tile + tile] = blockIdx.x;
+  PageIndex index = {};
+  const Fault fault = block_index_page(shared, page, args.columns[page.column], index);
+  index.is_ready = fault == Fault::None;
+  if (threadIdx.x == 0) args.indexes[blockIdx.x] = index, args.faults[blockIdx.x] = u32(fault);
+}
+
+KERNEL(index_pages, 4, index_page)

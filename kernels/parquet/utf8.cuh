@@ -1,0 +1,39 @@
+// UTF-8 validation (RFC 3629). Whether a byte is valid depends only on the three before it.
+#pragma once
+
+#include "common/bytes.cuh"
+
+DEVICE_INLINE bool is_continuation(u32 byte) { return (byte & 0xc0) == 0x80; }
+
+/// `earlier` holds the previous byte lowest.
+DEVICE_INLINE bool can_follow(u32 earlier, u32 byte) {
+  const u32 previous = u8(earlier);
+  const bool continues = previous >= 0xc0 || u8(earlier >> 8) >= 0xe0 || u8(earlier >> 16) >= 0xf0;
+  const bool is_overlong = (byte & 0xfe) == 0xc0 || (previous == 0xe0 && byte < 0xa0) ||
+                           (previous == 0xf0 && byte < 0x90);
+  const bool is_surrogate = previous == 0xed && byte >= 0xa0;
+  const bool is_too_large = byte > 0xf4 || (previous == 0xf4 && byte >= 0x90);
+  return continues == is_continuation(byte) && !is_overlong && !is_surrogate && !is_too_large;
+}
+
+/// This lane's verdict on its share of `size` bytes that the warp has written and synchronised.
+/// Whole vectors are loaded, so the buffer must be aligned and padded to them.
+DEVICE_INLINE bool lane_is_utf8(const u8* text, u64 size) {
+  constexpr i32 kReach = 3;
+  bool valid = true;
+#pragma unroll 2
+  for (i64 at = i64(lane_id() * kVectorBytes) - misalignment(text, kVectorBytes); at < i64(size);
+       at += kWarpLanes * kVectorBytes) {
+    const uint4 vector = *reinterpret_cast<const uint4*>(text + at);
+    if (((vector.x | vector.y | vector.z | vector.w) & 0x80808080) == 0) continue;
+    // Also check the bytes that this vector's characters reach; past the end those are zero.
+    u32 earlier = 0;
+#pragma unroll 1
+    for (i64 i = max(at - kReach, i64(0)); i < at + i64(kVectorBytes) + kReach; i++) {
+      const u32 byte = i < i64(size) ? text[i] : 0;
+      valid &= i < at || can_follow(earlier, byte);
+      earlier = earlier << 8 | byte;
+    }
+  }
+  return valid;
+}

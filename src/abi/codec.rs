@@ -1,0 +1,132 @@
+//! The arguments of the decompression kernels.
+
+use super::Ptr;
+
+shared! {
+    constants {
+        /// The largest input or output buffer. Kernels keep the top bit of a position as a flag.
+        MAX_BUFFER_BYTES = i32::MAX as u32;
+        /// Cells that one block of `resolve_cells` turns into bytes.
+        RESOLVE_TILE_CELLS = 2048;
+        /// `Block_Maximum_Size` of RFC 8878.
+        ZSTD_BLOCK_BYTES = 128 << 10;
+        /// The shortest match that a zstd sequence can have.
+        ZSTD_MIN_MATCH_BYTES = 3;
+        /// Sequences between two saved states of a zstd block's FSE decoders.
+        ZSTD_CHECKPOINT_SEQUENCES = 16;
+    }
+    enums {
+        /// What surrounds the blocks of a codec that has several wrappings.
+        Framing {
+            Raw,
+            Gzip,
+            Zlib,
+            Hadoop,
+        }
+        ZstdBlockKind {
+            Raw,
+            Rle,
+            Compressed,
+        }
+        ZstdLiteralsKind {
+            Raw,
+            Rle,
+            OneStream,
+            FourStreams,
+        }
+    }
+    structs {
+        Outcome {
+            /// A `Fault` code.
+            fault: u32,
+            written: u32,
+        }
+        CodecBuffer {
+            input: Ptr<u8>,
+            output: Ptr<u8>,
+            outcome: Ptr<Outcome>,
+            /// zstd alone: a `ZstdCursor`, `block_slots` `ZstdBlock`s, then the checkpoints.
+            workspace: Ptr<u8>,
+            /// Where this buffer starts when all split buffers are laid end to end.
+            first_cell: u64,
+            input_bytes: u32,
+            capacity: u32,
+            first_span: u32,
+            /// Zero for a buffer that one thread block decompresses whole.
+            span_count: u32,
+            block_slots: u32,
+            checkpoint_slots: u32,
+        }
+        /// A stretch of a split buffer, which one thread block decodes.
+        Span {
+            /// Where decoding starts and stops, in the codec's own unit.
+            entry: u64,
+            exit: u64,
+            output_start: u32,
+            output_bytes: u32,
+            fault: u32,
+            unused: u32,
+        }
+        /// How far the frames of a zstd buffer have been listed. Positions are input offsets.
+        ZstdCursor {
+            /// The open frame's `Frame_Content_Size`, or all ones.
+            content_bytes: u64,
+            at: u32,
+            in_frame: u32,
+            has_checksum: u32,
+            tree_at: u32,
+            modes_at: [u32; 3],
+            block_count: u32,
+        }
+        /// One zstd block, with everything it inherits from earlier blocks resolved.
+        ZstdBlock {
+            /// For the last block of a frame, its `Frame_Content_Size`; otherwise all ones.
+            content_bytes: u64,
+            kind: ZstdBlockKind,
+            literals_kind: ZstdLiteralsKind,
+            starts_frame: u32,
+            buffer: u32,
+            literals_at: u32,
+            literals_end: u32,
+            literal_count: u32,
+            /// The offset in the output at which decoded literals wait.
+            parked_at: u32,
+            /// The Huffman tree description in force.
+            tree_at: u32,
+            /// The `Symbol_Compression_Modes` bytes that define the three FSE tables in force.
+            modes_at: [u32; 3],
+            own_modes_at: u32,
+            end: u32,
+            sequence_count: u32,
+            first_checkpoint: u32,
+            /// Split buffers alone: the block's place in the output, and its repeat offsets.
+            output_start: u32,
+            output_bytes: u32,
+            repeats: [u32; 3],
+            unused: u32,
+        }
+        /// The lengths of the two lists of serial work, and how many groups have been taken.
+        ZstdQueue {
+            sequence_jobs: u32,
+            literal_jobs: u32,
+            taken: u32,
+        }
+        CodecArgs {
+            /// Split buffers come first.
+            buffers: Ptr<CodecBuffer>,
+            spans: Ptr<Span>,
+            /// One cell for each output byte from `window_begin` to `window_end`.
+            cells: Ptr<u32>,
+            window_begin: u64,
+            window_end: u64,
+            queue: Ptr<ZstdQueue>,
+            sequence_jobs: Ptr<Ptr<ZstdBlock>>,
+            literal_jobs: Ptr<Ptr<ZstdBlock>>,
+            buffer_count: u32,
+            split_count: u32,
+            /// The span that block 0 takes.
+            first_span: u32,
+            framing: Framing,
+        }
+    }
+}

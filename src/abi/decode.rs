@@ -1,0 +1,184 @@
+//! The arguments of the kernels that turn pages into Arrow buffers.
+
+use super::Ptr;
+use super::codec::Outcome;
+
+shared! {
+    constants {
+        /// The most rows that one warp decodes.
+        TILE_ROWS = 512;
+        /// Values between two `RunMark`s.
+        MARK_VALUES = 512;
+        /// Readable bytes on either side of a page, so that kernels may load whole words.
+        PAGE_SLACK_BYTES = 16;
+    }
+    enums {
+        ValueEncoding {
+            Plain,
+            Dictionary,
+            Rle,
+            DeltaBinaryPacked,
+            DeltaLengthByteArray,
+            DeltaByteArray,
+            ByteStreamSplit,
+        }
+        /// Where a page keeps its definition levels.
+        LevelLayout {
+            Absent,
+            /// V1: runs, after their length in bytes.
+            Prefixed,
+            /// V1: the deprecated `BIT_PACKED`.
+            BitPacked,
+            /// V2: runs, outside the compressed body.
+            Separate,
+        }
+        Storage {
+            Boolean,
+            Fixed,
+            ByteArray,
+        }
+        /// How a stored value becomes an Arrow value.
+        Conversion {
+            Bits,
+            /// The stored bytes from `parameter` on.
+            Copy,
+            /// A signed integer, cut or extended, times `parameter`.
+            Integer,
+            /// A big-endian two's complement decimal.
+            BigEndian,
+            /// A Julian day and nanoseconds, in units of `parameter` nanoseconds.
+            Int96,
+            /// The dictionary index itself.
+            Keys,
+            Offsets,
+            Views,
+        }
+    }
+    structs {
+        /// The run that holds a multiple of `MARK_VALUES`.
+        RunMark {
+            at: u32,
+            first_value: u32,
+        }
+        /// Which of 32 rows have a value, and how many earlier rows of the page do.
+        ValidityWord {
+            bits: u32,
+            rank: u32,
+        }
+        /// Consecutive rows of one output array.
+        ColumnTask {
+            /// Zeroed. Null for a column that cannot have nulls.
+            validity: Ptr<u32>,
+            /// Values, offsets or views, for all rows of the array. Bits are zeroed.
+            values: Ptr<u8>,
+            storage: Storage,
+            conversion: Conversion,
+            /// The width of a value in a page; for byte array decimals, after unpacking.
+            stored_bytes: u32,
+            value_bytes: u32,
+            parameter: u32,
+            is_utf8: u32,
+            first_tile: u32,
+            tile_count: u32,
+        }
+        ColumnReport {
+            string_bytes: u64,
+            nulls: u64,
+        }
+        /// A page, the rows wanted from it, and its scratch arrays. Those it has no use for are null.
+        PageTask {
+            levels: Ptr<u8>,
+            body: Ptr<u8>,
+            /// From decompressing the body; null if it was not compressed.
+            outcome: Ptr<Outcome>,
+            validity: Ptr<ValidityWord>,
+            marks: Ptr<RunMark>,
+            /// Where each byte array starts, and where the last one ends.
+            starts: Ptr<u32>,
+            prefixes: Ptr<u32>,
+            /// For each value with a prefix, the closest earlier one with a shorter prefix.
+            parents: Ptr<u32>,
+            /// Fixed-width values, for the encodings that have no random access.
+            unpacked: Ptr<u8>,
+            levels_bytes: u32,
+            body_bytes: u32,
+            level_layout: LevelLayout,
+            encoding: ValueEncoding,
+            column: u32,
+            /// The page that indices refer to, and its number of entries.
+            dictionary: u32,
+            dictionary_entries: u32,
+            /// Rows in the page, nulls included.
+            slots: u32,
+            skip: u32,
+            take: u32,
+            output_row: u32,
+            first_tile: u32,
+            tile_rows: u32,
+            unused: u32,
+        }
+        /// What `index_pages` learns about a page.
+        PageIndex {
+            values: Ptr<u8>,
+            /// Values that are not null.
+            count: u32,
+            /// `Plain` once the values have been unpacked.
+            encoding: ValueEncoding,
+            bit_width: u32,
+            has_nulls: u32,
+            is_ready: u32,
+            unused: u32,
+        }
+        DecodeArgs {
+            columns: Ptr<ColumnTask>,
+            pages: Ptr<PageTask>,
+            indexes: Ptr<PageIndex>,
+            reports: Ptr<ColumnReport>,
+            /// A `Fault` code for each page.
+            faults: Ptr<u32>,
+            tile_pages: Ptr<u32>,
+            /// The string bytes of each tile, and later those before it in its column.
+            tile_bytes: Ptr<u64>,
+            /// For `write_strings`: the column's data buffer, and its number among a view's buffers.
+            strings: Ptr<u8>,
+            buffer_index: u32,
+            first_tile: u32,
+            tile_count: u32,
+            unused: u32,
+        }
+        ShiftArgs {
+            offsets: Ptr<u8>,
+            shift: u64,
+            count: u32,
+            offset_bytes: u32,
+        }
+        /// Distinct values and their bytes.
+        Distinct {
+            count: u64,
+            bytes: u64,
+        }
+        /// Turns a decoded array into keys and distinct values.
+        EncodeArgs {
+            validity: Ptr<u32>,
+            /// Null for fixed-width values.
+            offsets: Ptr<u8>,
+            values: Ptr<u8>,
+            /// A zeroed hash table of row numbers plus one.
+            table: Ptr<u32>,
+            /// The zeroed count of the table's entries.
+            entries: Ptr<u32>,
+            /// For each block of rows, and then in total.
+            distinct: Ptr<Distinct>,
+            keys: Ptr<u8>,
+            distinct_offsets: Ptr<u8>,
+            distinct_values: Ptr<u8>,
+            rows: u32,
+            /// The width of a value, or of an offset.
+            width: u32,
+            key_bytes: u32,
+            max_entries: u32,
+            table_mask: u32,
+            unused: u32,
+        }
+    }
+}

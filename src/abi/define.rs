@@ -1,0 +1,118 @@
+//! The macro that turns one definition into a Rust item and its C++ twin.
+
+use std::marker::PhantomData;
+
+use bytemuck::{Pod, Zeroable};
+
+/// A device address, which C++ sees as `T*`. The host never follows it.
+#[repr(transparent)]
+#[derive(Debug, Clone, Copy)]
+pub struct Ptr<T>(pub u64, PhantomData<T>);
+
+impl<T> Ptr<T> {
+    pub const NULL: Self = Self::at(0);
+
+    pub const fn at(address: u64) -> Self {
+        Self(address, PhantomData)
+    }
+
+    /// The address of element `index` of an array that starts here.
+    pub const fn add(self, index: usize) -> Self {
+        Self::at(self.0 + (index * size_of::<T>()) as u64)
+    }
+}
+
+// SAFETY: a transparent `u64`.
+unsafe impl<T> Zeroable for Ptr<T> {}
+// SAFETY: a transparent `u64`.
+unsafe impl<T: Copy + 'static> Pod for Ptr<T> {}
+
+/// A type that has a C++ spelling.
+pub trait Shared {
+    fn spelling() -> String;
+}
+
+impl<T: Shared> Shared for Ptr<T> {
+    fn spelling() -> String {
+        format!("{}*", T::spelling())
+    }
+}
+
+impl<T: Shared, const N: usize> Shared for [T; N] {
+    fn spelling() -> String {
+        format!("Array<{}, {N}>", T::spelling())
+    }
+}
+
+macro_rules! same_spelling {
+    ($($name:ident)*) => {$(
+        impl $crate::abi::define::Shared for $name {
+            fn spelling() -> String {
+                stringify!($name).into()
+            }
+        }
+    )*};
+}
+
+same_spelling!(u8 u32 u64);
+
+/// `TILE_ROWS` becomes `kTileRows`.
+pub fn constant_name(name: &str) -> String {
+    let word = |word: &str| word[..1].to_owned() + &word[1..].to_lowercase();
+    format!("k{}", name.split('_').map(word).collect::<String>())
+}
+
+/// Defines constants, enums and structs, and a `declarations()` that spells them in C++.
+/// `Pod` refuses a struct with padding, so both compilers lay it out alike.
+macro_rules! shared {
+    (
+        constants { $($(#[$const_doc:meta])* $constant:ident = $value:expr;)* }
+        enums { $($(#[$enum_doc:meta])* $enum:ident { $($(#[$case_doc:meta])* $case:ident,)* })* }
+        structs {
+            $($(#[$doc:meta])* $struct:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* })*
+        }
+    ) => {
+        $($(#[$const_doc])* pub const $constant: u32 = $value;)*
+        $(
+            $(#[$enum_doc])*
+            #[repr(transparent)]
+            #[derive(Debug, Clone, Copy, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+            pub struct $enum(u32);
+
+            const _: () = {
+                enum Numbered { $($case,)* }
+                #[allow(non_upper_case_globals, dead_code, reason = "some cases are for kernels")]
+                impl $enum {
+                    $($(#[$case_doc])* pub const $case: Self = Self(Numbered::$case as u32);)*
+                }
+            };
+            same_spelling!($enum);
+        )*
+        $(
+            $(#[$doc])*
+            #[repr(C)]
+            #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+            pub struct $struct { $($(#[$field_doc])* pub $field: $type,)* }
+            same_spelling!($struct);
+        )*
+
+        pub fn declarations() -> String {
+            use $crate::abi::define::{Shared, constant_name};
+            let mut text = String::new();
+            $(text += &format!(
+                "constexpr u32 {} = {};\n", constant_name(stringify!($constant)), $constant
+            );)*
+            $(text += concat!(
+                "enum class ", stringify!($enum), " : u32 { ", $(stringify!($case), ", ",)* "};\n"
+            );)*
+            $(
+                text += concat!("struct ", stringify!($struct), " {\n");
+                $(text += &format!("  {} {};\n", <$type>::spelling(), stringify!($field));)*
+                text += &format!(
+                    "}};\nstatic_assert(sizeof({}) == {});\n", stringify!($struct), size_of::<$struct>()
+                );
+            )*
+            text
+        }
+    };
+}

@@ -1,0 +1,26 @@
+//! What Rust and CUDA share, defined once.
+//!
+//! `build.rs` compiles this module too, and writes [`header`] to the `abi.cuh` that every kernel
+//! includes. It therefore imports nothing from the rest of the crate.
+
+#[macro_use]
+mod define;
+
+pub mod codec;
+pub mod decode;
+pub mod fault;
+pub mod kernel;
+
+pub use define::Ptr;
+
+/// The C++ form of every shared definition.
+#[allow(dead_code, reason = "only the build script calls it")]
+pub fn header() -> String {
+    let parts = [
+        fault::declarations(),
+        codec::declarations(),
+        decode::declarations(),
+        kernel::declarations(),
+    ];
+    format!("#pragma once\n{}", parts.concat())
+}
