@@ -1,0 +1,49 @@
+//! The options that `read` and `bench` share.
+
+use std::path::PathBuf;
+
+use pagelift::{DeviceChoice, Engine};
+
+#[derive(Debug, clap::Args)]
+pub struct Common {
+    /// Parquet files with the same columns
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// auto, cuda, cuda:N, cpu or emulator
+    #[arg(long, default_value_t)]
+    device: DeviceChoice,
+    /// Limit on scratch memory, in bytes or as 256MiB; 256MB means the same [default: 2GiB, or a quarter of free memory]
+    #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
+    pub scratch: Option<u64>,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// Memory is sized in powers of two, so `256mb` and `256MiB` are the same.
+fn parse_bytes(text: &str) -> Result<u64, String> {
+    let parsed = parse_size::Config::new().with_binary().parse_size(text.trim());
+    parsed.map_err(|error| format!("{error}; expected a size such as 256MiB, 2GB or 1048576"))
+}
+
+impl Common {
+    pub fn engine(&self) -> pagelift::Result<Engine> {
+        let builder = Engine::builder().device(self.device);
+        let engine = self
+            .scratch
+            .into_iter()
+            .fold(builder, |builder, bytes| builder.scratch_budget(bytes))
+            .build()?;
+        if let Some(reason) = engine.fallback_reason() {
+            eprintln!("using the CPU, because {reason}");
+        }
+        Ok(engine)
+    }
+}
+
+/// Such as `cuda:0 (NVIDIA H100 80GB HBM3)`.
+pub fn describe(engine: &Engine) -> String {
+    engine
+        .gpu_name()
+        .map_or_else(|| engine.device().to_string(), |name| format!("{} ({name})", engine.device()))
+}

@@ -1,0 +1,63 @@
+//! Batched decompression for the CPU device, by the usual libraries.
+
+use std::io::Read;
+
+use flate2::read::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
+
+use super::Codec;
+use crate::abi::fault::Fault;
+
+/// Decompresses `input` into `output`, and returns the bytes written.
+pub fn decompress(codec: Codec, input: &[u8], output: &mut [u8]) -> Result<usize, Fault> {
+    if input.is_empty() {
+        return Ok(0);
+    }
+    match codec {
+        Codec::Snappy => {
+            snap::raw::Decoder::new().decompress(input, output).map_err(|error| match error {
+                snap::Error::BufferTooSmall { .. } => Fault::OutputTooSmall,
+                _ => Fault::Corrupt,
+            })
+        }
+        Codec::Lz4 => lz4(input, output),
+        Codec::Lz4Hadoop => hadoop_lz4(input, output).map_or_else(|| lz4(input, output), Ok),
+        Codec::Zstd => {
+            read_all(zstd::Decoder::with_buffer(input).map_err(|_| Fault::Corrupt)?, output)
+        }
+        Codec::Gzip => read_all(MultiGzDecoder::new(input), output),
+        Codec::Zlib => read_all(ZlibDecoder::new(input), output),
+        Codec::Deflate => read_all(DeflateDecoder::new(input), output),
+    }
+}
+
+fn lz4(input: &[u8], output: &mut [u8]) -> Result<usize, Fault> {
+    lz4_flex::block::decompress_into(input, output).map_err(|error| match error {
+        lz4_flex::block::DecompressError::OutputTooSmall { .. } => Fault::OutputTooSmall,
+        _ => Fault::Corrupt,
+    })
+}
+
+/// A block is its decompressed size, then chunks that each start with their compressed size.
+fn hadoop_lz4(mut input: &[u8], output: &mut [u8]) -> Option<usize> {
+    let read_size = |input: &mut &[u8]| {
+        Some(u32::from_be_bytes(input.split_off(..4)?.try_into().ok()?) as usize)
+    };
+    let mut written = 0;
+    while !input.is_empty() {
+        let block_end = written + read_size(&mut input)?;
+        while written < block_end {
+            let chunk_bytes = read_size(&mut input)?;
+            written +=
+                lz4(input.split_off(..chunk_bytes)?, output.get_mut(written..block_end)?).ok()?;
+        }
+    }
+    Some(written)
+}
+
+fn read_all(mut decoder: impl Read, mut output: &mut [u8]) -> Result<usize, Fault> {
+    match std::io::copy(&mut decoder, &mut output) {
+        Ok(written) => Ok(written as usize),
+        Err(error) if error.kind() == std::io::ErrorKind::WriteZero => Err(Fault::OutputTooSmall),
+        Err(_) => Err(Fault::Corrupt),
+    }
+}

@@ -1,0 +1,75 @@
+//! Batched decompression: many buffers of one codec, from device memory to device memory.
+
+mod batch;
+mod host;
+mod schedule;
+mod split;
+mod workspace;
+
+use std::fmt;
+use std::str::FromStr;
+
+pub use self::batch::{Decompression, PendingDecompression};
+pub(crate) use self::schedule::Schedule;
+pub(crate) use self::split::Capacity;
+use crate::error::Error;
+
+/// A compressed format. An empty buffer of any of them decompresses to nothing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Codec {
+    /// Snappy's raw format, without its framing.
+    Snappy,
+    /// One LZ4 block: Parquet's `LZ4_RAW`.
+    Lz4,
+    /// LZ4 blocks in Hadoop's frames, or else one bare block: Parquet's `LZ4`.
+    Lz4Hadoop,
+    /// Any number of zstd frames, skippable ones included.
+    Zstd,
+    /// One or more gzip members.
+    Gzip,
+    /// Deflate in a zlib wrapper.
+    Zlib,
+    /// Deflate with no wrapper.
+    Deflate,
+}
+
+/// One buffer. Both sizes are at most `MAX_BUFFER_BYTES`.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Job {
+    pub input: u64,
+    pub output: u64,
+    pub input_bytes: u32,
+    pub capacity: u32,
+}
+
+const NAMES: [(Codec, &str); 7] = [
+    (Codec::Snappy, "snappy"),
+    (Codec::Lz4, "lz4"),
+    (Codec::Lz4Hadoop, "lz4-hadoop"),
+    (Codec::Zstd, "zstd"),
+    (Codec::Gzip, "gzip"),
+    (Codec::Zlib, "zlib"),
+    (Codec::Deflate, "deflate"),
+];
+
+impl fmt::Display for Codec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(NAMES[*self as usize].1)
+    }
+}
+
+impl FromStr for Codec {
+    type Err = Error;
+
+    /// Takes the names that `Display` gives, in any case.
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let found = NAMES.iter().find(|(_, name)| name.eq_ignore_ascii_case(text.trim()));
+        found.map(|(codec, _)| *codec).ok_or_else(|| {
+            Error::InvalidArgument(format!(
+                "unknown codec {text:?}; expected one of {}",
+                NAMES.map(|(_, name)| name).join(", ")
+            ))
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! Builds a dictionary array on the device, where the stored dictionary will not serve.
+
+use arrow::datatypes::{DataType, Field};
+use bytemuck::Zeroable;
+
+use super::format::Format;
+use crate::abi::Ptr;
+use crate::abi::decode::{Conversion, Distinct, EncodeArgs};
+use crate::abi::kernel::{self, BLOCK_THREADS};
+use crate::array::{DeviceArray, DeviceBuffer};
+use crate::device::{Allocation, Arena, Bump, Stream};
+use crate::error::{Error, Result};
+use crate::plan::Chunk;
+
+/// How many entries keys of this type can tell apart.
+pub fn max_entries(key_type: &DataType) -> u32 {
+    let bits = 8 * key_type.primitive_width().unwrap_or(1) as u32
+        - u32::from(key_type.is_signed_integer());
+    1 << bits.min(31)
+}
+
+pub fn check_buildable(chunk: &Chunk, format: &Format) -> Result<()> {
+    match format.conversion {
+        Conversion::Bits | Conversion::Views => Err(chunk.unsupported(
+            "is a dictionary of booleans or views whose pages are not dictionary-encoded".into(),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Turns `values` into an array of the field's dictionary type, and raises `peak` to the arena's use.
+pub fn build(
+    field: &Field,
+    values: DeviceArray,
+    stream: &Stream,
+    arena: &Arena,
+    peak: &mut u64,
+) -> Result<DeviceArray> {
+    let DataType::Dictionary(key_type, _) = field.data_type() else { return Ok(values) };
+    // Either limit is met by cutting the batch.
+    let too_large = || Error::TooLarge { column: field.name().clone() };
+    let (rows, max_entries) = (values.len as u32, max_entries(key_type));
+    let blocks = rows.div_ceil(BLOCK_THREADS);
+    let table_slots = (2 * u64::from(rows.min(max_entries))).next_power_of_two();
+    let zeroed_bytes = Bump::size_of::<u32>(table_slots) + Bump::size_of::<u32>(1);
+    let scratch_bytes = zeroed_bytes + Bump::size_of::<Distinct>(u64::from(blocks) + 1);
+    if scratch_bytes > arena.budget() {
+        return Err(too_large());
+    }
+    let lease = arena.lease(scratch_bytes)?;
+    *peak = lease.arena_bytes_in_use.max(*peak);
+
+    let (mut scratch, has_offsets) = (lease.bump(), values.buffers.len() == 2);
+    let address =
+        |buffer: Option<&DeviceBuffer>| buffer.map_or(0, |buffer| buffer.span().address());
+    let mut args = EncodeArgs {
+        validity: Ptr::at(address(values.validity.as_ref())),
+        offsets: Ptr::at(address(values.buffers.first().filter(|_| has_offsets))),
+        values: Ptr::at(address(values.buffers.last())),
+        table: scratch.take(table_slots),
+        entries: scratch.take(1),
+        distinct: scratch.take(u64::from(blocks) + 1),
+        rows,
+        width: (values.buffers[0].len() / (u64::from(rows) + u64::from(has_offsets))) as u32,
+        key_bytes: key_type.primitive_width().unwrap_or_default() as u32,
+        max_entries,
+        table_mask: (table_slots - 1) as u32,
+        ..Zeroable::zeroed()
+    };
+    // SAFETY: the arguments point into the lease and `values`, which outlive the wait.
+    let (entries, distinct) = stream.settle(|| unsafe {
+        stream.zero(args.table.0, zeroed_bytes)?;
+        stream.launch(kernel::insert_values, blocks, &args)?;
+        stream.launch(kernel::count_distinct, blocks, &args)?;
+        stream.launch(kernel::place_distinct, 1, &args)?;
+        Ok((
+            stream.download(args.entries, 1)?[0],
+            stream.download(args.distinct.add(blocks as usize), 1)?[0],
+        ))
+    })?;
+    if entries > max_entries {
+        return Err(too_large());
+    }
+
+    let keys = stream.allocate(u64::from(rows) * u64::from(args.key_bytes))?;
+    let offsets = has_offsets
+        .then(|| stream.allocate((distinct.count + 1) * u64::from(args.width)))
+        .transpose()?;
+    let data = stream.allocate(distinct.bytes)?;
+    (args.keys, args.distinct_offsets, args.distinct_values) =
+        (keys.ptr(), offsets.as_ref().map_or(Ptr::NULL, Allocation::ptr), data.ptr());
+    // SAFETY: as above, and the new buffers have the sizes that were just counted.
+    stream.settle(|| unsafe {
+        offsets.iter().try_for_each(|offsets| stream.zero(offsets.address(), args.width.into()))?;
+        stream.launch(kernel::gather_distinct, blocks, &args)?;
+        stream.launch(kernel::write_repeated_keys, blocks, &args)
+    })?;
+    let buffers = offsets.into_iter().chain([data]).map(DeviceBuffer::new).collect();
+    let dictionary = DeviceArray {
+        len: distinct.count as usize,
+        null_count: 0,
+        validity: None,
+        buffers,
+        ..values.clone()
+    };
+    Ok(DeviceArray {
+        data_type: field.data_type().clone(),
+        buffers: vec![DeviceBuffer::new(keys)],
+        children: vec![dictionary],
+        ..values
+    })
+}

@@ -1,0 +1,227 @@
+//! Places a wave in its scratch memory, and writes the descriptors that its kernels read.
+
+use std::collections::BTreeMap;
+
+use bytemuck::Zeroable;
+
+use super::output::Destination;
+use super::wave::{Piece, Wave, WavePage};
+use crate::abi::Ptr;
+use crate::abi::decode::{ColumnTask, DecodeArgs, PAGE_SLACK_BYTES, PageTask};
+use crate::codec::{Capacity, Codec, Job, Schedule};
+use crate::device::Bump;
+use crate::plan::PageKind;
+
+#[derive(Debug)]
+pub struct WaveLayout<'a> {
+    pub(super) wave: &'a Wave,
+    /// Where the wave's stretches go.
+    pub staged: Ptr<u8>,
+    pub(super) columns: Vec<ColumnTask>,
+    pub(super) pages: Vec<PageTask>,
+    pub(super) schedules: Vec<Schedule>,
+    /// Its tiles are all of the wave's: first those of fixed width, then the strings.
+    pub(super) args: DecodeArgs,
+    pub(super) fixed_tiles: u32,
+}
+
+/// The pages of each codec, by their place in the wave.
+fn pages_by_codec(wave: &Wave) -> BTreeMap<Codec, Vec<usize>> {
+    let mut by_codec = BTreeMap::<_, Vec<_>>::new();
+    for (index, page) in wave.pages.iter().enumerate() {
+        if let Some(codec) = page.plan.body.codec {
+            by_codec.entry(codec).or_default().push(index);
+        }
+    }
+    by_codec
+}
+
+fn job_sizes(page: &WavePage) -> Job {
+    let body = &page.plan.body;
+    Job {
+        input_bytes: (body.file_range.end - body.file_range.start) as u32,
+        capacity: body.bytes,
+        ..Job::default()
+    }
+}
+
+/// A codec's scratch for one round with no buffer split, which the wave has counted.
+fn base_bytes(codec: Codec, jobs: &[Job]) -> u64 {
+    Schedule::FIXED_BYTES
+        + jobs.iter().map(|job| Schedule::bytes_for(codec, job.capacity)).sum::<u64>()
+}
+
+impl Wave {
+    /// The scratch, up to `limit` and beyond the wave's own, that would speed up its large pages.
+    pub fn extra_bytes(&self, capacity: Capacity, limit: u64) -> u64 {
+        pages_by_codec(self).into_iter().fold(0, |extra, (codec, pages)| {
+            let jobs: Vec<Job> = pages.iter().map(|&index| job_sizes(&self.pages[index])).collect();
+            let base = base_bytes(codec, &jobs);
+            let schedule =
+                Schedule::new(codec, &jobs, capacity, Bump::new(0, base + limit - extra));
+            extra + schedule.scratch_end.saturating_sub(base)
+        })
+    }
+}
+
+impl<'a> WaveLayout<'a> {
+    /// `scratch` has at least the wave's `scratch_bytes`, and `destinations` is one for each piece.
+    pub(super) fn new(
+        wave: &'a Wave,
+        destinations: &[Destination],
+        capacity: Capacity,
+        mut scratch: Bump,
+    ) -> Self {
+        let tiles_of = |piece: &Piece| {
+            wave.pages[piece.pages.clone()].iter().map(|page| page.plan.tiles()).sum::<u32>()
+        };
+        let tile_count: u32 = wave.pieces.iter().map(tiles_of).sum();
+        let fixed_tiles =
+            wave.pieces.iter().filter(|piece| !piece.format.is_string()).map(tiles_of).sum();
+        let (piece_count, page_count) = (wave.pieces.len() as u64, wave.pages.len() as u64);
+        // The descriptors are the slack before the first page.
+        let args = DecodeArgs {
+            columns: scratch.take(piece_count),
+            pages: scratch.take(page_count),
+            indexes: scratch.take(page_count),
+            reports: scratch.take(piece_count),
+            faults: scratch.take(page_count),
+            tile_pages: scratch.take(tile_count.into()),
+            tile_bytes: scratch.take(tile_count.into()),
+            tile_count,
+            ..Zeroable::zeroed()
+        };
+        let staged = scratch.take(wave.staged_bytes);
+        let mut layout = Self {
+            wave,
+            staged,
+            columns: Vec::new(),
+            pages: Vec::new(),
+            schedules: Vec::new(),
+            args,
+            fixed_tiles,
+        };
+
+        let mut next_tile = [0, fixed_tiles];
+        for (piece, destination) in wave.pieces.iter().zip(destinations) {
+            let next_tile = &mut next_tile[usize::from(piece.format.is_string())];
+            let column = column_task(piece, destination, *next_tile, tiles_of(piece));
+            for page in &wave.pages[piece.pages.clone()] {
+                let task = layout.page_task(page, &column, *next_tile, &mut scratch);
+                layout.pages.push(task);
+                *next_tile += page.plan.tiles();
+            }
+            layout.columns.push(column);
+        }
+        scratch.take::<u8>(PAGE_SLACK_BYTES.into());
+        layout.schedule_codecs(capacity, scratch);
+        layout
+    }
+
+    /// Where the body of a page is staged, before any decompression.
+    fn staged_body(&self, page: &WavePage) -> u64 {
+        self.staged.0 + page.staged_at + (page.plan.body.file_range.start - page.plan.page.offset)
+    }
+
+    fn page_task(
+        &self,
+        page: &WavePage,
+        column: &ColumnTask,
+        first_tile: u32,
+        scratch: &mut Bump,
+    ) -> PageTask {
+        let (plan, header) = (&page.plan, &page.plan.page.header);
+        let levels_bytes = if let PageKind::V2 { definition_bytes, .. } = header.kind {
+            definition_bytes
+        } else {
+            0
+        };
+        PageTask {
+            levels: Ptr::at(self.staged_body(page) - u64::from(levels_bytes)),
+            body: match plan.body.codec {
+                None => Ptr::at(self.staged_body(page)),
+                Some(_) if plan.is_direct => {
+                    column.values.add(plan.output_row as usize * column.value_bytes as usize)
+                }
+                Some(_) => scratch.take(plan.body.bytes.into()),
+            },
+            outcome: Ptr::NULL,
+            validity: scratch.take(plan.arrays.validity),
+            marks: scratch.take(plan.arrays.marks),
+            starts: scratch.take(plan.arrays.starts),
+            prefixes: scratch.take(plan.arrays.prefixes),
+            parents: scratch.take(plan.arrays.prefixes),
+            unpacked: scratch.take(plan.arrays.unpacked),
+            levels_bytes,
+            body_bytes: plan.body.bytes,
+            level_layout: plan.level_layout,
+            encoding: plan.encoding,
+            column: self.columns.len() as u32,
+            dictionary: page.dictionary as u32,
+            dictionary_entries: plan
+                .chunk
+                .dictionary
+                .map_or(0, |dictionary| dictionary.header.values),
+            slots: header.values,
+            skip: plan.rows.start,
+            take: if plan.is_direct { 0 } else { plan.rows.len() as u32 },
+            output_row: plan.output_row,
+            first_tile,
+            tile_rows: plan.tile_rows,
+            unused: 0,
+        }
+    }
+
+    /// Each codec may use whatever the later ones do not need.
+    fn schedule_codecs(&mut self, capacity: Capacity, mut scratch: Bump) {
+        let job = |&index: &usize| {
+            let page = &self.wave.pages[index];
+            Job {
+                input: self.staged_body(page),
+                output: self.pages[index].body.0,
+                ..job_sizes(page)
+            }
+        };
+        let batches: Vec<_> = pages_by_codec(self.wave)
+            .into_iter()
+            .map(|(codec, pages)| (codec, pages.iter().map(job).collect::<Vec<_>>(), pages))
+            .collect();
+        let mut reserved: u64 =
+            batches.iter().map(|(codec, jobs, _)| base_bytes(*codec, jobs)).sum();
+        for (codec, jobs, pages) in batches {
+            reserved -= base_bytes(codec, &jobs);
+            let schedule = Schedule::new(
+                codec,
+                &jobs,
+                capacity,
+                Bump::new(scratch.position(), scratch.remaining() - reserved),
+            );
+            scratch.take::<u8>(schedule.scratch_end - scratch.position());
+            for (job, page) in pages.into_iter().enumerate() {
+                self.pages[page].outcome = schedule.outcomes.add(job);
+            }
+            self.schedules.push(schedule);
+        }
+    }
+}
+
+fn column_task(
+    piece: &Piece,
+    destination: &Destination,
+    first_tile: u32,
+    tile_count: u32,
+) -> ColumnTask {
+    let format = &piece.format;
+    ColumnTask {
+        validity: destination.validity,
+        values: destination.values,
+        storage: format.storage,
+        conversion: format.conversion,
+        stored_bytes: format.stored_bytes,
+        value_bytes: format.value_bytes,
+        parameter: format.parameter,
+        is_utf8: format.is_utf8.into(),
+        first_tile,
+        tile_count,
+    }
+}

@@ -1,0 +1,235 @@
+//! What decoding one page takes: its codec, its encodings and its scratch memory.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use parquet::basic::{Compression, Type as Physical};
+
+use super::format::Format;
+use crate::abi::decode::{
+    Conversion, LevelLayout, MARK_VALUES, PageIndex, PageTask, RunMark, Storage, TILE_ROWS,
+    ValidityWord, ValueEncoding,
+};
+use crate::abi::fault::Fault;
+use crate::codec::{Codec, Schedule};
+use crate::device::Bump;
+use crate::error::Result;
+use crate::plan::{Chunk, Page, PageKind, encoding};
+
+/// A tile of wide values has fewer rows, so that long strings are spread over many warps.
+const TILE_BYTES: u32 = 32 << 10;
+
+/// The part of a page that may be compressed.
+#[derive(Debug, Clone)]
+pub struct Body {
+    /// `None` if it is stored as it is.
+    pub codec: Option<Codec>,
+    pub file_range: Range<u64>,
+    /// After decompression.
+    pub bytes: u32,
+}
+
+impl Body {
+    pub fn of(chunk: &Chunk, page: &Page) -> Result<Self> {
+        let header = &page.header;
+        let codec = match chunk.metadata().compression() {
+            _ if matches!(header.kind, PageKind::V2 { is_compressed: false, .. }) => None,
+            Compression::UNCOMPRESSED => None,
+            Compression::SNAPPY => Some(Codec::Snappy),
+            Compression::GZIP(_) => Some(Codec::Gzip),
+            Compression::LZ4 => Some(Codec::Lz4Hadoop),
+            Compression::LZ4_RAW => Some(Codec::Lz4),
+            Compression::ZSTD(_) => Some(Codec::Zstd),
+            Compression::BROTLI(_) => {
+                return Err(chunk.unsupported(
+                    "is compressed with Brotli, which only the cpu device supports".into(),
+                ));
+            }
+            Compression::LZO => {
+                return Err(
+                    chunk.unsupported("is compressed with LZO, which is not supported".into())
+                );
+            }
+        };
+        let stored_bytes = header.compressed_bytes - header.level_bytes();
+        let bytes = if codec.is_some() {
+            header.uncompressed_bytes - header.level_bytes()
+        } else {
+            stored_bytes
+        };
+        let end = page.file_range().end;
+        // Writers disagree on how to compress nothing.
+        Ok(Self {
+            codec: codec.filter(|_| bytes > 0),
+            file_range: end - u64::from(stored_bytes)..end,
+            bytes,
+        })
+    }
+}
+
+/// The lengths of a page's scratch arrays, as `PageTask` names them.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Arrays {
+    pub validity: u64,
+    pub marks: u64,
+    pub starts: u64,
+    /// And as many parents.
+    pub prefixes: u64,
+    pub unpacked: u64,
+}
+
+impl Arrays {
+    fn of(format: &Format, encoding: ValueEncoding, slots: u64, has_levels: bool) -> Self {
+        use ValueEncoding as E;
+        let has_runs = has_levels || [E::Dictionary, E::Rle].contains(&encoding);
+        let has_starts = encoding == E::DeltaByteArray
+            || (format.storage == Storage::ByteArray && encoding != E::Dictionary);
+        let is_unpacked = encoding == E::DeltaBinaryPacked || (has_starts && !format.is_string());
+        let only = |wanted: bool, count: u64| if wanted { count } else { 0 };
+        Self {
+            validity: only(has_levels, slots.div_ceil(32) + 2),
+            marks: only(has_runs, slots.div_ceil(MARK_VALUES.into())),
+            starts: only(has_starts, slots + 1),
+            prefixes: only(encoding == E::DeltaByteArray, slots),
+            unpacked: only(is_unpacked, (slots * u64::from(format.stored_bytes)).max(1)),
+        }
+    }
+
+    fn bytes(&self) -> u64 {
+        Bump::size_of::<ValidityWord>(self.validity)
+            + Bump::size_of::<RunMark>(self.marks)
+            + Bump::size_of::<u32>(self.starts)
+            + 2 * Bump::size_of::<u32>(self.prefixes)
+            + Bump::size_of::<u8>(self.unpacked)
+    }
+}
+
+/// A page, and the rows of it that go to an output array.
+#[derive(Debug, Clone)]
+pub struct PagePlan {
+    pub chunk: Arc<Chunk>,
+    pub page: Page,
+    pub body: Body,
+    pub level_layout: LevelLayout,
+    pub encoding: ValueEncoding,
+    pub arrays: Arrays,
+    pub tile_rows: u32,
+    pub rows: Range<u32>,
+    pub output_row: u32,
+    /// The body is Arrow's layout already, and is decompressed straight into the output.
+    pub is_direct: bool,
+}
+
+impl PagePlan {
+    /// With all of its rows.
+    pub fn new(chunk: &Arc<Chunk>, page: &Page, format: &Format) -> Result<Self> {
+        let header = &page.header;
+        let damaged = |fault| chunk.damaged(Some(page.number), fault);
+        let level_layout = match header.kind {
+            _ if !format.has_levels => LevelLayout::Absent,
+            PageKind::V1 { level_encoding: encoding::RLE } => LevelLayout::Prefixed,
+            PageKind::V1 { level_encoding: encoding::BIT_PACKED } => LevelLayout::BitPacked,
+            PageKind::V1 { .. } => return Err(damaged(Fault::BadLevels)),
+            PageKind::V2 { .. } => LevelLayout::Separate,
+            PageKind::Dictionary | PageKind::Other => LevelLayout::Absent,
+        };
+        if header.encoding == encoding::ALP {
+            return Err(chunk
+                .unsupported("has the ALP encoding, which only the cpu device supports".into()));
+        }
+        let encoding =
+            value_encoding(page, format.physical).ok_or_else(|| damaged(Fault::BadEncoding))?;
+        // The page that the values are stored in, which gives their average length.
+        let source = match encoding {
+            ValueEncoding::Dictionary => {
+                chunk.dictionary.ok_or_else(|| damaged(Fault::MissingDictionary))?.header
+            }
+            _ => *header,
+        };
+        let width = if format.is_string() {
+            source.uncompressed_bytes / source.values.max(1)
+        } else {
+            format.value_bytes
+        };
+        Ok(Self {
+            body: Body::of(chunk, page)?,
+            chunk: chunk.clone(),
+            page: *page,
+            level_layout,
+            encoding,
+            arrays: Arrays::of(
+                format,
+                encoding,
+                header.values.into(),
+                level_layout != LevelLayout::Absent,
+            ),
+            tile_rows: (TILE_BYTES / width.max(1)).clamp(1, TILE_ROWS),
+            rows: 0..header.values,
+            output_row: 0,
+            is_direct: false,
+        })
+    }
+
+    /// Keeps those of the page's rows that are among `wanted` of its chunk.
+    pub fn select(mut self, wanted: &Range<u64>) -> Self {
+        let clamp = |row: u64| {
+            row.saturating_sub(self.page.first_value).min(self.page.header.values.into()) as u32
+        };
+        self.rows = clamp(wanted.start)..clamp(wanted.end);
+        self
+    }
+
+    /// Whether the page could be direct, in an array that has no validity bitmap.
+    pub fn has_arrow_layout(&self, format: &Format) -> bool {
+        let values = u64::from(self.page.header.values);
+        let is_verbatim = self.encoding == ValueEncoding::Plain
+            && format.conversion == Conversion::Copy
+            && format.stored_bytes == format.value_bytes;
+        let fills_rows = self.rows.len() as u64 == values
+            && values * u64::from(format.value_bytes) == u64::from(self.body.bytes);
+        is_verbatim && fills_rows && self.body.codec.is_some()
+    }
+
+    pub fn tiles(&self) -> u32 {
+        if self.is_direct { 0 } else { (self.rows.len() as u32).div_ceil(self.tile_rows) }
+    }
+
+    /// All the scratch memory that the page adds to a wave.
+    pub fn scratch_bytes(&self) -> u64 {
+        const TASK_BYTES: usize = size_of::<PageTask>() + size_of::<PageIndex>() + size_of::<u32>();
+        const TILE_STATE_BYTES: usize = size_of::<u32>() + size_of::<u64>();
+        let staged = self.page.file_range().end - self.page.offset;
+        let decompressed =
+            if self.is_direct { 0 } else { Bump::size_of::<u8>(self.body.bytes.into()) };
+        let codec = self
+            .body
+            .codec
+            .map_or(0, |codec| decompressed + Schedule::bytes_for(codec, self.body.bytes));
+        staged
+            + codec
+            + self.arrays.bytes()
+            + (TASK_BYTES + self.tiles() as usize * TILE_STATE_BYTES) as u64
+    }
+}
+
+/// `None` if the format does not define the page's encoding for this type.
+fn value_encoding(page: &Page, physical: Physical) -> Option<ValueEncoding> {
+    use Physical::{BOOLEAN, BYTE_ARRAY, DOUBLE, FIXED_LEN_BYTE_ARRAY, FLOAT, INT32, INT64};
+    Some(match (page.header.encoding, physical) {
+        (encoding::PLAIN, _) => ValueEncoding::Plain,
+        (other, _) if page.header.kind == PageKind::Dictionary => {
+            (other == encoding::PLAIN_DICTIONARY).then_some(ValueEncoding::Plain)?
+        }
+        (encoding::PLAIN_DICTIONARY | encoding::RLE_DICTIONARY, _) => ValueEncoding::Dictionary,
+        (encoding::RLE, BOOLEAN) => ValueEncoding::Rle,
+        (encoding::DELTA_BINARY_PACKED, INT32 | INT64) => ValueEncoding::DeltaBinaryPacked,
+        (encoding::DELTA_LENGTH_BYTE_ARRAY, BYTE_ARRAY) => ValueEncoding::DeltaLengthByteArray,
+        (encoding::DELTA_BYTE_ARRAY, BYTE_ARRAY | FIXED_LEN_BYTE_ARRAY) => {
+            ValueEncoding::DeltaByteArray
+        }
+        (encoding::BYTE_STREAM_SPLIT, INT32 | INT64 | FLOAT | DOUBLE | FIXED_LEN_BYTE_ARRAY) => {
+            ValueEncoding::ByteStreamSplit
+        }
+        _ => return None,
+    })
+}

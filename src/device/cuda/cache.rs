@@ -1,0 +1,90 @@
+//! Compiled kernels on disk. An entry is the SHA-256 of a CUBIN, then the CUBIN.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::{env, fs};
+
+use sha2::{Digest, Sha256};
+
+use super::driver::driver_version;
+use super::nvrtc::{Nvrtc, OPTIONS, SOURCES};
+use crate::abi::kernel::MODULES;
+use crate::error::Result;
+
+/// The compiled modules for one architecture.
+#[derive(Debug)]
+pub struct KernelCache {
+    /// For these sources on this architecture and driver; `None` if the user has no cache folder.
+    pub folder: Option<PathBuf>,
+    architecture: u32,
+    driver_major: u32,
+    /// Only loaded when something has to be compiled.
+    nvrtc: OnceLock<Nvrtc>,
+}
+
+impl KernelCache {
+    /// `architecture` is 90 for sm_90.
+    pub fn new(architecture: u32) -> Self {
+        let driver_major = driver_version().map_or(0, |(major, _)| major);
+        let mut hash = Sha256::new();
+        SOURCES
+            .iter()
+            .flat_map(|(name, text)| [name, text])
+            .chain(OPTIONS)
+            .for_each(|text| hash.update(text));
+        let name = format!("sm_{architecture}-cuda{driver_major}-{:.16x}", hash.finalize());
+        let root = env::var_os("PAGELIFT_CACHE")
+            .map(PathBuf::from)
+            .or_else(|| Some(dirs::cache_dir()?.join("pagelift")));
+        Self {
+            folder: root.map(|root| root.join(name)),
+            architecture,
+            driver_major,
+            nvrtc: OnceLock::new(),
+        }
+    }
+
+    /// Whether an engine can start without NVRTC.
+    pub fn is_complete(&self) -> bool {
+        MODULES.iter().all(|module| self.read(module).is_some())
+    }
+
+    /// A module's CUBIN. One that is missing or damaged is compiled and stored.
+    pub fn binary(&self, module: &str) -> Result<Vec<u8>> {
+        if let Some(binary) = self.read(module) {
+            return Ok(binary);
+        }
+        let nvrtc = match self.nvrtc.get() {
+            Some(nvrtc) => nvrtc,
+            None => Nvrtc::find(self.driver_major).map(|found| self.nvrtc.get_or_init(|| found))?,
+        };
+        let binary = nvrtc.compile(module, self.architecture)?;
+        if let Err(error) = self.write(module, &binary) {
+            tracing::warn!(%error, module, "could not cache a compiled kernel");
+        }
+        Ok(binary)
+    }
+
+    fn path(&self, module: &str) -> Option<PathBuf> {
+        Some(self.folder.as_ref()?.join(module.replace('/', "-")).with_extension("bin"))
+    }
+
+    fn read(&self, module: &str) -> Option<Vec<u8>> {
+        let entry = fs::read(self.path(module)?).ok()?;
+        let (digest, binary) = entry.split_at_checked(Sha256::output_size())?;
+        (Sha256::digest(binary)[..] == *digest).then(|| binary.to_vec())
+    }
+
+    /// Other processes see the whole entry or none of it.
+    fn write(&self, module: &str, binary: &[u8]) -> io::Result<()> {
+        let (folder, path) =
+            self.folder.as_ref().zip(self.path(module)).ok_or(io::ErrorKind::NotFound)?;
+        fs::create_dir_all(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(&Sha256::digest(binary))?;
+        file.write_all(binary)?;
+        file.persist(path)?;
+        Ok(())
+    }
+}

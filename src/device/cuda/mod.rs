@@ -1,0 +1,332 @@
+//! The CUDA device, through the driver API.
+
+mod cache;
+mod driver;
+mod nvrtc;
+
+use std::collections::HashMap;
+use std::ptr::{NonNull, null_mut};
+
+use cudarc::driver::sys::{
+    self, CUdevice_attribute as Attribute, CUmemPool_attribute as PoolAttribute, CUresult,
+};
+use rayon::prelude::*;
+
+pub use self::cache::KernelCache;
+pub use self::driver::{Card, driver_version};
+use self::driver::{Context, check, query};
+pub use self::nvrtc::Nvrtc;
+use super::{Device, EventHandle, Heap, StreamHandle};
+use crate::abi::kernel::{BLOCK_THREADS, KERNELS, KernelId, MODULES};
+use crate::error::{Error, Result};
+
+#[derive(Debug)]
+struct Function {
+    handle: sys::CUfunction,
+    shared_bytes: u32,
+}
+
+#[derive(Debug)]
+pub struct Cuda {
+    card: Card,
+    multiprocessors: u32,
+    modules: Vec<sys::CUmodule>,
+    functions: HashMap<&'static str, Function>,
+    pool: sys::CUmemoryPool,
+    /// Nothing else is queued here, so a free takes effect at once.
+    freeing: sys::CUstream,
+    context: Context,
+}
+
+// SAFETY: the driver's handles may be used from any thread on which their context is current.
+unsafe impl Send for Cuda {}
+// SAFETY: the driver API is thread-safe.
+unsafe impl Sync for Cuda {}
+
+/// Makes the context current and calls the driver. `out` passes a place for its result first.
+macro_rules! call {
+    ($cuda:expr, $function:ident(out $(, $argument:expr)*)) => {
+        $cuda.context.enter(|| query(stringify!($function), |out| sys::$function(out $(, $argument)*)))
+    };
+    ($cuda:expr, $function:ident($($argument:expr),*)) => {
+        $cuda.context.enter(|| check(stringify!($function), sys::$function($($argument),*)))
+    };
+}
+
+impl Cuda {
+    /// Opens a card and loads the kernels, compiling on the current thread pool what is not cached.
+    /// The pool keeps up to `cache_limit` of freed memory; by default a quarter of the card.
+    pub fn open(ordinal: usize, cache_limit: Option<u64>) -> Result<Self> {
+        let card = Card::find(ordinal)?;
+        let cache = KernelCache::new(card.architecture);
+        let (binaries, context) = rayon::join(
+            || MODULES.par_iter().map(|module| cache.binary(module)).collect::<Result<Vec<_>>>(),
+            || Context::retain(&card),
+        );
+        let mut cuda = Self {
+            multiprocessors: card.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            card,
+            modules: Vec::new(),
+            functions: HashMap::new(),
+            pool: null_mut(),
+            freeing: null_mut(),
+            context: context?,
+        };
+        for (module, binary) in MODULES.iter().zip(binaries?) {
+            cuda.load(module, &binary)?;
+        }
+        cuda.freeing = cuda.create_stream()?.as_raw().cast();
+        cuda.create_pool(cache_limit.unwrap_or(cuda.card.memory_bytes / 4))?;
+        Ok(cuda)
+    }
+
+    fn load(&mut self, module: &str, binary: &[u8]) -> Result<()> {
+        // SAFETY: the binary is NVRTC's output, which the cache has checked.
+        let handle = unsafe { call!(self, cuModuleLoadData(out, binary.as_ptr().cast())) }?;
+        self.modules.push(handle);
+        for kernel in KERNELS.iter().filter(|kernel| kernel.module == module) {
+            let (name, size_name) =
+                (format!("{}\0", kernel.name), format!("{}_shared_bytes\0", kernel.name));
+            // SAFETY: the names end in a zero, and `KERNEL` defines the second as a `u32`.
+            let function = unsafe {
+                let function = call!(self, cuModuleGetFunction(out, handle, name.as_ptr().cast()))?;
+                let size = call!(
+                    self,
+                    cuModuleGetGlobal_v2(out, null_mut(), handle, size_name.as_ptr().cast())
+                )?;
+                let mut shared_bytes = 0u32;
+                call!(
+                    self,
+                    cuMemcpyDtoH_v2((&raw mut shared_bytes).cast(), size, size_of::<u32>())
+                )?;
+                let limit =
+                    sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+                call!(self, cuFuncSetAttribute(function, limit, shared_bytes as i32))?;
+                Function { handle: function, shared_bytes }
+            };
+            self.functions.insert(kernel.name, function);
+        }
+        Ok(())
+    }
+
+    fn create_pool(&mut self, mut cache_limit: u64) -> Result<()> {
+        let properties = sys::CUmemPoolProps {
+            allocType: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
+            handleTypes: sys::CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE,
+            location: sys::CUmemLocation {
+                type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
+                id: self.card.handle,
+            },
+            win32SecurityAttributes: null_mut(),
+            reserved: [0; _],
+        };
+        let threshold = PoolAttribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+        // SAFETY: the threshold is a `u64`, as the attribute requires.
+        unsafe {
+            self.pool = call!(self, cuMemPoolCreate(out, &properties))?;
+            call!(self, cuMemPoolSetAttribute(self.pool, threshold, (&raw mut cache_limit).cast()))
+        }
+    }
+
+    fn pool_bytes(&self, attribute: PoolAttribute) -> Result<u64> {
+        let mut bytes = 0u64;
+        // SAFETY: the pool's size attributes are `u64`s.
+        unsafe {
+            call!(self, cuMemPoolGetAttribute(self.pool, attribute, (&raw mut bytes).cast()))
+        }?;
+        Ok(bytes)
+    }
+}
+
+impl Drop for Cuda {
+    fn drop(&mut self) {
+        // SAFETY: every allocation and stream keeps the device alive, so these handles are idle. The
+        // driver refuses those that are still null after a failed `open`.
+        unsafe {
+            release(call!(self, cuStreamDestroy_v2(self.freeing)));
+            release(call!(self, cuMemPoolDestroy(self.pool)));
+            for &module in &self.modules {
+                release(call!(self, cuModuleUnload(module)));
+            }
+        }
+    }
+}
+
+/// A failed release has no caller to tell.
+fn release(result: Result<()>) {
+    if let Err(error) = result {
+        tracing::warn!(%error, "could not release a CUDA resource");
+    }
+}
+
+fn raw_stream(stream: StreamHandle) -> sys::CUstream {
+    stream.as_raw().cast()
+}
+
+fn raw_event(event: EventHandle) -> sys::CUevent {
+    std::ptr::with_exposed_provenance_mut(event.0)
+}
+
+// SAFETY, for every block below: the safe methods pass only this device's own handles, and the
+// unsafe ones pass on their caller's promise to the driver call of the same meaning.
+#[allow(clippy::undocumented_unsafe_blocks, reason = "documented once, above")]
+impl Device for Cuda {
+    fn model(&self) -> &str {
+        &self.card.model
+    }
+
+    fn multiprocessors(&self) -> u32 {
+        self.multiprocessors
+    }
+
+    fn free_bytes(&self) -> Result<u64> {
+        let mut total = 0;
+        unsafe { call!(self, cuMemGetInfo_v2(out, &mut total)) }.map(|free| free as u64)
+    }
+
+    fn cached_bytes(&self) -> Result<u64> {
+        unsafe { call!(self, cuStreamSynchronize(self.freeing)) }?;
+        let reserved = self.pool_bytes(PoolAttribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?;
+        Ok(reserved
+            .saturating_sub(self.pool_bytes(PoolAttribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?))
+    }
+
+    fn trim(&self) -> Result<()> {
+        unsafe {
+            call!(self, cuStreamSynchronize(self.freeing))?;
+            call!(self, cuMemPoolTrimTo(self.pool, 0))
+        }
+    }
+
+    fn allocate(&self, bytes: u64, heap: Heap) -> Result<u64> {
+        self.context.enter(|| {
+            let mut address = 0;
+            let status = match heap {
+                Heap::Direct => unsafe { sys::cuMemAlloc_v2(&mut address, bytes as usize) },
+                Heap::Pooled(stream) => unsafe {
+                    sys::cuMemAllocFromPoolAsync(
+                        &mut address,
+                        bytes as usize,
+                        self.pool,
+                        raw_stream(stream),
+                    )
+                },
+            };
+            match status {
+                CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(Error::OutOfMemory { bytes }),
+                status => check("allocation", status).map(|()| address),
+            }
+        })
+    }
+
+    unsafe fn free(&self, address: u64, heap: Heap) {
+        release(match heap {
+            Heap::Direct => unsafe { call!(self, cuMemFree_v2(address)) },
+            Heap::Pooled(_) => unsafe { call!(self, cuMemFreeAsync(address, self.freeing)) },
+        });
+    }
+
+    fn pin(&self, bytes: usize) -> Result<NonNull<u8>> {
+        let memory = unsafe { call!(self, cuMemHostAlloc(out, bytes, 0)) }?;
+        NonNull::new(memory.cast())
+            .ok_or_else(|| Error::Device("pinned memory at address 0".into()))
+    }
+
+    unsafe fn unpin(&self, memory: NonNull<u8>, _bytes: usize) {
+        release(unsafe { call!(self, cuMemFreeHost(memory.as_ptr().cast())) });
+    }
+
+    fn create_stream(&self) -> Result<StreamHandle> {
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        unsafe { call!(self, cuStreamCreate(out, flags)) }
+            .map(|stream| StreamHandle::from_raw(stream.cast()))
+    }
+
+    unsafe fn destroy_stream(&self, stream: StreamHandle) {
+        release(unsafe { call!(self, cuStreamDestroy_v2(raw_stream(stream))) });
+    }
+
+    fn create_event(&self) -> Result<EventHandle> {
+        // A thread that spins while it waits would take a core from those that read files.
+        let flags = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32
+            | sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32;
+        unsafe { call!(self, cuEventCreate(out, flags)) }
+            .map(|event| EventHandle(event.expose_provenance()))
+    }
+
+    unsafe fn destroy_event(&self, event: EventHandle) {
+        release(unsafe { call!(self, cuEventDestroy_v2(raw_event(event))) });
+    }
+
+    unsafe fn record(&self, event: EventHandle, stream: StreamHandle) -> Result<()> {
+        unsafe { call!(self, cuEventRecord(raw_event(event), raw_stream(stream))) }
+    }
+
+    unsafe fn has_passed(&self, event: EventHandle) -> Result<bool> {
+        self.context.enter(|| match unsafe { sys::cuEventQuery(raw_event(event)) } {
+            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            status => check("cuEventQuery", status).map(|()| true),
+        })
+    }
+
+    unsafe fn wait(&self, event: EventHandle) -> Result<()> {
+        unsafe { call!(self, cuEventSynchronize(raw_event(event))) }
+    }
+
+    unsafe fn upload(&self, to: u64, from: &[u8], stream: StreamHandle) -> Result<()> {
+        unsafe {
+            call!(
+                self,
+                cuMemcpyHtoDAsync_v2(to, from.as_ptr().cast(), from.len(), raw_stream(stream))
+            )
+        }
+    }
+
+    unsafe fn download(&self, to: &mut [u8], from: u64, stream: StreamHandle) -> Result<()> {
+        unsafe {
+            call!(
+                self,
+                cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from, to.len(), raw_stream(stream))
+            )?;
+            call!(self, cuStreamSynchronize(raw_stream(stream)))
+        }
+    }
+
+    unsafe fn copy(&self, to: u64, from: u64, bytes: u64, stream: StreamHandle) -> Result<()> {
+        unsafe { call!(self, cuMemcpyDtoDAsync_v2(to, from, bytes as usize, raw_stream(stream))) }
+    }
+
+    unsafe fn zero(&self, to: u64, bytes: u64, stream: StreamHandle) -> Result<()> {
+        unsafe { call!(self, cuMemsetD8Async(to, 0, bytes as usize, raw_stream(stream))) }
+    }
+
+    unsafe fn launch(
+        &self,
+        kernel: KernelId,
+        blocks: u32,
+        args: &[u8],
+        stream: StreamHandle,
+    ) -> Result<()> {
+        let Function { handle, shared_bytes } = self.functions[kernel.name];
+        let mut parameters = [args.as_ptr().cast_mut().cast()];
+        let (stream, parameters) = (raw_stream(stream), parameters.as_mut_ptr());
+        unsafe {
+            call!(
+                self,
+                cuLaunchKernel(
+                    handle,
+                    blocks,
+                    1,
+                    1,
+                    BLOCK_THREADS,
+                    1,
+                    1,
+                    shared_bytes,
+                    stream,
+                    parameters,
+                    null_mut()
+                )
+            )
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The emulator's allocations, each with exact bounds.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// As the CUDA driver aligns allocations.
+const ALIGNMENT: u64 = 256;
+/// It reads as a large count, a flagged position and a wild pointer.
+pub const JUNK: u8 = 0xa5;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Space {
+    Device,
+    Pinned,
+}
+
+#[derive(Debug)]
+struct Region {
+    space: Space,
+    bytes: u64,
+    /// Only reached through its exposed address.
+    _storage: Vec<u8>,
+}
+
+#[derive(Debug, Default)]
+pub struct Memory(BTreeMap<u64, Region>);
+
+impl Memory {
+    pub fn allocate(&mut self, space: Space, bytes: u64) -> u64 {
+        let mut storage = vec![0; (bytes + ALIGNMENT) as usize];
+        let address = (storage.as_mut_ptr().expose_provenance() as u64).next_multiple_of(ALIGNMENT);
+        self.0.insert(address, Region { space, bytes, _storage: storage });
+        address
+    }
+
+    pub fn free(&mut self, address: u64) {
+        self.0.remove(&address);
+    }
+
+    pub fn device_bytes(&self) -> u64 {
+        self.0
+            .values()
+            .filter(|region| region.space == Space::Device)
+            .map(|region| region.bytes)
+            .sum()
+    }
+
+    /// The allocation that holds all of `bytes` from `address`.
+    pub fn find(&self, space: Space, address: u64, bytes: u64) -> Option<Range<u64>> {
+        let (&start, region) = self.0.range(..=address).next_back()?;
+        let end = start + region.bytes;
+        (region.space == space && address.checked_add(bytes)? <= end).then_some(start..end)
+    }
+
+    pub fn slice(&mut self, space: Space, address: u64, bytes: u64) -> Result<&mut [u8], String> {
+        self.find(space, address, bytes)
+            .ok_or_else(|| format!("a copy of {bytes} bytes at {address:#x} is out of bounds"))?;
+        // SAFETY: the range is inside live storage, and `self` is borrowed for as long as the slice.
+        Ok(unsafe {
+            std::slice::from_raw_parts_mut(
+                std::ptr::with_exposed_provenance_mut(address as usize),
+                bytes as usize,
+            )
+        })
+    }
+
+    pub fn spoil(&mut self, address: u64, bytes: u64) {
+        if let Ok(memory) = self.slice(Space::Device, address, bytes) {
+            memory.fill(JUNK);
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! Runs the kernels on the CPU, to test them without a GPU.
+//!
+//! It is as hostile as a card is allowed to be. Work stays queued until someone waits for it, and
+//! streams, blocks and threads then run in an order drawn from a seed. Fresh memory holds junk. A
+//! stray or misaligned access, or a barrier that not all threads reach, fails the device.
+
+mod block;
+mod memory;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ptr::NonNull;
+
+use parking_lot::Mutex;
+
+use self::block::Launcher;
+use self::memory::{Memory, Space};
+use super::{Device, EventHandle, Heap, StreamHandle};
+use crate::abi::kernel::KernelId;
+use crate::error::{Error, Result};
+
+const MEMORY_BYTES: u64 = 4 << 30;
+const MULTIPROCESSORS: u32 = 32;
+
+#[derive(Debug)]
+enum Work {
+    Write { to: u64, bytes: Vec<u8> },
+    Copy { to: u64, from: u64, space: Space, bytes: u64 },
+    Zero { to: u64, bytes: u64 },
+    Launch { kernel: KernelId, blocks: u32, args: Vec<u8> },
+    Record(EventHandle),
+}
+
+#[derive(Debug)]
+struct State {
+    memory: Memory,
+    launcher: Launcher,
+    /// Only streams with work queued.
+    queues: BTreeMap<StreamHandle, VecDeque<Work>>,
+    random: fastrand::Rng,
+    last_handle: usize,
+    /// As on a card, the first failure is permanent.
+    failure: Option<String>,
+}
+
+impl State {
+    fn is_pending(&self, event: EventHandle) -> bool {
+        self.queues
+            .values()
+            .flatten()
+            .any(|work| matches!(work, Work::Record(recorded) if *recorded == event))
+    }
+
+    /// Runs the next piece of work of any one stream.
+    fn step(&mut self) {
+        let Some(&stream) = self.random.choice(self.queues.keys()) else { return };
+        let work = self.queues.get_mut(&stream).and_then(VecDeque::pop_front);
+        self.queues.retain(|_, queue| !queue.is_empty());
+        if let (Some(work), None) = (work, &self.failure) {
+            self.failure = self.run(work).err();
+        }
+    }
+
+    fn run(&mut self, work: Work) -> Result<(), String> {
+        match work {
+            Work::Write { to, bytes } => {
+                self.memory.slice(Space::Device, to, bytes.len() as u64)?.copy_from_slice(&bytes)
+            }
+            Work::Copy { to, from, space, bytes } => {
+                let bytes = self.memory.slice(space, from, bytes)?.to_vec();
+                self.run(Work::Write { to, bytes })?;
+            }
+            Work::Zero { to, bytes } => self.memory.slice(Space::Device, to, bytes)?.fill(0),
+            Work::Launch { kernel, blocks, args } => {
+                self.launcher.launch(kernel, blocks, &args, &self.memory, &mut self.random)?
+            }
+            Work::Record(_) => {}
+        }
+        Ok(())
+    }
+
+    fn run_while(&mut self, is_waiting: impl Fn(&Self) -> bool) -> Result<()> {
+        while is_waiting(self) {
+            self.step();
+        }
+        self.failure.clone().map_or(Ok(()), |failure| Err(Error::Device(failure)))
+    }
+
+    fn new_handle(&mut self) -> usize {
+        self.last_handle += 1;
+        self.last_handle
+    }
+}
+
+#[derive(Debug)]
+pub struct Emulator(Mutex<State>);
+
+impl Emulator {
+    pub fn new(seed: u64) -> Result<Self> {
+        let launcher = Launcher::new().map_err(|error| Error::Device(error.to_string()))?;
+        let random = fastrand::Rng::with_seed(seed);
+        Ok(Self(Mutex::new(State {
+            memory: Memory::default(),
+            launcher,
+            queues: BTreeMap::new(),
+            random,
+            last_handle: 0,
+            failure: None,
+        })))
+    }
+
+    fn enqueue(&self, stream: StreamHandle, work: Work) -> Result<()> {
+        self.0.lock().queues.entry(stream).or_default().push_back(work);
+        Ok(())
+    }
+}
+
+impl Device for Emulator {
+    fn model(&self) -> &str {
+        "kernels on the CPU"
+    }
+
+    fn multiprocessors(&self) -> u32 {
+        MULTIPROCESSORS
+    }
+
+    fn free_bytes(&self) -> Result<u64> {
+        Ok(MEMORY_BYTES - self.0.lock().memory.device_bytes())
+    }
+
+    fn cached_bytes(&self) -> Result<u64> {
+        Ok(0)
+    }
+
+    fn trim(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn allocate(&self, bytes: u64, heap: Heap) -> Result<u64> {
+        let memory = &mut self.0.lock().memory;
+        if bytes > MEMORY_BYTES - memory.device_bytes() {
+            return Err(Error::OutOfMemory { bytes });
+        }
+        let address = memory.allocate(Space::Device, bytes);
+        // The arena is large and mostly unused; its parts are spoiled as they are lent.
+        if heap != Heap::Direct {
+            memory.spoil(address, bytes);
+        }
+        Ok(address)
+    }
+
+    unsafe fn free(&self, address: u64, _heap: Heap) {
+        self.0.lock().memory.free(address);
+    }
+
+    unsafe fn recycle(&self, address: u64, bytes: u64) {
+        self.0.lock().memory.spoil(address, bytes);
+    }
+
+    fn pin(&self, bytes: usize) -> Result<NonNull<u8>> {
+        let address = self.0.lock().memory.allocate(Space::Pinned, bytes as u64);
+        NonNull::new(std::ptr::with_exposed_provenance_mut(address as usize))
+            .ok_or(Error::OutOfMemory { bytes: bytes as u64 })
+    }
+
+    unsafe fn unpin(&self, memory: NonNull<u8>, _bytes: usize) {
+        self.0.lock().memory.free(memory.addr().get() as u64);
+    }
+
+    fn create_stream(&self) -> Result<StreamHandle> {
+        Ok(StreamHandle(self.0.lock().new_handle()))
+    }
+
+    unsafe fn destroy_stream(&self, _stream: StreamHandle) {}
+
+    fn create_event(&self) -> Result<EventHandle> {
+        Ok(EventHandle(self.0.lock().new_handle()))
+    }
+
+    unsafe fn destroy_event(&self, _event: EventHandle) {}
+
+    unsafe fn record(&self, event: EventHandle, stream: StreamHandle) -> Result<()> {
+        self.enqueue(stream, Work::Record(event))
+    }
+
+    unsafe fn has_passed(&self, event: EventHandle) -> Result<bool> {
+        Ok(!self.0.lock().is_pending(event))
+    }
+
+    unsafe fn wait(&self, event: EventHandle) -> Result<()> {
+        self.0.lock().run_while(|state| state.is_pending(event))
+    }
+
+    unsafe fn upload(&self, to: u64, from: &[u8], stream: StreamHandle) -> Result<()> {
+        let (address, bytes) = (from.as_ptr().addr() as u64, from.len() as u64);
+        let is_pinned = self.0.lock().memory.find(Space::Pinned, address, bytes).is_some();
+        let work = match is_pinned {
+            true => Work::Copy { to, from: address, space: Space::Pinned, bytes },
+            false => Work::Write { to, bytes: from.to_vec() },
+        };
+        self.enqueue(stream, work)
+    }
+
+    unsafe fn download(&self, to: &mut [u8], from: u64, stream: StreamHandle) -> Result<()> {
+        let mut state = self.0.lock();
+        state.run_while(|state| state.queues.contains_key(&stream))?;
+        to.copy_from_slice(
+            state.memory.slice(Space::Device, from, to.len() as u64).map_err(Error::Device)?,
+        );
+        Ok(())
+    }
+
+    unsafe fn copy(&self, to: u64, from: u64, bytes: u64, stream: StreamHandle) -> Result<()> {
+        self.enqueue(stream, Work::Copy { to, from, space: Space::Device, bytes })
+    }
+
+    unsafe fn zero(&self, to: u64, bytes: u64, stream: StreamHandle) -> Result<()> {
+        self.enqueue(stream, Work::Zero { to, bytes })
+    }
+
+    unsafe fn launch(
+        &self,
+        kernel: KernelId,
+        blocks: u32,
+        args: &[u8],
+        stream: StreamHandle,
+    ) -> Result<()> {
+        self.enqueue(stream, Work::Launch { kernel, blocks, args: args.to_vec() })
+    }
+}

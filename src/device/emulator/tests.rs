@@ -1,0 +1,70 @@
+//! The emulator is only worth something if it catches these mistakes.
+
+use std::collections::BTreeSet;
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use super::block::{Entry, Launcher, pagelift_exchange, pagelift_thread_index};
+use super::memory::{JUNK, Memory};
+use super::*;
+use crate::abi::Ptr;
+use crate::abi::decode::ShiftArgs;
+use crate::abi::kernel::shift_offsets;
+use crate::device::Stream;
+
+fn emulator(seed: u64) -> Arc<dyn Device> {
+    Arc::new(Emulator::new(seed).unwrap())
+}
+
+/// Adds to `count` four-byte offsets, `skew` bytes into an allocation of 64.
+fn shift(skew: usize, count: u32) -> Result<()> {
+    let stream = Stream::new(&emulator(0))?;
+    let memory = stream.allocate(64)?;
+    let args = ShiftArgs { offsets: memory.ptr().add(skew), shift: 1, count, offset_bytes: 4 };
+    // SAFETY: the emulator stops a bad access before it happens.
+    stream.settle(|| unsafe { stream.launch(shift_offsets, 1, &args) })
+}
+
+#[test]
+fn stops_stray_and_misaligned_accesses() {
+    shift(0, 16).unwrap();
+    assert!(shift(0, 17).unwrap_err().to_string().contains("thread 16: an access of 4 bytes"));
+    assert!(shift(2, 1).unwrap_err().to_string().contains("misaligned"));
+}
+
+#[test]
+fn reports_barriers_that_threads_do_not_share() {
+    extern "C" fn one_leaves(_: *const c_void, _: *mut c_void) {
+        if pagelift_thread_index() != 7 {
+            pagelift_exchange(true, 0, 10);
+        }
+    }
+    extern "C" fn two_barriers(_: *const c_void, _: *mut c_void) {
+        pagelift_exchange(true, 0, pagelift_thread_index() / 128);
+    }
+    let run = |run| {
+        let entry = Entry { run, shared_bytes: 16 };
+        Launcher::new()
+            .unwrap()
+            .run(&entry, 1, &[0], &Memory::default(), &mut fastrand::Rng::with_seed(0))
+            .unwrap_err()
+    };
+    assert_eq!(run(one_leaves), "block 0: only 255 threads reach the barrier on line 10");
+    assert!(run(two_barriers).contains("different barriers"));
+}
+
+#[test]
+fn a_missing_wait_shows_under_some_seed() {
+    let first_byte = |seed| {
+        let device = emulator(seed);
+        let (writer, reader) = (Stream::new(&device).unwrap(), Stream::new(&device).unwrap());
+        let [from, to] = [(); 2].map(|()| writer.allocate(1).unwrap());
+        // SAFETY: both allocations outlive the download.
+        unsafe {
+            writer.upload(from.ptr(), &[1u8]).unwrap();
+            reader.copy(to.address(), from.address(), 1).unwrap();
+            reader.download(Ptr::<u8>::at(to.address()), 1).unwrap()[0]
+        }
+    };
+    assert_eq!((0..16).map(first_byte).collect::<BTreeSet<_>>(), BTreeSet::from([1, JUNK]));
+}

@@ -1,0 +1,92 @@
+//! Memory, streams and launches, on CUDA or the emulator.
+
+mod arena;
+pub mod cuda;
+#[cfg(feature = "emulator")]
+pub mod emulator;
+mod handles;
+mod ring;
+
+use std::ptr::NonNull;
+
+pub use arena::{Arena, Bump};
+pub use handles::{Allocation, Event, Pinned, Stream};
+pub use ring::{Ring, SLOT_BYTES};
+
+use crate::abi::kernel::KernelId;
+use crate::error::Result;
+
+/// A CUDA stream of the card's primary context: a `CUstream` or `cudaStream_t`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StreamHandle(usize);
+
+impl StreamHandle {
+    /// CUDA's default stream. It also serves on the other devices.
+    pub const DEFAULT: Self = Self(0);
+
+    /// Wraps a stream that the caller owns.
+    pub fn from_raw(stream: *mut std::ffi::c_void) -> Self {
+        Self(stream.expose_provenance())
+    }
+
+    /// The `CUstream`.
+    pub fn as_raw(self) -> *mut std::ffi::c_void {
+        std::ptr::with_exposed_provenance_mut(self.0)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct EventHandle(usize);
+
+/// Where device memory comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Heap {
+    /// Straight from the driver: for the arena.
+    Direct,
+    /// A pool that keeps freed memory: for output. It is valid in the order of the given stream.
+    Pooled(StreamHandle),
+}
+
+/// What a device must do. `handles` wraps these calls in types that clean up after themselves.
+///
+/// # Safety of the unsafe methods
+/// Addresses and handles come from this device, and stay valid until the queued work has finished.
+pub trait Device: Send + Sync + std::fmt::Debug {
+    /// The product name, such as `NVIDIA H100 80GB HBM3`.
+    fn model(&self) -> &str;
+    fn multiprocessors(&self) -> u32;
+    fn free_bytes(&self) -> Result<u64>;
+    /// Freed output memory that the pool still holds.
+    fn cached_bytes(&self) -> Result<u64>;
+    fn trim(&self) -> Result<()>;
+
+    fn allocate(&self, bytes: u64, heap: Heap) -> Result<u64>;
+    unsafe fn free(&self, address: u64, heap: Heap);
+    /// Says that the old contents of a part of the arena are void. The emulator overwrites them.
+    unsafe fn recycle(&self, _address: u64, _bytes: u64) {}
+    fn pin(&self, bytes: usize) -> Result<NonNull<u8>>;
+    unsafe fn unpin(&self, memory: NonNull<u8>, bytes: usize);
+
+    fn create_stream(&self) -> Result<StreamHandle>;
+    unsafe fn destroy_stream(&self, stream: StreamHandle);
+    fn create_event(&self) -> Result<EventHandle>;
+    unsafe fn destroy_event(&self, event: EventHandle);
+    unsafe fn record(&self, event: EventHandle, stream: StreamHandle) -> Result<()>;
+    unsafe fn has_passed(&self, event: EventHandle) -> Result<bool>;
+    /// Sleeps until the event's last record has passed.
+    unsafe fn wait(&self, event: EventHandle) -> Result<()>;
+
+    /// `from` may be reused at once, unless it is pinned.
+    unsafe fn upload(&self, to: u64, from: &[u8], stream: StreamHandle) -> Result<()>;
+    /// Returns when `to` is filled.
+    unsafe fn download(&self, to: &mut [u8], from: u64, stream: StreamHandle) -> Result<()>;
+    unsafe fn copy(&self, to: u64, from: u64, bytes: u64, stream: StreamHandle) -> Result<()>;
+    unsafe fn zero(&self, to: u64, bytes: u64, stream: StreamHandle) -> Result<()>;
+    unsafe fn launch(
+        &self,
+        kernel: KernelId,
+        blocks: u32,
+        args: &[u8],
+        stream: StreamHandle,
+    ) -> Result<()>;
+}

@@ -1,0 +1,124 @@
+//! Everything that can go wrong.
+
+use std::fmt;
+use std::io;
+use std::path::PathBuf;
+
+use arrow::error::ArrowError;
+
+use crate::abi::fault::Fault;
+
+/// The result of anything fallible in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A column chunk of a file, or one of its pages.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Location {
+    /// The path that the file was opened by.
+    pub file: PathBuf,
+    /// Counted from 0.
+    pub row_group: usize,
+    /// The column's name.
+    pub column: String,
+    /// Counted from 0 within the chunk, a dictionary page included.
+    pub page: Option<usize>,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { file, row_group, column, page } = self;
+        write!(f, "{}: row group {row_group}, column {column:?}", file.display())?;
+        page.map_or(Ok(()), |page| write!(f, ", page {page}"))
+    }
+}
+
+/// Why a read or a decompression failed. The engine stays usable after any but [`Error::Device`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message explains its fields")]
+pub enum Error {
+    /// A file could not be opened or read.
+    #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
+    Io { path: PathBuf, cause: io::Error },
+
+    /// A file is not Parquet, or its footer is damaged.
+    #[error("{}: {reason}", path.display())]
+    #[non_exhaustive]
+    InvalidFile { path: PathBuf, reason: String },
+
+    /// A page is damaged.
+    #[error("{location}: {fault}")]
+    #[non_exhaustive]
+    Damaged { location: Box<Location>, fault: Fault },
+
+    /// The CPU reader refused a column chunk.
+    #[error("{location}: {reason}")]
+    #[non_exhaustive]
+    Unreadable { location: Box<Location>, reason: String },
+
+    /// The file is valid, but uses something that this device does not read.
+    #[error("{}: column {column:?} {feature}", path.display())]
+    #[non_exhaustive]
+    Unsupported { path: PathBuf, column: String, feature: String },
+
+    /// A column was asked for that a file does not have.
+    #[error("{}: there is no column {column:?}; it has {available:?}", path.display())]
+    #[non_exhaustive]
+    UnknownColumn { path: PathBuf, column: String, available: Vec<String> },
+
+    /// Two files of one read disagree about a column.
+    #[error("{} and {} have different schemas: {difference}", first.display(), second.display())]
+    #[non_exhaustive]
+    SchemaMismatch { first: PathBuf, second: PathBuf, difference: String },
+
+    /// The most demanding page of a read does not fit the scratch budget.
+    #[error(
+        "{location}: a scratch budget of {budget} bytes is too small for this page; \
+         a budget of {needed} bytes works for the whole read"
+    )]
+    #[non_exhaustive]
+    BudgetTooSmall { location: Box<Location>, budget: u64, needed: u64 },
+
+    /// A value or size that the caller gave is out of range.
+    #[error("{0}")]
+    InvalidArgument(String),
+
+    /// Even one row is more than an array of the column's type can hold.
+    #[error("column {column:?} does not fit in one Arrow array")]
+    #[non_exhaustive]
+    TooLarge { column: String },
+
+    /// The device that was asked for cannot be used.
+    #[error("{device} is not available: {reason}")]
+    #[non_exhaustive]
+    Unavailable { device: String, reason: String },
+
+    /// The device has no room for an allocation.
+    #[error("out of device memory while allocating {bytes} bytes")]
+    #[non_exhaustive]
+    OutOfMemory { bytes: u64 },
+
+    /// The driver or the emulator reported a failure.
+    #[error("device failure: {0}")]
+    Device(String),
+
+    /// Arrow refused the arrays of a batch.
+    #[error(transparent)]
+    Arrow(#[from] ArrowError),
+
+    /// A mistake in pagelift itself.
+    #[error("internal error: {0}")]
+    Internal(String),
+}
+
+/// Runs `work`, and turns a panic into its message.
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).map_err(|payload| {
+        let text = payload.downcast_ref::<&str>().copied();
+        text.or(payload.downcast_ref::<String>().map(String::as_str))
+            .unwrap_or("a panic")
+            .to_owned()
+    })
+}

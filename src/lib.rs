@@ -1,0 +1,56 @@
+//! Reads Parquet straight into Arrow buffers on the GPU.
+//!
+//! ```
+//! use pagelift::Engine;
+//!
+//! // CUDA if it is usable, else the CPU.
+//! let engine = Engine::new()?;
+//! let reader = engine.read(["datasets/lineitem.parquet"]).columns(["l_orderkey"]).build()?;
+//! for batch in reader {
+//!     let batch = batch?;
+//!     let values = batch.columns()[0].buffers()[0].span();
+//!     assert_eq!(values.len(), 8 * batch.num_rows() as u64);
+//! }
+//! # Ok::<(), pagelift::Error>(())
+//! ```
+//!
+//! The decompressors can also be used on their own: see [`Engine::decompression`].
+
+// Each module imports only from those above it.
+mod abi;
+
+mod error;
+
+mod source;
+
+mod device;
+
+mod plan;
+
+mod array;
+
+mod codec;
+
+mod decode;
+
+mod read;
+
+pub use {arrow, parquet};
+
+pub use crate::abi::fault::Fault;
+pub use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer, DeviceSpan};
+pub use crate::codec::{Codec, Decompression, PendingDecompression};
+pub use crate::device::StreamHandle;
+pub use crate::error::{Error, Location, Result};
+pub use crate::plan::Input;
+pub use crate::read::{
+    DeviceChoice, Engine, EngineBuilder, MemoryUsage, Metrics, ReadBuilder, Reader,
+};
+
+/// For this repository's program, tests and benchmarks. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::abi::kernel::MODULES;
+    pub use crate::device::cuda::{Card, KernelCache, Nvrtc, driver_version};
+    pub use crate::read::measure::{ResidentPages, decode_time, upload_time};
+}

@@ -1,0 +1,147 @@
+//! As much of Thrift's compact protocol as page headers need.
+
+/// Page headers nest three deep; unknown fields may add a little.
+const MAX_DEPTH: u32 = 16;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ThriftError {
+    /// The bytes ran out; more of them may parse.
+    Incomplete,
+    Invalid,
+}
+
+pub type Parsed<T> = Result<T, ThriftError>;
+
+/// The wire type of a field or an element.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Kind(u8);
+
+impl Kind {
+    const TRUE: Self = Self(1);
+    const FALSE: Self = Self(2);
+    const BYTE: Self = Self(3);
+    const I16: Self = Self(4);
+    const I32: Self = Self(5);
+    const I64: Self = Self(6);
+    const DOUBLE: Self = Self(7);
+    const BINARY: Self = Self(8);
+    const LIST: Self = Self(9);
+    const SET: Self = Self(10);
+    const MAP: Self = Self(11);
+    const STRUCT: Self = Self(12);
+    const UUID: Self = Self(13);
+
+    /// A boolean field has its value in its type.
+    pub fn as_bool(self) -> Parsed<bool> {
+        [Self::TRUE, Self::FALSE]
+            .contains(&self)
+            .then_some(self == Self::TRUE)
+            .ok_or(ThriftError::Invalid)
+    }
+}
+
+#[derive(Debug)]
+pub struct Reader<'a> {
+    rest: &'a [u8],
+    depth: u32,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { rest: bytes, depth: 0 }
+    }
+
+    pub fn remaining(&self) -> usize {
+        self.rest.len()
+    }
+
+    /// Calls `field(self, id, kind)` for each field of the outermost struct. It must consume it.
+    pub fn fields(
+        &mut self,
+        mut field: impl FnMut(&mut Self, i64, Kind) -> Parsed<()>,
+    ) -> Parsed<()> {
+        let mut id = 0i64;
+        loop {
+            let head = self.byte()?;
+            id = match head >> 4 {
+                0 if head == 0 => return Ok(()),
+                0 => self.zigzag()?,
+                delta => id.wrapping_add(delta.into()),
+            };
+            field(self, id, Kind(head & 15))?;
+        }
+    }
+
+    /// The same, for a field that must be a struct.
+    pub fn nested(
+        &mut self,
+        kind: Kind,
+        field: impl FnMut(&mut Self, i64, Kind) -> Parsed<()>,
+    ) -> Parsed<()> {
+        if kind == Kind::STRUCT { self.fields(field) } else { Err(ThriftError::Invalid) }
+    }
+
+    /// An `i32` that must not be negative: a size, a count or an enum.
+    pub fn count(&mut self, kind: Kind) -> Parsed<u32> {
+        let value = if kind == Kind::I32 { self.zigzag()? } else { -1 };
+        (0..=i32::MAX.into()).contains(&value).then_some(value as u32).ok_or(ThriftError::Invalid)
+    }
+
+    pub fn skip(&mut self, kind: Kind) -> Parsed<()> {
+        self.depth += 1;
+        match kind {
+            _ if self.depth > MAX_DEPTH => return Err(ThriftError::Invalid),
+            Kind::TRUE | Kind::FALSE => {}
+            Kind::BYTE => self.skip_bytes(1)?,
+            Kind::I16 | Kind::I32 | Kind::I64 => drop(self.varint()?),
+            Kind::DOUBLE => self.skip_bytes(8)?,
+            Kind::UUID => self.skip_bytes(16)?,
+            Kind::BINARY => self.varint().and_then(|length| self.skip_bytes(length))?,
+            Kind::LIST | Kind::SET => {
+                let head = self.byte()?;
+                let count = if head >> 4 == 15 { self.varint()? } else { (head >> 4).into() };
+                (0..count).try_for_each(|_| self.skip_element(head & 15))?;
+            }
+            Kind::MAP => {
+                let count = self.varint()?;
+                let kinds = if count > 0 { self.byte()? } else { 0 };
+                (0..count).try_for_each(|_| {
+                    self.skip_element(kinds >> 4).and_then(|()| self.skip_element(kinds & 15))
+                })?;
+            }
+            Kind::STRUCT => self.fields(|reader, _, kind| reader.skip(kind))?,
+            _ => return Err(ThriftError::Invalid),
+        }
+        self.depth -= 1;
+        Ok(())
+    }
+
+    /// Every element takes a byte or more, booleans too, so a false count runs out of input.
+    fn skip_element(&mut self, kind: u8) -> Parsed<()> {
+        self.skip(if Kind(kind).as_bool().is_ok() { Kind::BYTE } else { Kind(kind) })
+    }
+
+    fn skip_bytes(&mut self, count: u64) -> Parsed<()> {
+        self.rest.split_off(..count as usize).map(drop).ok_or(ThriftError::Incomplete)
+    }
+
+    fn byte(&mut self) -> Parsed<u8> {
+        self.rest.split_off_first().copied().ok_or(ThriftError::Incomplete)
+    }
+
+    fn varint(&mut self) -> Parsed<u64> {
+        let mut value = 0;
+        for shift in (0..u64::BITS).step_by(7) {
+            let byte = self.byte()?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(value);
+            }
+        }
+        Err(ThriftError::Invalid)
+    }
+
+    fn zigzag(&mut self) -> Parsed<i64> {
+        self.varint().map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
+    }
+}
