@@ -1,0 +1,207 @@
+//! Prints the tables of docs/performance.md, with few runs of each figure.
+//!
+//! Arguments choose tables (`codecs`, `awkward`, `reads`, `verify`, `scaling`), and any others choose
+//! the cells whose names contain them.
+
+mod support;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use pagelift::internal::{ResidentPages, decode_time, upload_time};
+use pagelift::{Codec, DeviceChoice, Engine};
+use rayon::prelude::*;
+use support::nvcomp::Nvcomp;
+use support::{Cell, awkward, read_time};
+
+/// A first run that takes this long is its own measurement: a warm-up would not change it.
+const SLOW: Duration = Duration::from_millis(2500);
+
+/// In seconds: of seven runs after a warm-up, or of three if they are slow.
+fn median(mut run: impl FnMut() -> Duration) -> f64 {
+    let mut times = vec![run()];
+    if times[0] < SLOW {
+        times = vec![run()];
+        let more = if times[0] < SLOW / 10 { 6 } else { 2 };
+        times.extend((0..more).map(|_| run()));
+    }
+    times.sort();
+    times[times.len() / 2].as_secs_f64()
+}
+
+/// GB/s of output, and scratch as a share of it.
+fn decompress(engine: &Engine, pages: &mut ResidentPages) -> (f64, f64) {
+    let (mut scratch, bytes) =
+        (pages.allocate_scratch(engine, u64::MAX).unwrap(), pages.output_bytes() as f64);
+    (
+        bytes / median(|| pages.decompress_time(engine, &mut scratch).unwrap()) / 1e9,
+        scratch.len() as f64 / bytes,
+    )
+}
+
+fn header(columns: &[&str]) {
+    println!("\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
+}
+
+fn codecs(engine: &Engine, cells: &[Cell]) {
+    let nvcomp = Nvcomp::load();
+    header(&[
+        "Cell",
+        "Files",
+        "Pages",
+        "pagelift GB/s",
+        "Scratch / output",
+        "nvCOMP GB/s",
+        "Scratch / output",
+        "Ratio",
+    ]);
+    for (cell, files) in
+        cells.iter().flat_map(|cell| cell.subsets().map(move |files| (cell, files)))
+    {
+        let mut pages = support::resident_pages(engine, files);
+        let ((speed, scratch), bytes) =
+            (decompress(engine, &mut pages), pages.output_bytes() as f64);
+        let theirs = nvcomp.as_ref().map_or("| |".into(), |nvcomp| {
+            let peer = nvcomp.prepare(engine, &pages);
+            let peer_speed = bytes / median(|| peer.time()) / 1e9;
+            peer.assert_same_output();
+            format!(
+                "{peer_speed:.2} | {:.2} | {:.2}",
+                peer.scratch.len() as f64 / bytes,
+                speed / peer_speed
+            )
+        });
+        println!(
+            "| {} | {} | {} | {speed:.1} | {scratch:.2} | {theirs} |",
+            cell.name,
+            files.len(),
+            pages.pages.len()
+        );
+    }
+}
+
+fn awkward_streams(engine: &Engine, _: &[Cell]) {
+    const PAGES: usize = 1024;
+    header(&["Codec", "Stream", "GB/s"]);
+    for codec in [Codec::Snappy, Codec::Lz4, Codec::Zstd, Codec::Gzip] {
+        for (name, stream) in awkward::streams(codec) {
+            let mut pages = ResidentPages::new(
+                engine,
+                codec,
+                &vec![(stream, awkward::PAGE_BYTES as u32); PAGES],
+            )
+            .unwrap();
+            println!("| {codec} | {name} | {:.1} |", decompress(engine, &mut pages).0);
+        }
+    }
+}
+
+fn reads(engine: &Engine, cells: &[Cell]) {
+    let tight = support::builder().scratch_budget(256 << 20).build().unwrap();
+    header(&["Cell", "File MB", "Upload ms", "Decode ms", "Read ms", "At 256 MiB"]);
+    for Cell { name, files } in cells {
+        let read = engine.read(files);
+        let megabytes =
+            files.iter().map(|file| file.metadata().unwrap().len()).sum::<u64>() as f64 / 1e6;
+        let times = [
+            median(|| upload_time(read.clone()).unwrap()),
+            median(|| decode_time(read.clone()).unwrap()),
+            median(|| read_time(&read)),
+            median(|| read_time(&tight.read(files))),
+        ];
+        println!(
+            "| {name} | {megabytes:.0} | {} |",
+            times.map(|seconds| format!("{:.2}", seconds * 1e3)).join(" | ")
+        );
+    }
+}
+
+/// Times the CPU reader, and compares every value with its own, at the default budget and 64 MiB.
+fn verify(engine: &Engine, cells: &[Cell]) {
+    let (tight, cpu) =
+        (support::builder().scratch_budget(64 << 20), Engine::builder().device(DeviceChoice::Cpu));
+    let (tight, cpu) = (tight.build().unwrap(), cpu.build().unwrap());
+    header(&["Cell", "CPU reader ms", "Rows equal at both budgets"]);
+    for Cell { name, files } in cells {
+        let seconds = median(|| read_time(&cpu.read(files)));
+        let expected = cpu.read(files).read_all().unwrap();
+        for batches in [engine, &tight].map(|engine| engine.read(files).read_all().unwrap()) {
+            assert_eq!(batches.len(), expected.len());
+            let same = batches
+                .par_iter()
+                .zip(&expected)
+                .all(|(ours, theirs)| ours.to_host().unwrap() == theirs.to_host().unwrap());
+            assert!(same, "{name} differs from the CPU reader");
+        }
+        println!(
+            "| {name} | {:.0} | {} |",
+            seconds * 1e3,
+            expected.iter().map(|batch| batch.num_rows()).sum::<usize>()
+        );
+    }
+}
+
+fn resident_megabytes() -> f64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find(|line| line.starts_with("VmRSS:")).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1e3
+}
+
+/// The files once and ten times over, with each batch dropped as it arrives.
+fn scaling(engine: &Engine, cells: &[Cell]) {
+    header(&["Cell", "Copies", "Read ms", "Peak scratch MB", "Host MB at the last batch"]);
+    for (Cell { name, files }, copies) in cells.iter().flat_map(|cell| [(cell, 1), (cell, 10)]) {
+        let files: Vec<&PathBuf> = files.iter().cycle().take(files.len() * copies).collect();
+        let (mut scratch, mut host) = (0, 0.0);
+        let seconds = median(|| {
+            let start = Instant::now();
+            let mut reader = engine.read(&files).build().unwrap();
+            reader.by_ref().for_each(|batch| drop(batch.unwrap()));
+            let elapsed = start.elapsed();
+            (scratch, host) =
+                (reader.metrics().peak_scratch_bytes.max(scratch), resident_megabytes());
+            elapsed
+        });
+        println!(
+            "| {name} | {copies} | {:.1} | {:.0} | {host:.0} |",
+            seconds * 1e3,
+            scratch as f64 / 1e6
+        );
+    }
+}
+
+fn main() {
+    type Table = fn(&Engine, &[Cell]);
+    let tables: [(&str, Table); 5] = [
+        ("codecs", codecs),
+        ("awkward", awkward_streams),
+        ("reads", reads),
+        ("verify", verify),
+        ("scaling", scaling),
+    ];
+    let words = std::env::args().skip(1).filter(|word| !word.starts_with("--"));
+    let (chosen, filters): (Vec<_>, Vec<_>) =
+        words.partition(|word| tables.iter().any(|(name, _)| name == word));
+    let mut cells = support::cells();
+    cells.retain(|cell| {
+        filters.is_empty() || filters.iter().any(|filter| cell.name.contains(filter))
+    });
+
+    // With a context already there, what is timed is the engine's own start.
+    // SAFETY: this only looks for the driver.
+    let _context = unsafe { cudarc::driver::sys::is_culib_present() }
+        .then(|| cudarc::driver::CudaContext::new(0));
+    let start = Instant::now();
+    let engine = support::builder().build().unwrap();
+    println!(
+        "{} started in {:.0} ms",
+        engine.gpu_name().unwrap_or("no GPU;"),
+        start.elapsed().as_secs_f64() * 1e3
+    );
+    for (_, table) in tables
+        .iter()
+        .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|word| word == name))
+    {
+        table(&engine, &cells);
+    }
+}

@@ -1,0 +1,162 @@
+//! The program, as a user runs it.
+
+use std::fs::{self, File};
+use std::process::{Command, Output};
+
+use arrow::compute::concat_batches;
+use arrow::ipc::reader::StreamReader;
+use serde_json::Value;
+
+use crate::support::device;
+use crate::support::files::{reference, save};
+
+const SAMPLE: &str = "datasets/lineitem.parquet";
+
+fn pagelift(arguments: &[&str]) -> Output {
+    Command::new(env!("CARGO_BIN_EXE_pagelift")).args(arguments).output().unwrap()
+}
+
+fn on_device(arguments: &[&str]) -> Output {
+    pagelift(&[arguments, &["--device", &device().to_string().to_uppercase()]].concat())
+}
+
+fn json(output: &Output) -> Value {
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+#[track_caller]
+fn assert_fails(output: &Output, code: i32, message: &str) {
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.status.code() == Some(code) && stderr.contains(message),
+        "{}: {stderr}",
+        output.status
+    );
+}
+
+#[test]
+fn read_saves_a_stream_and_reports() {
+    let folder = tempfile::tempdir().unwrap();
+    let out = folder.path().join("my rows.arrows");
+    let arguments = [
+        "read",
+        SAMPLE,
+        "--columns",
+        "l_comment, l_tax",
+        "--scratch",
+        "1mb",
+        "--head",
+        "2",
+        "--json",
+        "--output",
+        out.to_str().unwrap(),
+    ];
+    let report = json(&on_device(&arguments));
+
+    let expected = reference(SAMPLE.as_ref()).project(&[15, 7]).unwrap();
+    let batches: Vec<_> = StreamReader::try_new(File::open(out).unwrap(), None)
+        .unwrap()
+        .map(Result::unwrap)
+        .collect();
+    assert_eq!(
+        concat_batches(&batches[0].schema(), &batches).unwrap().columns(),
+        expected.columns()
+    );
+    assert_eq!(
+        (&report["device"], &report["rows"], &report["host_pages"]),
+        (&device().to_string().into(), &expected.num_rows().into(), &0.into())
+    );
+    assert!((1..=1 << 20).contains(&report["peak_scratch_bytes"].as_u64().unwrap()));
+    assert!(
+        ["file_bytes", "arrow_bytes", "seconds", "pages"]
+            .iter()
+            .all(|field| report[field].as_f64().unwrap() > 0.0)
+    );
+}
+
+#[test]
+fn head_shows_that_many_rows() {
+    let output =
+        on_device(&["read", SAMPLE, "--columns", "l_orderkey,l_linenumber", "--head", "3"]);
+    let rows: Vec<_> = std::str::from_utf8(&output.stdout)
+        .unwrap()
+        .lines()
+        .filter(|line| line.starts_with('|'))
+        .map(|line| line.replace(' ', ""))
+        .collect();
+    assert_eq!(rows, ["|l_orderkey|l_linenumber|", "|1|1|", "|1|2|", "|1|3|"]);
+}
+
+#[test]
+fn a_failed_read_leaves_the_output_alone() {
+    let mut bytes = fs::read(SAMPLE).unwrap();
+    bytes[4..40].fill(0xff);
+    let (damaged, folder) = (save(&bytes), tempfile::tempdir().unwrap());
+    let (damaged, out) = (damaged.to_str().unwrap(), folder.path().join("out.arrows"));
+    fs::write(&out, "earlier").unwrap();
+    assert_fails(
+        &on_device(&["read", damaged, "--output", out.to_str().unwrap()]),
+        1,
+        "column \"l_orderkey\", page 0: the page header is invalid",
+    );
+    assert_eq!(
+        (fs::read_to_string(&out).unwrap().as_str(), fs::read_dir(folder.path()).unwrap().count()),
+        ("earlier", 1)
+    );
+    assert_fails(
+        &on_device(&["read", damaged, "--output", damaged]),
+        1,
+        "one of the files being read",
+    );
+}
+
+#[test]
+fn exit_codes_tell_usage_from_failure() {
+    assert_fails(&pagelift(&["read"]), 2, "FILE");
+    assert_fails(
+        &pagelift(&["read", SAMPLE, "--device", "tpu"]),
+        2,
+        "expected auto, cuda, cuda:N, cpu or emulator",
+    );
+    assert_fails(&pagelift(&["read", SAMPLE, "--scratch", "lots"]), 2, "256MiB");
+    assert_fails(&pagelift(&["read", SAMPLE, "--device", "cuda:99"]), 1, "CUDA is not available");
+    for size in ["2048", "2kb", "2KiB", "2 K"] {
+        assert_fails(
+            &on_device(&["read", SAMPLE, "--scratch", size]),
+            1,
+            "budget of 2048 bytes is too small",
+        );
+    }
+}
+
+#[test]
+fn bench_times_every_stage() {
+    let report = json(&on_device(&["bench", SAMPLE, "--json", "--runs", "1"]));
+    let sizes = ["file_bytes", "page_bytes", "arrow_bytes", "codec_scratch_bytes"];
+    let times = [
+        "upload_seconds",
+        "decompress_seconds",
+        "decode_seconds",
+        "read_seconds",
+        "cpu_read_seconds",
+    ];
+    assert!(
+        sizes.iter().chain(&times).all(|field| report[field].as_f64().unwrap() > 0.0),
+        "{report}"
+    );
+    assert_eq!(report["gpu"].is_string(), crate::support::on_card());
+}
+
+#[test]
+fn doctor_reports_each_part() {
+    let output = pagelift(&["doctor"]);
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(
+        output.status.success()
+            && ["driver", "NVRTC", "kernel cache", "auto takes"]
+                .iter()
+                .all(|part| text.contains(part)),
+        "{text}"
+    );
+}

@@ -1,0 +1,6 @@
+//! Batched decompression.
+
+mod batches;
+mod damage;
+mod formats;
+mod round_trip;

@@ -1,0 +1,8 @@
+//! Runs on the emulator, or on the device that `PAGELIFT_DEVICE` names.
+
+mod cli;
+mod codec;
+mod corpus;
+mod nvrtc;
+mod read;
+mod support;

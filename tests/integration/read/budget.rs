@@ -1,0 +1,121 @@
+//! The scratch budget is a hard limit, and nobody waits for ever on it.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
+use fastrand::Rng;
+use pagelift::{Engine, Error};
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+use tempfile::TempPath;
+
+use crate::support::builder;
+use crate::support::files::{assert_batches, assert_reads, column, table, write};
+
+fn sample() -> (RecordBatch, TempPath) {
+    let (mut rng, dictionary) = (
+        Rng::with_seed(3),
+        DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8)),
+    );
+    let types = [
+        DataType::Int64,
+        DataType::Utf8,
+        DataType::Boolean,
+        DataType::BinaryView,
+        DataType::LargeUtf8,
+        dictionary,
+    ];
+    let table = table(
+        types.iter().map(|data_type| column(data_type, 6000, true, &mut rng)).collect(),
+        true,
+    );
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(Default::default()))
+        .set_max_row_group_row_count(Some(2500));
+    let properties = properties
+        .set_write_batch_size(100)
+        .set_data_page_row_count_limit(300)
+        .set_dictionary_page_size_limit(2000);
+    let file = write(&table, properties);
+    (table, file)
+}
+
+fn engine_with(budget: u64) -> Engine {
+    builder().scratch_budget(budget).build().unwrap()
+}
+
+fn smallest_budget(file: &TempPath) -> u64 {
+    match engine_with(1).read([file]).read_all() {
+        Err(Error::BudgetTooSmall { needed, location, .. })
+            if location.page.is_some() && location.file == **file =>
+        {
+            needed
+        }
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn the_budget_that_the_error_names_is_the_smallest_that_works() {
+    let (table, file) = sample();
+    let smallest = smallest_budget(&file);
+    let refused = engine_with(smallest - 1).read([&file]).read_all();
+    assert!(matches!(refused, Err(Error::BudgetTooSmall { needed, .. }) if needed == smallest));
+    for budget in [smallest, 3 * smallest, 20 * smallest] {
+        let mut reader = engine_with(budget).read([&file]).build().unwrap();
+        assert_batches(&reader.by_ref().map(Result::unwrap).collect::<Vec<_>>(), &table);
+        assert!(
+            (smallest..=budget).contains(&reader.metrics().peak_scratch_bytes),
+            "{:?}",
+            reader.metrics()
+        );
+    }
+}
+
+#[test]
+fn two_readers_alternate_on_one_thread_at_the_smallest_budget() {
+    let (table, file) = sample();
+    let engine = engine_with(smallest_budget(&file));
+    let reader = || engine.read([&file]).batch_rows(700).build().unwrap().map(Result::unwrap);
+    let (left, right): (Vec<_>, Vec<_>) = reader().zip(reader()).unzip();
+    assert_batches(&left, &table);
+    assert_batches(&right, &table);
+}
+
+#[test]
+fn threads_share_an_engine_and_drop_readers_early() {
+    let (table, file) = sample();
+    let engine = engine_with(2 * smallest_budget(&file));
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| {
+                engine.read([&file]).batch_rows(500).build().unwrap().next().unwrap().unwrap();
+                assert_reads(engine.read([&file]), &table);
+            });
+        }
+    });
+}
+
+#[test]
+fn batches_outlive_a_trim_and_their_engine() {
+    let ((table, file), engine) = (sample(), engine_with(8 << 20));
+    let batches = engine.read([&file]).read_all().unwrap();
+    engine.trim().unwrap();
+    assert_eq!(engine.memory_usage().unwrap().scratch_budget, 8 << 20);
+    assert_reads(engine.read([&file]), &table);
+    drop(engine);
+    assert_batches(&batches, &table);
+}
+
+#[test]
+fn running_out_of_device_memory_is_an_error() {
+    let (table, file) = sample();
+    assert!(matches!(
+        engine_with(1 << 50).read([&file]).read_all(),
+        Err(Error::OutOfMemory { .. })
+    ));
+    let engine = engine_with(8 << 20);
+    assert!(
+        matches!(engine.allocate(1 << 50), Err(Error::OutOfMemory { bytes, .. }) if bytes == 1 << 50)
+    );
+    assert_reads(engine.read([&file]), &table);
+}

@@ -1,0 +1,239 @@
+//! Pages that are valid but rare, and pages that are wrong in one known way.
+
+use std::sync::Arc;
+
+use arrow::array::*;
+use pagelift::{Codec, Error, Fault};
+use parquet::basic::Compression::{self, SNAPPY, UNCOMPRESSED};
+use parquet::basic::Encoding::*;
+
+use crate::support::compress::{compress, varint};
+use crate::support::craft::{Page, file, prefixed, run, zigzag};
+use crate::support::engine;
+
+fn read(column: &str, compression: Compression, pages: &[Page]) -> Result<ArrayRef, Error> {
+    engine().read([&file(column, compression, pages)]).read_all()?[0].columns()[0].to_host()
+}
+
+#[track_caller]
+fn assert_column(
+    column: &str,
+    compression: Compression,
+    pages: &[Page],
+    expected: impl Array + 'static,
+) {
+    assert_eq!(&read(column, compression, pages).unwrap(), &(Arc::new(expected) as ArrayRef));
+}
+
+#[track_caller]
+fn assert_fault(column: &str, pages: &[Page], expected: Fault) {
+    match read(column, UNCOMPRESSED, pages) {
+        Err(Error::Damaged { fault, location, .. }) => {
+            assert_eq!((fault, location.page), (expected, Some(pages.len() - 1)))
+        }
+        other => panic!("expected {expected:?}, got {other:?}"),
+    }
+}
+
+fn integers(values: &[i32]) -> Vec<u8> {
+    values.iter().flat_map(|value| value.to_le_bytes()).collect()
+}
+
+/// The header of DELTA_BINARY_PACKED.
+fn deltas(block_values: u64, miniblocks: u64, count: u64, first: i64) -> Vec<u8> {
+    [varint(block_values), varint(miniblocks), varint(count), zigzag(first)].concat()
+}
+
+#[test]
+fn v2_pages_that_are_empty_or_uncompressed_in_a_compressed_chunk() {
+    let pages = [
+        Page::v2(2, PLAIN, &run(2, 0), &[], true),
+        Page::v2(1, PLAIN, &run(1, 1), &integers(&[7]), false),
+    ];
+    assert_column("optional int32 x", SNAPPY, &pages, Int32Array::from(vec![None, None, Some(7)]));
+}
+
+#[test]
+fn v2_booleans_with_level_bytes_in_a_required_column() {
+    let page = Page::v2(3, RLE, &[6], &prefixed(&[3, 0b101]), false);
+    assert_column(
+        "required boolean x",
+        UNCOMPRESSED,
+        &[page],
+        BooleanArray::from(vec![true, false, true]),
+    );
+}
+
+#[test]
+fn an_empty_dictionary_and_indices_of_no_bits() {
+    let nulls = Page::v1(2, RLE_DICTIONARY, &prefixed(&run(2, 0)));
+    assert_column(
+        "optional binary x",
+        UNCOMPRESSED,
+        &[Page::dictionary(0, &[]), nulls],
+        BinaryArray::new_null(2),
+    );
+    let pages = [
+        Page::dictionary(1, &integers(&[5])),
+        Page::v1(2, RLE_DICTIONARY, &[0]),
+        Page::v1(1, PLAIN_DICTIONARY, &[0, 2]),
+    ];
+    assert_column("required int32 x", UNCOMPRESSED, &pages, Int32Array::from(vec![5; 3]));
+}
+
+#[test]
+fn a_last_bit_packed_run_without_padding() {
+    let pages = [Page::dictionary(2, b"abcd"), Page::v1(3, RLE_DICTIONARY, &[8, 3, 1, 0, 1])];
+    let expected = FixedSizeBinaryArray::try_from_iter([b"cd", b"ab", b"cd"].into_iter()).unwrap();
+    assert_column("required fixed_len_byte_array(2) x", UNCOMPRESSED, &pages, expected);
+}
+
+#[test]
+fn deprecated_bit_packed_levels() {
+    let page = Page::v1_with_levels(3, PLAIN, 4, &[vec![0b1010_0000], integers(&[1, 2])].concat());
+    assert_column(
+        "optional int32 x",
+        UNCOMPRESSED,
+        &[page],
+        Int32Array::from(vec![Some(1), None, Some(2)]),
+    );
+}
+
+#[test]
+fn deltas_that_wrap_with_junk_in_unused_widths() {
+    let body =
+        [deltas(1024, 4, 200, i32::MAX.into()), zigzag(1 << 32 | 1), vec![0, 0xff, 0xff, 0xff]]
+            .concat();
+    let expected = Int32Array::from_iter_values((0..200).map(|step| i32::MAX.wrapping_add(step)));
+    assert_column(
+        "required int32 x",
+        UNCOMPRESSED,
+        &[Page::v1(200, DELTA_BINARY_PACKED, &body)],
+        expected,
+    );
+}
+
+#[test]
+fn negative_values_in_unsigned_columns() {
+    let page = Page::v1(2, PLAIN, &integers(&[-1, -128]));
+    assert_column(
+        "required int32 x (UINT_8)",
+        UNCOMPRESSED,
+        &[page],
+        UInt8Array::from(vec![255, 128]),
+    );
+}
+
+#[test]
+fn byte_array_decimals_of_several_lengths() {
+    let page =
+        Page::v1(3, PLAIN, &[prefixed(&[0xff]), prefixed(&[1, 0]), prefixed(&[0xff; 16])].concat());
+    let expected =
+        Decimal128Array::from(vec![-1, 256, -1]).with_precision_and_scale(30, 2).unwrap();
+    assert_column("required binary x (DECIMAL(30,2))", UNCOMPRESSED, &[page], expected);
+}
+
+#[test]
+fn int96_timestamps() {
+    let page = |day: i32| [Page::v1(1, PLAIN, &integers(&[5, 0, day]))];
+    assert_column(
+        "required int96 x",
+        UNCOMPRESSED,
+        &page(2_440_587),
+        TimestampNanosecondArray::from(vec![5 - 86_400_000_000_000]),
+    );
+    assert_fault("required int96 x", &page(5_373_484), Fault::TimestampOutOfRange);
+}
+
+#[test]
+fn each_wrong_page_has_its_fault() {
+    let dictionary = Page::dictionary(2, &integers(&[1, 2]));
+    let indices = |body: &[u8]| [dictionary.clone(), Page::v1(3, RLE_DICTIONARY, body)];
+    assert_fault("required int32 x", &indices(&[2, 6, 2]), Fault::BadDictionaryIndex);
+    assert_fault("required int32 x", &indices(&[2, 4, 1]), Fault::MissingValues);
+    assert_fault("required int32 x", &indices(&[33, 6, 0]), Fault::BadRun);
+    assert_fault("required int32 x", &indices(&[0])[1..], Fault::MissingDictionary);
+    assert_fault("required int32 x", &[Page::v1(1, PLAIN, &[0; 3])], Fault::MissingValues);
+    assert_fault("required float x", &[Page::v1(1, DELTA_BINARY_PACKED, &[])], Fault::BadEncoding);
+    assert_fault(
+        "optional int32 x",
+        &[Page::v1(1, PLAIN, &prefixed(&run(1, 2)))],
+        Fault::BadLevels,
+    );
+    assert_fault("optional int32 x", &[Page::v1(1, PLAIN, &[9, 0, 0, 0])], Fault::BadLevels);
+    assert_fault(
+        "required int64 x",
+        &[Page::v1(2, DELTA_BINARY_PACKED, &deltas(128, 0, 2, 0))],
+        Fault::BadDelta,
+    );
+    assert_fault("required binary x", &[Page::v1(1, PLAIN, &[0xff; 8])], Fault::MissingValues);
+    assert_fault(
+        "required binary x",
+        &[Page::v1(1, DELTA_LENGTH_BYTE_ARRAY, &deltas(128, 4, 1, -1))],
+        Fault::BadLength,
+    );
+    let prefix_of_nothing = [deltas(128, 4, 1, 1), deltas(128, 4, 1, 0)].concat();
+    assert_fault(
+        "required binary x",
+        &[Page::v1(1, DELTA_BYTE_ARRAY, &prefix_of_nothing)],
+        Fault::BadLength,
+    );
+}
+
+#[test]
+fn a_page_that_decompresses_to_less_than_it_declares() {
+    let page = Page::v1(2, PLAIN, &integers(&[1, 2])).stored_as(compress(
+        Codec::Snappy,
+        0,
+        &integers(&[1]),
+    ));
+    let error = read("required int32 x", SNAPPY, &[page]).unwrap_err().to_string();
+    let (path, rest) = error.split_once(": ").unwrap();
+    assert!(path.ends_with(".parquet"));
+    assert_eq!(
+        rest,
+        "row group 0, column \"x\", page 0: the decompressed size differs from the declared size"
+    );
+}
+
+#[test]
+fn utf8_is_judged_as_the_standard_library_does() {
+    let pieces: [&[u8]; 16] = [
+        b"\xc2\x80",
+        b"\xc1\xbf",
+        b"\xc2",
+        b"\x80",
+        b"\xe0\xa0\x80",
+        b"\xe0\x9f\xbf",
+        b"\xed\x9f\xbf",
+        b"\xed\xa0\x80",
+        b"\xe2\x82",
+        b"\xf0\x90\x80\x80",
+        b"\xf0\x8f\xbf\xbf",
+        b"\xf4\x8f\xbf\xbf",
+        b"\xf4\x90\x80\x80",
+        b"\xf5\x80\x80\x80",
+        b"\xf0\x90\x80",
+        b"\xc2\x80\x80",
+    ];
+    for piece in pieces {
+        for (before, after) in [(0, 0), (15, 0), (14, 20), (700, 1)] {
+            let text = [&vec![b'a'; before], piece, &vec![b'b'; after]].concat();
+            let result = read(
+                "required binary x (STRING)",
+                UNCOMPRESSED,
+                &[Page::v1(1, PLAIN, &prefixed(&text))],
+            );
+            let is_refused =
+                matches!(result, Err(Error::Damaged { fault: Fault::InvalidUtf8, .. }));
+            assert_eq!(
+                is_refused,
+                std::str::from_utf8(&text).is_err(),
+                "{piece:x?} after {before} bytes"
+            );
+        }
+    }
+    // Valid when joined, but cut inside a character.
+    let halves = [prefixed(b"a\xc3"), prefixed(b"\xa9")].concat();
+    assert_fault("required binary x (STRING)", &[Page::v1(2, PLAIN, &halves)], Fault::InvalidUtf8);
+}

@@ -1,0 +1,101 @@
+//! Damaged files give values or an error that blames the file, and the engine goes on.
+
+use arrow::datatypes::DataType;
+use fastrand::Rng;
+use pagelift::Error;
+use parquet::basic::{Compression, Encoding};
+use parquet::file::properties::{WriterProperties, WriterVersion};
+
+use crate::support::files::{assert_reads, column, save, table, write};
+use crate::support::{cpu_engine, engine, seed};
+
+#[test]
+fn mutated_files() {
+    let mut rng = Rng::with_seed(seed());
+    let layouts = [
+        (DataType::Int64, Some(Encoding::DELTA_BINARY_PACKED), Compression::UNCOMPRESSED),
+        (DataType::Boolean, Some(Encoding::RLE), Compression::UNCOMPRESSED),
+        (DataType::Utf8, Some(Encoding::PLAIN), Compression::UNCOMPRESSED),
+        (DataType::Utf8View, Some(Encoding::DELTA_BYTE_ARRAY), Compression::UNCOMPRESSED),
+        (DataType::Binary, Some(Encoding::DELTA_LENGTH_BYTE_ARRAY), Compression::SNAPPY),
+        (DataType::Decimal128(30, 2), Some(Encoding::DELTA_BYTE_ARRAY), Compression::UNCOMPRESSED),
+        (
+            DataType::Float64,
+            Some(Encoding::BYTE_STREAM_SPLIT),
+            Compression::ZSTD(Default::default()),
+        ),
+        (DataType::Utf8, None, Compression::UNCOMPRESSED),
+        (DataType::Int32, None, Compression::LZ4_RAW),
+    ];
+    let mut refused = 0;
+    for (data_type, encoding, compression) in layouts {
+        let table = table(
+            vec![column(&data_type, 300, true, &mut rng), column(&data_type, 300, false, &mut rng)],
+            true,
+        );
+        let version =
+            if rng.bool() { WriterVersion::PARQUET_1_0 } else { WriterVersion::PARQUET_2_0 };
+        let properties =
+            WriterProperties::builder().set_writer_version(version).set_compression(compression);
+        let good = write(
+            &table,
+            properties
+                .set_dictionary_enabled(encoding.is_none())
+                .set_encoding(encoding.unwrap_or(Encoding::PLAIN)),
+        );
+        let original = std::fs::read(&good).unwrap();
+        for _ in 0..60 {
+            let mut bytes = original.clone();
+            for _ in 0..rng.usize(1..4) {
+                let reach = bytes.len() >> rng.u8(..5);
+                bytes[rng.usize(..reach)] = rng.u8(..);
+            }
+            match engine().read([&save(&bytes)]).read_all() {
+                // Whatever comes back is valid Arrow.
+                Ok(batches) => batches
+                    .iter()
+                    .flat_map(|batch| batch.columns())
+                    .for_each(|column| drop(column.to_host().unwrap())),
+                Err(error @ (Error::Device(_) | Error::Internal(_))) => {
+                    panic!("{data_type} {encoding:?}: {error}")
+                }
+                Err(_) => refused += 1,
+            }
+        }
+        assert_reads(engine().read([&good]), &table);
+    }
+    assert!(refused > 100, "only {refused} mutations were noticed");
+}
+
+#[test]
+fn what_is_not_parquet_is_named() {
+    let cases: [(&[u8], &str); 6] = [
+        (b"", "the file is empty"),
+        (b"a,b\n1,2\n3,4\n5,6\n", "not a Parquet file"),
+        (b"PAR1 and then the download stopped", "truncated"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        (b"PAR1\xff\xff\xff\x7fPAR1", "the footer's length"),
+        (b"PAR1\xff\xff\x02\x00\x00\x00PAR1", "the footer is invalid"),
+    ];
+    for engine in [engine(), cpu_engine()] {
+        let message = |path: &std::path::Path| engine.read([path]).build().unwrap_err().to_string();
+        for (bytes, cause) in cases {
+            assert!(message(&save(bytes)).contains(cause), "{cause}");
+        }
+        assert!(message(&std::env::temp_dir()).contains("folder"));
+        assert!(message("no such.parquet".as_ref()).starts_with("no such.parquet: No such file"));
+    }
+}
+
+#[test]
+fn a_file_that_changes_during_a_read() {
+    let table = table(vec![column(&DataType::Int64, 3000, false, &mut Rng::with_seed(0))], false);
+    let file = write(&table, WriterProperties::builder());
+    let mut reader = engine().read([&file]).batch_rows(1000).read_ahead(0).build().unwrap();
+    reader.next().unwrap().unwrap();
+    std::fs::write(&file, b"gone").unwrap();
+    assert!(
+        reader.next().unwrap().unwrap_err().to_string().contains("changed while it was being read")
+    );
+    assert!(reader.next().is_none());
+}

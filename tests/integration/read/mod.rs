@@ -1,0 +1,7 @@
+//! Reading files.
+
+mod budget;
+mod crafted;
+mod damage;
+mod options;
+mod types;

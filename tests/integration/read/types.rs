@@ -1,0 +1,193 @@
+//! Every type, in every encoding that it has, equals the `parquet` crate's reading.
+
+use std::sync::Arc;
+
+use arrow::array::*;
+use arrow::datatypes::{DataType, Int8Type, IntervalUnit, TimeUnit};
+use fastrand::Rng;
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::basic::{Compression, Encoding, Type as Physical};
+use parquet::file::properties::{WriterProperties, WriterVersion};
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use crate::support::files::{assert_reads, column, reference, table, write};
+use crate::support::{builder, cases, cpu_engine, engine, seed};
+
+fn types() -> Vec<DataType> {
+    use DataType::*;
+    let dictionary = |key, value| Dictionary(Box::new(key), Box::new(value));
+    let mut types = vec![
+        Null, Boolean, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Float16, Float32,
+        Float64,
+    ];
+    types.extend([
+        Date32,
+        Date64,
+        Time32(TimeUnit::Second),
+        Time64(TimeUnit::Nanosecond),
+        Duration(TimeUnit::Millisecond),
+    ]);
+    types.extend([
+        Timestamp(TimeUnit::Second, None),
+        Timestamp(TimeUnit::Microsecond, Some("+02:00".into())),
+    ]);
+    types.extend([Interval(IntervalUnit::YearMonth), Interval(IntervalUnit::DayTime)]);
+    types.extend([
+        Decimal32(7, 2),
+        Decimal64(8, 0),
+        Decimal64(17, 3),
+        Decimal128(5, 1),
+        Decimal128(15, 2),
+        Decimal128(19, 2),
+    ]);
+    types.extend([
+        Decimal128(38, 9),
+        Decimal256(12, 1),
+        Decimal256(70, 9),
+        FixedSizeBinary(1),
+        FixedSizeBinary(5),
+        FixedSizeBinary(100),
+    ]);
+    types.extend([Utf8, LargeUtf8, Utf8View, Binary, LargeBinary, BinaryView]);
+    types.extend([
+        dictionary(Int32, Utf8),
+        dictionary(Int8, LargeUtf8),
+        dictionary(UInt16, Int64),
+        dictionary(Int64, Decimal128(9, 2)),
+    ]);
+    types
+}
+
+fn encodings(physical: Physical) -> Vec<Encoding> {
+    use Encoding::*;
+    match physical {
+        Physical::BOOLEAN => vec![PLAIN, RLE],
+        Physical::INT32 | Physical::INT64 => vec![PLAIN, DELTA_BINARY_PACKED, BYTE_STREAM_SPLIT],
+        Physical::FLOAT | Physical::DOUBLE => vec![PLAIN, BYTE_STREAM_SPLIT],
+        Physical::BYTE_ARRAY => vec![PLAIN, DELTA_LENGTH_BYTE_ARRAY, DELTA_BYTE_ARRAY],
+        _ => vec![PLAIN, DELTA_BYTE_ARRAY, BYTE_STREAM_SPLIT],
+    }
+}
+
+fn encodings_of(table: &RecordBatch, column: usize) -> Vec<Encoding> {
+    encodings(
+        ArrowSchemaConverter::new()
+            .convert(&table.schema())
+            .unwrap()
+            .column(column)
+            .physical_type(),
+    )
+}
+
+#[test]
+fn each_type_in_each_encoding() {
+    let mut rng = Rng::with_seed(seed());
+    for (is_nullable, version) in [
+        (false, WriterVersion::PARQUET_1_0),
+        (true, WriterVersion::PARQUET_1_0),
+        (true, WriterVersion::PARQUET_2_0),
+    ] {
+        let table = table(
+            types()
+                .iter()
+                .map(|data_type| column(data_type, 1100, is_nullable, &mut rng))
+                .collect(),
+            is_nullable,
+        );
+        for choice in 0..4 {
+            let mut properties = WriterProperties::builder()
+                .set_writer_version(version)
+                .set_dictionary_enabled(choice == 3);
+            for (index, field) in table.schema().fields().iter().enumerate() {
+                let encodings = encodings_of(&table, index);
+                properties = properties.set_column_encoding(
+                    field.name().as_str().into(),
+                    encodings[choice % encodings.len()],
+                );
+            }
+            let file = write(&table, properties.set_coerce_types(is_nullable));
+            assert_reads(engine().read([&file]), &reference(&file));
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(cases(150))]
+
+    #[test]
+    fn any_layout(data_type in select(types()), rows in prop_oneof![1..70usize, 1..12_000usize], is_nullable: bool, seed: u64) {
+        let mut rng = Rng::with_seed(seed);
+        let table = table(vec![column(&data_type, rows, is_nullable, &mut rng)], is_nullable);
+        let codecs = [Compression::UNCOMPRESSED, Compression::SNAPPY, Compression::LZ4, Compression::LZ4_RAW,
+                      Compression::ZSTD(Default::default()), Compression::GZIP(Default::default())];
+        let part = |rng: &mut Rng| rng.usize(rows.div_ceil(5)..=2 * rows);
+        let properties = WriterProperties::builder()
+            .set_writer_version(if rng.bool() { WriterVersion::PARQUET_1_0 } else { WriterVersion::PARQUET_2_0 })
+            .set_compression(rng.choice(codecs).unwrap())
+            .set_encoding(rng.choice(encodings_of(&table, 0)).unwrap())
+            .set_dictionary_enabled(rng.bool())
+            .set_dictionary_page_size_limit(1 << rng.u8(6..20))
+            .set_write_batch_size(rng.usize(1..500))
+            .set_data_page_row_count_limit(part(&mut rng))
+            .set_max_row_group_row_count(Some(part(&mut rng)));
+        let file = write(&table, properties);
+        let (expected, batch_rows) = (reference(&file), part(&mut rng));
+        for engine in [engine(), cpu_engine()] {
+            assert_reads(engine.read([&file]).batch_rows(batch_rows), &expected);
+        }
+    }
+}
+
+#[test]
+fn strings_from_one_byte_to_a_megabyte() {
+    let strings: StringArray = (0..=20)
+        .flat_map(|log| [Some("é".repeat(1 << log >> 1)), None, Some("x".repeat(1 << log))])
+        .collect();
+    let table = table(vec![Arc::new(strings)], true);
+    for encoding in encodings(Physical::BYTE_ARRAY) {
+        let file = write(
+            &table,
+            WriterProperties::builder().set_dictionary_enabled(false).set_encoding(encoding),
+        );
+        assert_reads(engine().read([&file]), &table);
+    }
+}
+
+fn dictionary_of(batch: &pagelift::DeviceBatch) -> Vec<String> {
+    let array = batch.columns()[0].children()[0].to_host().unwrap();
+    array.as_string::<i32>().iter().map(|value| value.unwrap().to_owned()).collect()
+}
+
+#[test]
+fn a_dictionary_has_each_value_once_in_the_order_of_first_use() {
+    let array: DictionaryArray<Int8Type> =
+        ["b", "a", "b", "", "a"].into_iter().cycle().take(3000).collect();
+    let table = table(vec![Arc::new(array)], false);
+    for is_stored in [true, false] {
+        let file = write(&table, WriterProperties::builder().set_dictionary_enabled(is_stored));
+        assert_eq!(dictionary_of(&engine().read([&file]).read_all().unwrap()[0]), ["b", "a", ""]);
+    }
+}
+
+#[test]
+fn a_batch_with_more_values_than_keys_is_cut() {
+    let part = |first: i32| {
+        let values: Vec<_> = (first..first + 100).map(|value| value.to_string()).collect();
+        table(
+            vec![Arc::new(
+                values.iter().map(String::as_str).collect::<DictionaryArray<Int8Type>>(),
+            )],
+            false,
+        )
+    };
+    let mut writer =
+        parquet::arrow::ArrowWriter::try_new(Vec::new(), part(0).schema(), None).unwrap();
+    [0, 100].into_iter().for_each(|first| writer.write(&part(first)).unwrap());
+    let file = crate::support::files::save(&writer.into_inner().unwrap());
+    let batches = builder().build().unwrap().read([&file]).read_all().unwrap();
+    assert_eq!(
+        batches.iter().map(|batch| batch.to_host().unwrap()).collect::<Vec<_>>(),
+        [part(0), part(100)]
+    );
+}
