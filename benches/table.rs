@@ -1,7 +1,7 @@
 //! Prints the tables of docs/performance.md, with few runs of each figure.
 //!
 //! Arguments choose tables (`codecs`, `awkward`, `reads`, `verify`, `scaling`), and any others choose
-//! the cells whose names contain them.
+//! the cells whose names contain them. `--once` runs everything a single time, for a profiler.
 
 mod support;
 
@@ -20,7 +20,7 @@ const SLOW: Duration = Duration::from_millis(2500);
 /// In seconds: of seven runs after a warm-up, or of three if they are slow.
 fn median(mut run: impl FnMut() -> Duration) -> f64 {
     let mut times = vec![run()];
-    if times[0] < SLOW {
+    if times[0] < SLOW && !std::env::args().any(|word| word == "--once") {
         times = vec![run()];
         let more = if times[0] < SLOW / 10 { 6 } else { 2 };
         times.extend((0..more).map(|_| run()));
@@ -85,12 +85,9 @@ fn awkward_streams(engine: &Engine, _: &[Cell]) {
     header(&["Codec", "Stream", "GB/s"]);
     for codec in [Codec::Snappy, Codec::Lz4, Codec::Zstd, Codec::Gzip] {
         for (name, stream) in awkward::streams(codec) {
-            let mut pages = ResidentPages::new(
-                engine,
-                codec,
-                &vec![(stream, awkward::PAGE_BYTES as u32); PAGES],
-            )
-            .unwrap();
+            let mut pages =
+                ResidentPages::repeat(engine, codec, &stream, awkward::PAGE_BYTES as u64, PAGES)
+                    .unwrap();
             println!("| {codec} | {name} | {:.1} |", decompress(engine, &mut pages).0);
         }
     }

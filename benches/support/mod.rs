@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use pagelift::internal::ResidentPages;
-use pagelift::{Engine, ReadBuilder};
+use pagelift::{DeviceChoice, Engine, ReadBuilder};
 
 /// A folder of Parquet files in one codec and one layout.
 pub struct Cell {
@@ -52,8 +52,7 @@ pub fn cells() -> Vec<Cell> {
 
 pub fn builder() -> pagelift::EngineBuilder {
     Engine::builder().device(
-        env::var("PAGELIFT_DEVICE")
-            .map_or_else(|_| Default::default(), |name| name.parse().unwrap()),
+        env::var("PAGELIFT_DEVICE").map_or(DeviceChoice::Cuda(0), |name| name.parse().unwrap()),
     )
 }
 

@@ -2,21 +2,20 @@
 #![allow(missing_docs)]
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::{Duration, Instant};
-
-use rayon::prelude::*;
 
 use super::progress::Probe;
 use super::{Engine, ReadBuilder};
 use crate::array::{DeviceBuffer, DeviceSpan};
 use crate::codec::Codec;
-use crate::decode::Body;
-use crate::device::StreamHandle;
+use crate::decode::{Body, Stretch};
+use crate::device::{Stream, StreamHandle};
 use crate::error::{Error, Result};
 use crate::plan::RowGroup;
 
 /// Pages start at multiples of this, which some other decompressors need.
-const PAGE_ALIGNMENT: usize = 16;
+const PAGE_ALIGNMENT: u64 = 16;
 
 /// Staging and upload alone.
 pub fn upload_time(mut read: ReadBuilder) -> Result<Duration> {
@@ -48,59 +47,81 @@ pub struct ResidentPages {
 }
 
 impl ResidentPages {
-    /// From each buffer's bytes and decompressed size.
-    pub fn new(engine: &Engine, codec: Codec, pages: &[(Vec<u8>, u32)]) -> Result<Self> {
-        let mut packed =
-            Vec::with_capacity(pages.iter().map(|(bytes, _)| bytes.len() + PAGE_ALIGNMENT).sum());
-        let mut output_bytes = 0;
-        let ranges: Vec<_> = pages
+    /// `sizes` has each page's compressed and decompressed size. Pages are padded to the alignment.
+    fn new(
+        engine: &Engine,
+        codec: Codec,
+        input: DeviceBuffer,
+        sizes: &[(u64, u64)],
+    ) -> Result<Self> {
+        let output = engine.allocate(
+            sizes.iter().map(|(_, bytes)| bytes.next_multiple_of(PAGE_ALIGNMENT)).sum(),
+        )?;
+        let cut = |buffer: &DeviceBuffer, at: &mut u64, bytes: u64| {
+            let start = std::mem::replace(at, *at + bytes.next_multiple_of(PAGE_ALIGNMENT));
+            buffer.span().slice(start..start + bytes)
+        };
+        let (mut input_at, mut output_at) = (0, 0);
+        let pages = sizes
             .iter()
-            .map(|(bytes, size)| {
-                let ranges = (
-                    packed.len() as u64..(packed.len() + bytes.len()) as u64,
-                    output_bytes..output_bytes + u64::from(*size),
-                );
-                packed.extend(bytes);
-                packed.resize(packed.len().next_multiple_of(PAGE_ALIGNMENT), 0);
-                output_bytes = ranges.1.end.next_multiple_of(PAGE_ALIGNMENT as u64);
-                ranges
-            })
-            .collect();
-        let (input, output) = (engine.upload(&packed)?, engine.allocate(output_bytes)?);
-        let pages = ranges
-            .into_iter()
-            .map(|(from, to)| (input.span().slice(from), output.span().slice(to)))
+            .map(|&(from, to)| (cut(&input, &mut input_at, from), cut(&output, &mut output_at, to)))
             .collect();
         Ok(Self { codec, pages, output, _input: input })
     }
 
+    /// `count` copies of one stream, which decompresses to `bytes`.
+    pub fn repeat(
+        engine: &Engine,
+        codec: Codec,
+        stream: &[u8],
+        bytes: u64,
+        count: usize,
+    ) -> Result<Self> {
+        let mut padded = stream.to_vec();
+        padded.resize(stream.len().next_multiple_of(PAGE_ALIGNMENT as usize), 0);
+        Self::new(
+            engine,
+            codec,
+            engine.upload(&padded.repeat(count))?,
+            &vec![(stream.len() as u64, bytes); count],
+        )
+    }
+
     /// The compressed pages of a read, for each codec that it has.
     pub fn load(engine: &Engine, read: &ReadBuilder) -> Result<Vec<Self>> {
-        let groups: Vec<_> = RowGroup::all(&read.scan()?).collect();
-        let read_group = |group: &RowGroup| {
-            let (file, mut bodies) = (group.file.file.source.open()?, Vec::new());
+        let no_kernels = || Error::InvalidArgument("the cpu device has no stages to time".into());
+        let resources = engine.0.pipeline.as_ref().ok_or_else(no_kernels)?.resources();
+        let mut by_codec = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+        for group in RowGroup::all(&read.scan()?) {
             for column in 0..group.file.columns.len() {
-                for (chunk, page) in group
-                    .chunks(column)?
-                    .iter()
-                    .flat_map(|chunk| chunk.all_pages().map(move |page| (chunk, page)))
+                let chunks = group.chunks(column)?.iter();
+                for (chunk, page) in
+                    chunks.flat_map(|chunk| chunk.all_pages().map(move |page| (chunk, page)))
                 {
-                    if let Body { codec: Some(codec), file_range, bytes } = Body::of(chunk, page)? {
-                        let mut stored = vec![0; (file_range.end - file_range.start) as usize];
-                        file.read_at(file_range.start, &mut stored)?;
-                        bodies.push((codec, (stored, bytes)));
-                    }
+                    let Body { codec: Some(codec), file_range: Range { start, end }, bytes } =
+                        Body::of(chunk, page)?
+                    else {
+                        continue;
+                    };
+                    // The padding comes from the file too: at least its footer follows.
+                    let file_range = start..start + (end - start).next_multiple_of(PAGE_ALIGNMENT);
+                    by_codec.entry(codec).or_default().extend([(
+                        Stretch { chunk: chunk.clone(), file_range },
+                        (end - start, bytes.into()),
+                    )]);
                 }
             }
-            Ok(bodies)
-        };
-        let mut by_codec = BTreeMap::<_, Vec<_>>::new();
-        for (codec, page) in
-            groups.par_iter().map(read_group).collect::<Result<Vec<_>>>()?.into_iter().flatten()
-        {
-            by_codec.entry(codec).or_default().push(page);
         }
-        by_codec.into_iter().map(|(codec, pages)| Self::new(engine, codec, &pages)).collect()
+        let stream = Stream::new(&resources.device)?;
+        let upload = |(codec, (stretches, sizes)): (Codec, (Vec<Stretch>, Vec<_>))| {
+            let input = stream.allocate(stretches.iter().map(Stretch::bytes).sum())?;
+            // SAFETY: the allocation has room for the stretches, and outlives the wait.
+            stream.settle(|| unsafe {
+                resources.stager.stage(&stretches, input.ptr(), 1, &stream)
+            })?;
+            Self::new(engine, codec, DeviceBuffer::new(input), &sizes)
+        };
+        by_codec.into_iter().map(upload).collect()
     }
 
     pub fn output_bytes(&self) -> u64 {
