@@ -10,21 +10,33 @@ struct Add {
   }
 };
 
-/// `value` of the lane `distance` below, for any type made of whole words.
-template <class T>
-DEVICE_INLINE T warp_shift_up(T value, u32 distance) {
+/// Applies `shuffle` to each word of a value.
+template <class T, class Shuffle>
+DEVICE_INLINE T warp_move(T value, Shuffle shuffle) {
   u32 words[sizeof(T) / 4];
   memcpy(words, &value, sizeof(T));
 #pragma unroll
-  for (u32& word : words) word = __shfl_up_sync(kFullWarp, word, distance);
+  for (u32& word : words) word = shuffle(word);
   memcpy(&value, words, sizeof(T));
   return value;
 }
 
-template <class T, class Join = Add>
+/// `value` of the lane `distance` below.
+template <class T>
+DEVICE_INLINE T warp_shift_up(T value, u32 distance) {
+  return warp_move(value, [&](u32 word) { return __shfl_up_sync(kFullWarp, word, distance); });
+}
+
+template <class T>
+DEVICE_INLINE T warp_broadcast(T value, u32 lane) {
+  return warp_move(value, [&](u32 word) { return __shfl_sync(kFullWarp, word, lane); });
+}
+
+/// The result is valid in the first `kLanes` lanes.
+template <u32 kLanes = kWarpLanes, class T, class Join = Add>
 DEVICE_INLINE T warp_inclusive_scan(T value, Join join = {}) {
 #pragma unroll
-  for (u32 distance = 1; distance < kWarpLanes; distance *= 2) {
+  for (u32 distance = 1; distance < kLanes; distance *= 2) {
     const T earlier = warp_shift_up(value, distance);
     if (lane_id() >= distance) value = join(earlier, value);
   }
@@ -65,12 +77,9 @@ DEVICE_INLINE Scanned<T> block_scan(T (&partials)[kWarps], T value, T identity =
   const T in_warp = warp_shift_up(inclusive, 1);
   if (lane_id() == kWarpLanes - 1) partials[warp_id()] = inclusive;
   __syncthreads();
-  Scanned<T> result = {identity, identity};
-#pragma unroll
-  for (u32 warp = 0; warp < kWarps; warp++) {
-    if (warp == warp_id()) result.before = result.total;
-    result.total = join(result.total, partials[warp]);
-  }
+  const T warps = warp_inclusive_scan<kWarps>(partials[lane_id() % kWarps], join);
+  Scanned<T> result = {warp_broadcast(warps, warp_id() - 1), warp_broadcast(warps, kWarps - 1)};
+  if (warp_id() == 0) result.before = identity;
   if (lane_id() > 0) result.before = join(result.before, in_warp);
   return result;
 }

@@ -58,30 +58,27 @@ template <class Alphabet>
 struct HuffmanCode {
   static constexpr u32 kLookupSize = 1 << Alphabet::kLookupBits;
 
-  Symbol lookup[kLookupSize];       // Zero where the code is longer than the index.
-  u16 sorted[Alphabet::kSymbols];   // By code length, then by symbol.
-  u16 limit[kMaxCodeBits + 1];      // Codes up to each length, padded to 15 bits, are below this.
-  u16 end_index[kMaxCodeBits + 1];  // Where the symbols of each length end in `sorted`.
+  Symbol lookup[kLookupSize];         // Zero where the code is longer than the index.
+  Symbol sorted[Alphabet::kSymbols];  // By code length, then by symbol.
+  u16 limit[kMaxCodeBits + 1];        // Codes up to each length, padded to 15 bits, are below this.
+  u16 end_index[kMaxCodeBits + 1];    // Where the symbols of each length end in `sorted`.
 
-  /// Decodes a code of `shortest` to `longest` bits; zero if there is none.
-  DEVICE_INLINE Symbol search(u32 bits, u32 shortest, u32 longest) const {
+  /// Decodes a code of `kShortest` to `kLongest` bits, or gives `otherwise`.
+  template <u32 kShortest, u32 kLongest>
+  DEVICE_INLINE Symbol search(u32 bits, Symbol otherwise) const {
     const u32 padded = __brev(bits) >> (32 - kMaxCodeBits);
-#pragma unroll 1
-    for (u32 length = shortest; length <= longest; length++) {
-      if (padded >= limit[length]) continue;
-      const u32 codes_after = (limit[length] - 1 - padded) >> (kMaxCodeBits - length);
-      return Alphabet::describe(sorted[end_index[length] - 1 - codes_after], length);
-    }
-    return {0};
+    u32 length = kShortest;
+#pragma unroll
+    for (u32 shorter = kShortest; shorter < kLongest; shorter++) length += padded >= limit[shorter];
+    const u32 codes_after = (limit[length] - 1 - padded) >> (kMaxCodeBits - length);
+    return padded < limit[length] ? sorted[end_index[length] - 1 - codes_after] : otherwise;
   }
 
-  /// Decodes the code that starts at the lowest bit. Every symbol, even an invalid one, takes a
-  /// bit.
+  /// Decodes the code that starts at the lowest bit. Even an invalid one takes a bit.
   DEVICE_INLINE Symbol decode(u32 bits) const {
     Symbol symbol = lookup[bits % kLookupSize];
-    if (symbol.packed) return symbol;
-    symbol = search(bits, Alphabet::kLookupBits + 1, kMaxCodeBits);
-    return symbol.packed ? symbol : Symbol::make(Symbol::kInvalid, 1);
+    if (!symbol.packed) symbol = search<Alphabet::kLookupBits + 1, kMaxCodeBits>(bits, Symbol::make(Symbol::kInvalid, 1));
+    return symbol;
   }
 
   /// Builds all but `lookup`. False if the lengths claim more codes than exist. Unused codes are
@@ -104,13 +101,13 @@ struct HuffmanCode {
     const u32 first_index = warp_inclusive_scan(codes) - codes;
     if (is_length) limit[lane] = space, end_index[lane] = first_index;
     __syncwarp();
-    each_symbol([&](u32 symbol, u32 index) { sorted[index] = symbol; });
+    each_symbol([&](u32 symbol, u32 index) { sorted[index] = Alphabet::describe(symbol, lengths[symbol]); });
     return __all_sync(kFullWarp, space <= 1u << kMaxCodeBits);
   }
 
   /// All threads call, after a barrier since `warp_sort` succeeded. No barrier.
   DEVICE_INLINE void block_fill_lookup() {
     for (u32 bits = threadIdx.x; bits < kLookupSize; bits += kThreads)
-      lookup[bits] = search(bits, 1, Alphabet::kLookupBits);
+      lookup[bits] = search<1, Alphabet::kLookupBits>(bits, {0});
   }
 };

@@ -56,30 +56,37 @@ struct SymbolShared {
 template <class Visitor>
 DEVICE_INLINE Symbol::Kind thread_walk(const BlockCodes& codes, const u32* words, u32& at_bit,
                                        u32 end_bit, Visitor& visitor) {
-  while (at_bit < end_bit) {
+  // With one way out of the loop, a warp's lanes meet again after every symbol.
+  Symbol::Kind kind = Symbol::kLiteral;
+  while (at_bit < end_bit && kind < Symbol::kEnd) {
     const u32 bits = peek_bits(words, at_bit);
     const Symbol symbol = codes.literals.decode(bits);
     at_bit += symbol.total_bits();
-    if (symbol.kind() == Symbol::kLiteral) {
-      visitor.literal(symbol.base());
-      continue;
+    kind = symbol.kind();
+    u32 distance = 0;
+    if (kind == Symbol::kMatch) {
+      const u32 distance_bits = peek_bits(words, at_bit);
+      const Symbol code = codes.distances.decode(distance_bits);
+      at_bit += code.total_bits();
+      kind = code.kind();
+      distance = code.value(distance_bits);
     }
-    if (symbol.kind() != Symbol::kMatch) return symbol.kind();
-    const u32 distance_bits = peek_bits(words, at_bit);
-    const Symbol distance = codes.distances.decode(distance_bits);
-    if (distance.kind() != Symbol::kMatch) return Symbol::kInvalid;
-    at_bit += distance.total_bits();
-    visitor.match(distance.value(distance_bits), symbol.value(bits));
+    if (kind < Symbol::kEnd) visitor.visit(kind == Symbol::kLiteral, symbol.value(bits), distance);
   }
-  return Symbol::kLiteral;
+  return kind < Symbol::kEnd ? Symbol::kLiteral : kind;
 }
 
+/// A visitor gets a literal's byte, or a match's length and distance.
 struct PieceCounter {
-  u32 match_bytes = 0, literals = 0, parts = 0;
+  u32 bytes = 0, literals = 0, parts = 0;
   bool in_literals = false;
 
-  DEVICE_INLINE void literal(u32) { literals++, parts += !in_literals, in_literals = true; }
-  DEVICE_INLINE void match(u32, u32 length) { match_bytes += length, parts++, in_literals = false; }
+  DEVICE_INLINE void visit(bool is_literal, u32 value, u32) {
+    bytes += is_literal ? 1 : value;
+    literals += is_literal;
+    parts += !(is_literal & in_literals);
+    in_literals = is_literal;
+  }
 };
 
 /// Writes the parts that `PieceCounter` counted.
@@ -89,17 +96,11 @@ struct PieceWriter {
   u32 literal_count;
   bool in_literals = false;
 
-  DEVICE_INLINE void literal(u32 value) {
-    if (in_literals)
-      parts.position++;
-    else
-      parts.literals(literal_count, 1);
-    literals[literal_count++] = value;
-    in_literals = true;
-  }
-  DEVICE_INLINE void match(u32 distance, u32 length) {
-    parts.match(distance, length);
-    in_literals = false;
+  DEVICE_INLINE void visit(bool is_literal, u32 value, u32 distance) {
+    if (!(is_literal & in_literals)) parts.either(is_literal, literal_count, distance, 0);
+    parts.position += is_literal ? 1 : value;
+    if (is_literal) literals[literal_count++] = value;
+    in_literals = is_literal;
   }
 };
 
@@ -134,7 +135,7 @@ DEVICE_INLINE Settled block_settle_pieces(SymbolShared& shared, const u32* words
       if (stopped) at_bit = start_of(piece + 1);
       stops = (stops & ~(1u << (piece - begin))) | stopped << (piece - begin);
       Piece* record = shared.pieces + piece;
-      record->bytes = counter.match_bytes + counter.literals;
+      record->bytes = counter.bytes;
       record->literals = counter.literals;
       record->parts = counter.parts;
       const u32 next_entry = at_bit - start_of(piece + 1);

@@ -28,26 +28,28 @@ struct SnappyFormat {
     return short_stride(tag);
   }
 
+  /// Written with selections, because the lanes of a warp are at elements of every kind.
   static DEVICE_INLINE Token parse(const Window& window, u32 at) {
-    const u32 tag = window.staged_byte(at), field = length_field(tag);
-    if (is_long_literal(tag)) {
-      const u32 count = long_literal_count(tag, window.staged_word(at + 1));
-      const u32 literals_at = at + 1 + length_bytes(tag);
-      return {literals_at, count, 0, 0, literals_at + count};
+    const u32 word = window.staged_word(at), field = length_field(word);
+    const bool is_literal = kind(word) == kLiteral, is_copy1 = kind(word) == kCopy1;
+    u32 length = is_copy1 ? 4 + (field & 7) : field + 1;
+    u32 offset = is_copy1 ? (word & 0xe0) << 3 | u8(word >> 8) : u16(word >> 8);
+    u32 literals_at = at + 1, next = at + short_stride(word);
+    if (kind(word) == kCopy4 || is_long_literal(word)) {
+      offset = window.staged_word(at + 1);
+      if (is_literal) {
+        length = long_literal_count(word, offset);
+        literals_at += length_bytes(word);
+        next = literals_at + length;
+      }
     }
-    const u32 next = at + short_stride(tag), after_tag = window.staged_word(at + 1);
-    if (kind(tag) == kLiteral) return {at + 1, field + 1, 0, 0, next};
-    if (kind(tag) == kCopy1) return {0, 0, 4 + (field & 7), (tag >> 5) << 8 | u8(after_tag), next};
-    return {0, 0, field + 1, kind(tag) == kCopy2 ? u16(after_tag) : after_tag, next};
+    return {literals_at, is_literal ? length : 0, is_literal ? 0 : length, offset, next};
   }
 
   static DEVICE_INLINE u32 parts(const Token&) { return 1; }
 
   static DEVICE_INLINE void write(const Token& token, i32 base, PartWriter& writer) {
-    if (token.literal_count)
-      writer.literals(base + token.literals_at, token.literal_count);
-    else
-      writer.match(token.offset, token.match_length);
+    writer.either(token.match_length == 0, base + token.literals_at, token.offset, token.literal_count + token.match_length);
   }
 };
 

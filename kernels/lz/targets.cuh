@@ -17,7 +17,7 @@ struct ByteTarget {
 
   DEVICE_INLINE u32 clip(u32 position) const { return position; }
 
-  DEVICE_INLINE Cell load(u32 origin, const u8* literals) const {
+  DEVICE_INLINE u32 load(u32 origin, const u8* literals) const {
     return (origin & kLiteralFlag ? literals - kLiteralFlag : output)[origin];
   }
 
@@ -43,7 +43,7 @@ struct CellTarget {
 
   DEVICE_INLINE u32 clip(u32 position) const { return min(max(position, begin), end); }
 
-  DEVICE_INLINE Cell load(u32 origin, const u8* literals) const {
+  DEVICE_INLINE u32 load(u32 origin, const u8* literals) const {
     if (origin & kLiteralFlag) return literals[origin - kLiteralFlag];
     return origin < begin ? origin | kForeignFlag : cells[origin];
   }

@@ -61,7 +61,7 @@ DEVICE_INLINE Fault block_index_plain(RecordShared& shared, const PageTask& page
   u32* starts = global(page.starts);
   if (threadIdx.x == 0) starts[0] = 0;
   return block_visit_records(shared, in, count, PlainByteArrayFormat{},
-                             [&](u32 at, u32 value, auto record) {
+                             [&](u32 at, u32 value, PlainByteArrayFormat::Record record) {
                                starts[value + 1] = at + record.bytes;
                                return in.holds(at, record.bytes);
                              });

@@ -74,7 +74,7 @@ DEVICE_INLINE u32 decode_literals(const HuffmanTable& table, const u32* words, u
 
 DEVICE_INLINE void thread_decode_fetched(LiteralShared& shared, LiteralStream& stream,
                                          i32 base_bit) {
-  const u32 lane = threadIdx.x, count = min(stream.left, kLiteralsPerFetch);
+  const u32 lane = walker_lane(), count = min(stream.left, kLiteralsPerFetch);
   const HuffmanTable& table = shared.tables[lane / kStreamsPerBlock];
   const u32* words = shared.streams.words[lane];
   u32 at_bit = stream.bits_left - base_bit;
@@ -122,24 +122,24 @@ DEVICE_INLINE void block_park_literals(LiteralShared& shared, const CodecBuffer*
   }
   __syncthreads();
 
-  const u32 index = threadIdx.x / kStreamsPerBlock;
+  const u32 lane = walker_lane(), index = lane / kStreamsPerBlock;
   const bool has_job = index < count && shared.has_table[index];
   LiteralStream stream = {};
   const bool found = !has_job || thread_find_stream(buffers[job(index).buffer], job(index),
-                                                    threadIdx.x % kStreamsPerBlock, stream);
+                                                    lane % kStreamsPerBlock, stream);
   if (!found) stream = {};
 
   for (bool any_decoded = false;; any_decoded = true) {
     i32 base_bit = 0;
-    if (warp_id() == 0)
-      base_bit = shared.streams.thread_request(threadIdx.x, stream.left ? stream.bytes : Bytes{},
+    if (lane < kWarpLanes)
+      base_bit = shared.streams.thread_request(lane, stream.left ? stream.bytes : Bytes{},
                                                stream.bits_left);
     const bool any_left = __syncthreads_or(stream.left > 0);
     if (any_left) shared.streams.block_fetch();
     if (any_decoded) block_park_decoded(shared);
     __syncthreads();
     if (!any_left) break;
-    if (warp_id() == 0) thread_decode_fetched(shared, stream, base_bit);
+    if (lane < kWarpLanes) thread_decode_fetched(shared, stream, base_bit);
   }
   if (has_job)
     report(buffers[job(index).buffer].outcome->fault,

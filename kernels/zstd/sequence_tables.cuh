@@ -116,8 +116,11 @@ struct States {
   /// The states that follow three ranks, given each one's bit count. The stream is read downwards,
   /// in the order literal length, match length, offset, so the offset's are the lowest `bits`.
   static DEVICE_INLINE States after(States ranks, States counts, u32 bits) {
-    return {next_state(ranks.literals, counts.literals, bits >> (counts.offset + counts.match)),
-            next_state(ranks.offset, counts.offset, bits),
-            next_state(ranks.match, counts.match, bits >> counts.offset)};
+    // A funnel shift moves a state's bits from the top of the word straight in below its rank.
+    bits = __funnelshift_r(0, bits, counts.literals + counts.match + counts.offset);
+    const u32 after_literals = bits << counts.literals;
+    return {__funnelshift_l(bits, ranks.literals, counts.literals),
+            __funnelshift_l(after_literals << counts.match, ranks.offset, counts.offset),
+            __funnelshift_l(after_literals, ranks.match, counts.match)};
   }
 };

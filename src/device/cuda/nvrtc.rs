@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 
 /// Each kernel source and header, by the name that it is included by.
 pub const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
-pub const OPTIONS: &[&str] = &["-std=c++20", "-lineinfo"];
+pub const OPTIONS: &[&str] = &["-std=c++20", "-default-device", "-lineinfo"];
 
 const PATH_VARIABLE: &str = "PAGELIFT_NVRTC";
 /// By the CUDA major version that they come with.

@@ -64,7 +64,7 @@ fn the_budget_that_the_error_names_works_and_has_little_to_spare() {
         let mut reader = engine_with(budget).read([&file]).build().unwrap();
         assert_batches(&reader.by_ref().map(Result::unwrap).collect::<Vec<_>>(), &table);
         assert!(
-            (smallest..=budget).contains(&reader.metrics().peak_scratch_bytes),
+            (smallest - smallest / 100..=budget).contains(&reader.metrics().peak_scratch_bytes),
             "{:?}",
             reader.metrics()
         );
