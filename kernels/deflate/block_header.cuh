@@ -12,11 +12,13 @@ constexpr u32 kCountsBits = 14;  // HLIT, HDIST and HCLEN.
 constexpr u32 kPrecodeSymbols = 19;
 constexpr u32 kPrecodeBits = 7;
 constexpr u32 kPrecodeSize = 1 << kPrecodeBits;
-// No code length takes more than 7 bits. The rest is the precode, alignment and lookahead.
+// kMaxLengthsBits, and room for the precode, alignment and lookahead.
 constexpr u32 kMaxHeaderBytes = 352;
 
-DEVICE_TABLE u8 kPrecodeOrder[kPrecodeSymbols] = {16, 17, 18, 0, 8,  7, 9,  6, 10, 5,
-                                                  11, 4,  12, 3, 13, 2, 14, 1, 15};
+DEVICE_INLINE constexpr u32 precode_symbol(u32 index) {
+  // 16, 17, 18, 0, and then outwards from 8: 8, 7, 9, 6 and so on.
+  return index < 3 ? 16 + index : index == 3 ? 0 : index % 2 ? 8 - (index - 3) / 2 : 6 + index / 2;
+}
 
 /// The start of a dynamic header, after its three type bits.
 struct DynamicCounts {
@@ -33,6 +35,9 @@ struct DynamicCounts {
             lengths & ((1ull << 3 * precode_codes) - 1)};
   }
 
+  /// From the counts to the first run of code lengths.
+  DEVICE_INLINE u32 bits() const { return kCountsBits + 3 * precode_codes; }
+
   /// The counts are in range, and the precode uses all its codes.
   DEVICE_INLINE bool is_valid() const {
     u32 space = 0;
@@ -44,64 +49,60 @@ struct DynamicCounts {
   }
 };
 
+/// A run of equal code lengths, and the bits that it takes.
+struct alignas(4) LengthRun {
+  static constexpr u32 kPrevious = 16;
+  u8 bits;
+  u8 length;  // Or kPrevious.
+
+  u16 repeat;
+};
+
 /// A lookup table for the code that the code lengths are written in: symbol * 8 + length.
 struct Precode {
   u8 lookup[kPrecodeSize];
   u32 bank_padding;
 
-  /// Requires `counts.is_valid()`, so every entry gets filled.
-  DEVICE_INLINE void thread_build(const DynamicCounts& counts) {
-    u64 by_symbol = 0, codes_of_length = 0;
-    for (u32 i = 0; i < counts.precode_codes; i++) {
-      const u64 length = counts.precode_lengths >> 3 * i & 7;
-      by_symbol |= length << 3 * kPrecodeOrder[i];
-      codes_of_length += 1ull << 8 * length;
+  /// Enters the code at `index` of valid counts. All of them together fill the table.
+  DEVICE_INLINE void enter(const DynamicCounts& counts, u32 index) {
+    const u32 symbol = precode_symbol(index), length = counts.precode_lengths >> 3 * index & 7;
+    u32 padded_code = 0;
+#pragma unroll
+    for (u32 i = 0; i < kPrecodeSymbols; i++) {
+      const u32 other = counts.precode_lengths >> 3 * i & 7;
+      if (other * 32 + precode_symbol(i) < length * 32 + symbol)
+        padded_code += (kPrecodeSize >> other) % kPrecodeSize;
     }
-    u64 next_code = 0;  // A byte for each length.
-    for (u32 length = 1, code = 0; length <= kPrecodeBits; length++) {
-      next_code |= u64(code) << 8 * length;
-      code = (code + u8(codes_of_length >> 8 * length)) * 2;
-    }
-    for (u32 symbol = 0; symbol < kPrecodeSymbols; symbol++) {
-      const u32 length = by_symbol >> 3 * symbol & 7;
-      if (length == 0) continue;
-      const u32 reversed = __brev(u8(next_code >> 8 * length)) >> (32 - length);
-      next_code += 1ull << 8 * length;
-      for (u32 bits = reversed; bits < kPrecodeSize; bits += 1 << length)
-        lookup[bits] = symbol * 8 + length;
-    }
+    for (u32 bits = __brev(padded_code) >> (32 - kPrecodeBits); length > 0 && bits < kPrecodeSize;
+         bits += 1 << length)
+      lookup[bits] = symbol * 8 + length;
+  }
+
+  DEVICE_INLINE LengthRun decode(u32 bits) const {
+    const u32 entry = lookup[bits % kPrecodeSize], symbol = entry / 8;
+    const u32 extra_bits = symbol < 16 ? 0 : symbol == 18 ? 7 : symbol - 14;
+    const u32 least = symbol < 16 ? 1 : symbol == 18 ? 11 : 3;
+    return {u8(entry % 8 + extra_bits), u8(symbol <= 16 ? symbol : 0),
+            u16(least + (bits >> entry % 8 & low_bits(extra_bits)))};
   }
 };
 
-/// Reads the code lengths of a dynamic header, and moves `at_bit` from its counts to its end.
-/// `put(index, length)` gets each length above zero, and may return false to give up.
-template <class Put>
-DEVICE_INLINE bool thread_read_code_lengths(const u32* words, u32& at_bit,
-                                            const DynamicCounts& counts, Precode& precode,
+/// Follows the runs of code lengths from `at_bit` to the header's end; `run_at(bit)` decodes one.
+/// `put(index, length, repeat)` gets each, and may return false to give up.
+template <class RunAt, class Put>
+DEVICE_INLINE bool thread_read_code_lengths(u32& at_bit, const DynamicCounts& counts, RunAt run_at,
                                             Put put) {
-  if (!counts.is_valid()) return false;
-  precode.thread_build(counts);
-  at_bit += kCountsBits + 3 * counts.precode_codes;
   const u32 total = counts.literal_codes + counts.distance_codes;
-  for (u32 index = 0, length = 0; index < total;) {
-    const u32 bits = peek_bits(words, at_bit), entry = precode.lookup[bits % kPrecodeSize];
-    const u32 symbol = entry / 8, extra = bits >> entry % 8;
-    at_bit += entry % 8;
-    u32 repeat = 1;
-    if (symbol < 16)
-      length = symbol;
-    else if (symbol == 16)
-      repeat = 3 + extra % 4, at_bit += 2;
-    else if (symbol == 17)
-      repeat = 3 + extra % 8, at_bit += 3, length = 0;
-    else
-      repeat = 11 + extra % 128, at_bit += 7, length = 0;
-    if ((symbol == 16 && index == 0) || repeat > total - index) return false;
-    for (u32 i = 0; length > 0 && i < repeat; i++)
-      if (!put(index + i, length)) return false;
-    index += repeat;
+  u32 index = 0, length = 0;
+  bool valid = run_at(at_bit).length != LengthRun::kPrevious;
+  while (valid && index < total) {
+    const LengthRun run = run_at(at_bit);
+    if (run.length != LengthRun::kPrevious) length = run.length;
+    valid = put(index, length, run.repeat);
+    at_bit += run.bits;
+    index += run.repeat;
   }
-  return true;
+  return valid && index == total;
 }
 
 struct BlockCodes {
@@ -109,12 +110,52 @@ struct BlockCodes {
   HuffmanCode<DistanceAlphabet> distances;
 };
 
+constexpr u32 kAllSymbols = kFixedLiteralSymbols + kFixedDistanceSymbols;
+// No code length takes more bits than the longest code of the precode.
+constexpr u32 kMaxLengthsBits = (kLiteralSymbols + kDistanceSymbols) * kPrecodeBits;
+
 struct HeaderScratch {
   uint4 staged[kMaxHeaderBytes / kVectorBytes];
-  u8 lengths[kFixedLiteralSymbols + kFixedDistanceSymbols];
+  LengthRun runs[kMaxLengthsBits];  // What a run would be at each bit.
+  u8 run_starts[kAllSymbols];       // Where a run starts: its repeat above its length.
+  u8 lengths[kAllSymbols];
   Precode precode;
   u32 end_bit;
 };
+
+/// Fills in `lengths` from a staged header whose runs start at `first_bit`. Only the hops from run
+/// to run are serial. All threads call, with `run_starts` zeroed; a barrier comes last.
+DEVICE_INLINE Fault block_read_code_lengths(HeaderScratch& scratch, const DynamicCounts& counts,
+                                            u32 first_bit) {
+  // Only runs of zeros are longer.
+  constexpr u32 kMaxRepeat = 6;
+  if (!counts.is_valid()) return Fault::BadCodeTable;
+  if (threadIdx.x < kPrecodeSymbols) scratch.precode.enter(counts, threadIdx.x);
+  __syncthreads();
+  for (u32 bit = threadIdx.x; bit < kMaxLengthsBits; bit += kThreads)
+    scratch.runs[bit] = scratch.precode.decode(peek_bits(&scratch.staged[0].x, first_bit + bit));
+  __syncthreads();
+  bool valid = true;
+  if (threadIdx.x == 0) {
+    u32 bit = 0;
+    valid = thread_read_code_lengths(
+        bit, counts, [&](u32 at) { return scratch.runs[at]; },
+        [&](u32 index, u32 length, u32 repeat) {
+          scratch.run_starts[index] = length ? repeat << 4 | length : 0;
+          return true;
+        });
+    scratch.end_bit = first_bit + bit;
+  }
+  TRY(block_agree(unless(valid, Fault::BadCodeTable)));
+  for (u32 i = threadIdx.x; i < kAllSymbols; i += kThreads) {
+    u32 length = 0;
+    for (u32 back = 0; back < kMaxRepeat && back <= i; back++)
+      if (scratch.run_starts[i - back] >> 4 > back) length = scratch.run_starts[i - back] & 15;
+    scratch.lengths[i] = length;
+  }
+  __syncthreads();
+  return Fault::None;
+}
 
 DEVICE_INLINE u32 fixed_code_length(u32 index) {
   if (index >= kFixedLiteralSymbols) return 5;
@@ -126,25 +167,15 @@ DEVICE_INLINE u32 fixed_code_length(u32 index) {
 DEVICE_INLINE Fault block_read_codes(BlockCodes& codes, HeaderScratch& scratch, Bytes in,
                                      BlockType type, u64& cursor) {
   u32 literal_codes = kFixedLiteralSymbols, distance_codes = kFixedDistanceSymbols;
-  for (u32 i = threadIdx.x; i < sizeof(scratch.lengths); i += kThreads)
-    scratch.lengths[i] = type == BlockType::Fixed ? fixed_code_length(i) : 0;
+  for (u32 i = threadIdx.x; i < kAllSymbols; i += kThreads)
+    scratch.lengths[i] = fixed_code_length(i), scratch.run_starts[i] = 0;
   const i32 base = in.align_down(cursor / 8);
   block_stage(scratch.staged, in, base, kMaxHeaderBytes);
   __syncthreads();
   if (type == BlockType::Dynamic) {
-    const u32* words = &scratch.staged[0].x;
-    u32 at_bit = cursor - i64(base) * 8;
-    const DynamicCounts counts = DynamicCounts::read(words, at_bit);
-    bool valid = true;
-    if (threadIdx.x == 0) {
-      valid = thread_read_code_lengths(words, at_bit, counts, scratch.precode,
-                                       [&](u32 index, u32 length) {
-                                         scratch.lengths[index] = length;
-                                         return true;
-                                       });
-      scratch.end_bit = at_bit;
-    }
-    TRY(block_agree(unless(valid, Fault::BadCodeTable)));
+    const u32 at_bit = cursor - i64(base) * 8;
+    const DynamicCounts counts = DynamicCounts::read(&scratch.staged[0].x, at_bit);
+    TRY(block_read_code_lengths(scratch, counts, at_bit + counts.bits()));
     cursor = i64(base) * 8 + scratch.end_bit;
     literal_codes = counts.literal_codes, distance_codes = counts.distance_codes;
   }
@@ -170,19 +201,24 @@ struct SearchScratch {
   u32 found;
 };
 
-/// Whether the header has the codes that compressors write: complete, with an end of block.
+/// Requires valid counts at `at_bit`. Whether the header has the codes that compressors write:
+/// complete, with an end of block.
 DEVICE_INLINE bool thread_is_plausible_header(const u32* words, u32 at_bit, Precode& precode) {
   constexpr u32 kAllCodes = 1 << kMaxCodeBits;
   const DynamicCounts counts = DynamicCounts::read(words, at_bit);
+#pragma unroll 1
+  for (u32 index = 0; index < counts.precode_codes; index++) precode.enter(counts, index);
+  at_bit += counts.bits();
   u32 literal_space = 0, distance_space = 0;
   bool has_end = false;
+  const auto run_at = [&](u32 at) { return precode.decode(peek_bits(words, at)); };
   const bool valid =
-      thread_read_code_lengths(words, at_bit, counts, precode, [&](u32 index, u32 length) {
-        if (index < counts.literal_codes)
-          literal_space += kAllCodes >> length;
-        else
-          distance_space += kAllCodes >> length;
-        has_end |= index == kEndOfBlock;
+      thread_read_code_lengths(at_bit, counts, run_at, [&](u32 index, u32 length, u32 repeat) {
+        const u32 space = (kAllCodes >> length) % kAllCodes;
+        const u32 literals = min(repeat, counts.literal_codes - min(index, counts.literal_codes));
+        literal_space += literals * space;
+        distance_space += (repeat - literals) * space;
+        has_end |= length > 0 && kEndOfBlock - index < repeat;
         return max(literal_space, distance_space) <= kAllCodes;
       });
   // A block with one distance, or none, leaves half or all of that code unused.

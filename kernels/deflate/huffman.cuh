@@ -77,7 +77,9 @@ struct HuffmanCode {
   /// Decodes the code that starts at the lowest bit. Even an invalid one takes a bit.
   DEVICE_INLINE Symbol decode(u32 bits) const {
     Symbol symbol = lookup[bits % kLookupSize];
-    if (!symbol.packed) symbol = search<Alphabet::kLookupBits + 1, kMaxCodeBits>(bits, Symbol::make(Symbol::kInvalid, 1));
+    if (!symbol.packed)
+      symbol =
+          search<Alphabet::kLookupBits + 1, kMaxCodeBits>(bits, Symbol::make(Symbol::kInvalid, 1));
     return symbol;
   }
 
@@ -101,7 +103,9 @@ struct HuffmanCode {
     const u32 first_index = warp_inclusive_scan(codes) - codes;
     if (is_length) limit[lane] = space, end_index[lane] = first_index;
     __syncwarp();
-    each_symbol([&](u32 symbol, u32 index) { sorted[index] = Alphabet::describe(symbol, lengths[symbol]); });
+    each_symbol([&](u32 symbol, u32 index) {
+      sorted[index] = Alphabet::describe(symbol, lengths[symbol]);
+    });
     return __all_sync(kFullWarp, space <= 1u << kMaxCodeBits);
   }
 

@@ -35,8 +35,6 @@ struct EmulatedIndex {
 // A fiber's identity never changes, which `const` lets the compiler rely on.
 extern "C" __attribute__((const)) unsigned pagelift_thread_index();
 extern "C" __attribute__((const)) unsigned pagelift_block_index();
-extern "C" __attribute__((const)) unsigned pagelift_block_count();
-#define gridDim (EmulatedIndex{pagelift_block_count()})
 #define threadIdx (EmulatedIndex{pagelift_thread_index()})
 #define blockIdx (EmulatedIndex{pagelift_block_index()})
 

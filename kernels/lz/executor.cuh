@@ -12,19 +12,13 @@
 constexpr u32 kPartsPerThread = 16;
 constexpr u32 kMaxParts = kThreads * kPartsPerThread;
 constexpr u32 kRowBytes = kWarpLanes;
-#ifndef ROWS
-#define ROWS 24
-#endif
-#ifndef RESOLVE
-#define RESOLVE 4
-#endif
-
-constexpr u32 kCellStorageBytes = kThreads * ROWS * 2;
+// 24 rows a warp. On an H100, 16 and 32 were 3% and 7% slower on Snappy lineitem.
+constexpr u32 kCellStorageBytes = kThreads * 24 * sizeof(u16);
 // The output for which the starts of parts are marked at once: a typical batch.
-constexpr u32 kStretchBytes = ROWS == 24 ? 24 << 10 : 32 << 10;
+constexpr u32 kStretchBytes = 24 << 10;
 // Rows whose loads are in flight together, and rows whose links are.
 constexpr u32 kRowsPerGather = 8;
-constexpr u32 kRowsPerResolve = RESOLVE;
+constexpr u32 kRowsPerResolve = 4;
 // Literal runs this long are copied without cells.
 constexpr u32 kBulkBytes = 4096;
 
@@ -103,10 +97,11 @@ struct Executor : Measurer {
   using Cell = typename Target::Cell;
   static constexpr u32 kRowsPerWarp = kCellStorageBytes / sizeof(Cell) / kThreads;
   static constexpr u32 kTileBytes = kRowsPerWarp * kThreads;
-  static constexpr u32 kGatherRows = kRowsPerWarp % kRowsPerGather ? kRowsPerGather / 2 : kRowsPerGather;
-  static constexpr u32 kResolveRows = kRowsPerResolve < kGatherRows ? kRowsPerResolve : kGatherRows;
+  static constexpr u32 kGatherRows =
+      kRowsPerWarp % kRowsPerGather ? kRowsPerGather / 2 : kRowsPerGather;
+
   static_assert(kRowsPerWarp <= kWarpLanes && kRowsPerWarp % kGatherRows == 0);
-  static_assert(kGatherRows % kResolveRows == 0 && kStretchBytes % kTileBytes == 0);
+  static_assert(kGatherRows % kRowsPerResolve == 0 && kStretchBytes % kTileBytes == 0);
 
   /// Cells from `first` to `end` stand for the output from `zero + first`. Rows are aligned in
   /// memory, so `first` can be above zero, and `zero` can wrap.
@@ -117,7 +112,9 @@ struct Executor : Measurer {
 
     DEVICE_INLINE bool holds(u32 cell) const { return cell - first < end - first; }
     /// Whether all of `count` rows of every warp, from this cell on, are in use.
-    DEVICE_INLINE bool fills(u32 cell, u32 count) const { return cell >= first && cell + count * kThreads <= end; }
+    DEVICE_INLINE bool fills(u32 cell, u32 count) const {
+      return cell >= first && cell + count * kThreads <= end;
+    }
   };
 
   ExecutorShared& shared;
@@ -134,15 +131,20 @@ struct Executor : Measurer {
     // Among long parts, every tile looks for a run to copy.
     const bool has_long_parts = bytes / 64 >= count;
     for (u32 at = target.clip(position); at < end;) {
-      const u32 part = at == position ? 0 : last_at_most(at, count, [&](u32 i) { return shared.parts[i].start; });
+      const u32 part = at == position
+                           ? 0
+                           : last_at_most(at, count, [&](u32 i) { return shared.parts[i].start; });
       const u32 copied = has_long_parts ? block_copy_bulk(part, count, at, end, literals) : 0;
-      at = copied ? at + copied : block_write_stretch(part, count, at, end, has_long_parts ? kTileBytes : kStretchBytes, literals);
+      at = copied ? at + copied
+                  : block_write_stretch(part, count, at, end,
+                                        has_long_parts ? kTileBytes : kStretchBytes, literals);
     }
     position += bytes;
   }
 
   /// If a long run of literals follows `at` in `part`, copies it. Returns the bytes copied.
-  DEVICE_INLINE u32 block_copy_bulk(u32 part, u32 count, u32 at, u32 end, const u8* literals) const {
+  DEVICE_INLINE u32 block_copy_bulk(u32 part, u32 count, u32 at, u32 end,
+                                    const u8* literals) const {
     const u32 origin = at + shared.parts[part].shift;
     const u32 run = (part + 1 < count ? min(shared.parts[part + 1].start, end) : end) - at;
     if (!(origin & kLiteralFlag) || run < kBulkBytes) return 0;
@@ -152,7 +154,8 @@ struct Executor : Measurer {
   }
 
   /// Writes up to `limit` bytes from `begin`, which lies in `part`, and returns where they end.
-  DEVICE_INLINE u32 block_write_stretch(u32 part, u32 count, u32 begin, u32 end, u32 limit, const u8* literals) const {
+  DEVICE_INLINE u32 block_write_stretch(u32 part, u32 count, u32 begin, u32 end, u32 limit,
+                                        const u8* literals) const {
     constexpr u32 kSlotBytes = sizeof(*target.at(0));
     const u32 skew = misalignment(target.at(begin), kRowBytes * kSlotBytes) / kSlotBytes;
     const u32 zero = begin - skew, cells = min(end - zero, limit);
@@ -161,11 +164,13 @@ struct Executor : Measurer {
       const Tile tile = {zero + first, first ? 0 : skew, min(cells - first, kTileBytes)};
       part = warp_map_rows(shared.starts + first / kRowBytes, part);
       for (u32 row = 0; row * kThreads < tile.end; row += kGatherRows) {
-        if (tile.fills(row * kThreads, kGatherRows)) thread_gather<true>(tile, row, literals);
-        else thread_gather<false>(tile, row, literals);
+        if (tile.fills(row * kThreads, kGatherRows))
+          thread_gather<true>(tile, row, literals);
+        else
+          thread_gather<false>(tile, row, literals);
       }
       __syncthreads();
-      for (u32 row = 0; row * kThreads < tile.end; row += kResolveRows) warp_resolve(tile, row);
+      for (u32 row = 0; row * kThreads < tile.end; row += kRowsPerResolve) warp_resolve(tile, row);
       __syncthreads();
     }
     return zero + cells;
@@ -175,7 +180,8 @@ struct Executor : Measurer {
   DEVICE_INLINE void block_mark_starts(u32 part, u32 count, u32 zero, u32 cells) const {
     // Neighbouring parts share a word, so neighbouring lanes take parts that are further apart.
     constexpr u32 kSpread = 5;
-    for (u32 i = threadIdx.x; i < sizeof(shared.starts) / kVectorBytes; i += kThreads) reinterpret_cast<uint4*>(shared.starts)[i] = {};
+    for (u32 i = threadIdx.x; i < sizeof(shared.starts) / kVectorBytes; i += kThreads)
+      reinterpret_cast<uint4*>(shared.starts)[i] = {};
     __syncthreads();
 #pragma unroll 4
     for (part += threadIdx.x * kSpread % kThreads; part < count; part += kThreads) {
@@ -198,7 +204,9 @@ struct Executor : Measurer {
       in_turn += __popc(turn[warp]);
     }
     const u32 after_turn = earlier_part + warp_inclusive_scan(in_turn);
-    if (has_row) shared.rows[warp_id()][lane_id()] = {(after_turn - in_turn + before_mine) * u32(sizeof(Part)), turn[warp_id()]};
+    if (has_row)
+      shared.rows[warp_id()][lane_id()] = {(after_turn - in_turn + before_mine) * u32(sizeof(Part)),
+                                           turn[warp_id()]};
     __syncwarp();
     return __shfl_sync(kFullWarp, after_turn, kRowsPerWarp - 1);
   }
@@ -214,15 +222,19 @@ struct Executor : Measurer {
 #pragma unroll
     for (u32 i = 0; i < kGatherRows; i++) {
       const Row row = rows[i];
-      const Part* earlier = reinterpret_cast<const Part*>(reinterpret_cast<const u8*>(shared.parts) + row.earlier_part);
-      const u32 origin = tile.zero + first + i * kThreads + earlier[__popc(row.starts & up_to_lane)].shift;
+      const Part* earlier = reinterpret_cast<const Part*>(
+          reinterpret_cast<const u8*>(shared.parts) + row.earlier_part);
+      const u32 origin =
+          tile.zero + first + i * kThreads + earlier[__popc(row.starts & up_to_lane)].shift;
       const bool is_used = kIsFull || tile.holds(first + i * kThreads);
       values[i] = is_used ? origin * sizeof(Cell) + link_shift : 0;
       // As a signed number, the origin of a literal is below every position.
-      if (is_used && i32(origin) < i32(tile.zero + tile.first)) values[i] = target.load(origin, literals);
+      if (is_used && i32(origin) < i32(tile.zero + tile.first))
+        values[i] = target.load(origin, literals);
     }
 #pragma unroll
-    for (u32 i = 0; i < kGatherRows; i++) reinterpret_cast<Cell*>(shared.cells)[first + i * kThreads] = values[i];
+    for (u32 i = 0; i < kGatherRows; i++)
+      reinterpret_cast<Cell*>(shared.cells)[first + i * kThreads] = values[i];
   }
 
   /// Follows the links of this warp's cells in some rows, and stores their values.
@@ -232,28 +244,30 @@ struct Executor : Measurer {
   DEVICE_INLINE void warp_resolve(const Tile& tile, u32 first_row) const {
     const u32 first = first_row * kThreads + threadIdx.x;
     Cell* mine = reinterpret_cast<Cell*>(shared.cells) + first;
-    i32 values[kResolveRows], largest = 0;
+    i32 values[kRowsPerResolve], largest = 0;
 #pragma unroll
-    for (u32 i = 0; i < kResolveRows; i++) largest = max(largest, values[i] = mine[i * kThreads]);
+    for (u32 i = 0; i < kRowsPerResolve; i++)
+      largest = max(largest, values[i] = mine[i * kThreads]);
     // A loop that all lanes leave together compiles to predicates, where one for each would branch.
     while (!__all_sync(kFullWarp, largest < kByteValues)) {
-      bool was_link[kResolveRows];
+      bool was_link[kRowsPerResolve];
 #pragma unroll
-      for (u32 i = 0; i < kResolveRows; i++) {
+      for (u32 i = 0; i < kRowsPerResolve; i++) {
         was_link[i] = values[i] >= kByteValues;
-        if (was_link[i]) values[i] = *reinterpret_cast<const Cell*>(shared.cells + (values[i] - kByteValues));
+        if (was_link[i])
+          values[i] = *reinterpret_cast<const Cell*>(shared.cells + (values[i] - kByteValues));
       }
       largest = 0;
 #pragma unroll
-      for (u32 i = 0; i < kResolveRows; i++) {
+      for (u32 i = 0; i < kRowsPerResolve; i++) {
         if (was_link[i]) mine[i * kThreads] = values[i];
         largest = max(largest, values[i]);
       }
     }
     auto* output = target.at(tile.zero + tile.first) - tile.first + first;
-    const bool is_full = tile.fills(first_row * kThreads, kResolveRows);
+    const bool is_full = tile.fills(first_row * kThreads, kRowsPerResolve);
 #pragma unroll
-    for (u32 i = 0; i < kResolveRows; i++)
+    for (u32 i = 0; i < kRowsPerResolve; i++)
       if (is_full || tile.holds(first + i * kThreads)) output[i * kThreads] = values[i];
   }
 };

@@ -49,7 +49,8 @@ struct SnappyFormat {
   static DEVICE_INLINE u32 parts(const Token&) { return 1; }
 
   static DEVICE_INLINE void write(const Token& token, i32 base, PartWriter& writer) {
-    writer.either(token.match_length == 0, base + token.literals_at, token.offset, token.literal_count + token.match_length);
+    writer.either(token.match_length == 0, base + token.literals_at, token.offset,
+                  token.literal_count + token.match_length);
   }
 };
 

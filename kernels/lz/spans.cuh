@@ -4,7 +4,7 @@
 //   measure   each span guesses where its first token is, and adds up its output;
 //   stitch    one block checks the guesses in order, repairs wrong ones, and places the spans;
 //   execute   each span writes cells, leaving the position of any byte that it does not own;
-//   resolve   (resolve.cu) those positions are followed, and the cells become bytes.
+//   resolve   (batch/resolve.cu) those positions are followed, and the cells become bytes.
 // The last two run once for each window of cells.
 #pragma once
 

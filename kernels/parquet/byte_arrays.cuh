@@ -2,9 +2,7 @@
 #pragma once
 
 #include "parquet/delta.cuh"
-#include "parquet/records.cuh"
-
-constexpr u32 kLengthBytes = 4;
+#include "parquet/plain_byte_arrays.cuh"
 
 /// The indexed byte arrays of a page.
 struct ByteArrays {
@@ -38,34 +36,10 @@ struct ByteArrays {
   }
 };
 
-struct PlainByteArrayFormat {
-  struct Record {
-    u32 bytes;
-    u32 values;
-  };
-  DEVICE_INLINE Record parse(u32 length, u32) const {
-    return {kLengthBytes + min(length, kMaxBufferBytes + 1 - kLengthBytes), 1};
-  }
-  DEVICE_INLINE u32 stride(const Window&, u32, u32 length, u32) const {
-    return parse(length, 0).bytes;
-  }
-};
-
 union ByteArrayShared {
-  RecordShared records;
+  PlainShared plain;
   DeltaShared deltas;
 };
-
-DEVICE_INLINE Fault block_index_plain(RecordShared& shared, const PageTask& page, Bytes in,
-                                      u32 count) {
-  u32* starts = global(page.starts);
-  if (threadIdx.x == 0) starts[0] = 0;
-  return block_visit_records(shared, in, count, PlainByteArrayFormat{},
-                             [&](u32 at, u32 value, PlainByteArrayFormat::Record record) {
-                               starts[value + 1] = at + record.bytes;
-                               return in.holds(at, record.bytes);
-                             });
-}
 
 /// Indexes DELTA_LENGTH_BYTE_ARRAY from `at`: all the lengths, then all the bytes.
 DEVICE_INLINE Fault block_index_lengths(DeltaShared& shared, const PageTask& page, Bytes in, u32 at,
@@ -104,7 +78,7 @@ DEVICE_INLINE Fault block_link_prefixes(const PageTask& page, const ByteArrays& 
 DEVICE_INLINE Fault block_index_byte_arrays(ByteArrayShared& shared, const PageTask& page, Bytes in,
                                             u32 count) {
   if (page.encoding == ValueEncoding::Plain)
-    return block_index_plain(shared.records, page, in, count);
+    return block_index_plain(shared.plain, in, count, global(page.starts));
   const bool has_prefixes = page.encoding == ValueEncoding::DeltaByteArray;
   u32 at = 0;
   if (has_prefixes)

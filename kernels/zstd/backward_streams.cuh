@@ -11,16 +11,6 @@ DEVICE_INLINE i32 stream_bits(Bytes stream) {
   return last ? i32(8 * (stream.size - 1) + highest_bit(last)) : -1;
 }
 
-/// This thread's lane in the warp that walks; any other thread gets a number from 32 up. The blocks
-/// on one multiprocessor should pick different warps, which different schedulers run.
-DEVICE_INLINE u32 walker_lane() {
-  constexpr u32 kSchedulers = 4;
-#ifdef NOROT
-  return threadIdx.x;
-#endif
-  return threadIdx.x ^ (blockIdx.x * kSchedulers / gridDim.x * kWarpLanes);
-}
-
 template <u32 kStreams, u32 kBytes>
 struct BackwardStreams {
   static constexpr u32 kVectors = kBytes / kVectorBytes;

@@ -92,7 +92,7 @@ DEVICE_INLINE void block_save_checkpoints(CheckpointShared& shared, const CodecB
   }
   __syncthreads();
 
-  const u32 index = walker_lane();
+  const u32 index = threadIdx.x;
   StateWalker walker = {};
   Bytes stream = {};
   Checkpoint* checkpoint = nullptr;

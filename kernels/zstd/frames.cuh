@@ -14,17 +14,16 @@ DEVICE_INLINE TableMode table_mode(u32 modes, u32 alphabet) {
   return TableMode(modes >> (6 - 2 * alphabet) & 3);
 }
 
-/// A saved state of a block's sequence decoder.
-struct alignas(8) Checkpoint {
-  u32 bits_left;
-  u32 states;  // Ten bits for each alphabet.
-};
-
 /// A buffer's part of the scratch memory.
 struct Workspace {
   ZstdCursor* cursor;
   ZstdBlock* blocks;
   Checkpoint* checkpoints;
+
+  static DEVICE_INLINE u64 bytes_for(const Job& job) {
+    return sizeof(ZstdCursor) + u64(job.block_slots) * sizeof(ZstdBlock) +
+           u64(job.checkpoint_slots) * sizeof(Checkpoint);
+  }
 
   static DEVICE_INLINE Workspace of(const CodecBuffer& buffer) {
     ZstdCursor* cursor = reinterpret_cast<ZstdCursor*>(global(buffer.workspace));

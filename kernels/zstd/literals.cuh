@@ -74,7 +74,7 @@ DEVICE_INLINE u32 decode_literals(const HuffmanTable& table, const u32* words, u
 
 DEVICE_INLINE void thread_decode_fetched(LiteralShared& shared, LiteralStream& stream,
                                          i32 base_bit) {
-  const u32 lane = walker_lane(), count = min(stream.left, kLiteralsPerFetch);
+  const u32 lane = threadIdx.x, count = min(stream.left, kLiteralsPerFetch);
   const HuffmanTable& table = shared.tables[lane / kStreamsPerBlock];
   const u32* words = shared.streams.words[lane];
   u32 at_bit = stream.bits_left - base_bit;
@@ -122,7 +122,7 @@ DEVICE_INLINE void block_park_literals(LiteralShared& shared, const CodecBuffer*
   }
   __syncthreads();
 
-  const u32 lane = walker_lane(), index = lane / kStreamsPerBlock;
+  const u32 lane = threadIdx.x, index = lane / kStreamsPerBlock;
   const bool has_job = index < count && shared.has_table[index];
   LiteralStream stream = {};
   const bool found = !has_job || thread_find_stream(buffers[job(index).buffer], job(index),

@@ -41,13 +41,29 @@ shared! {
             fault: u32,
             written: u32,
         }
+                /// One buffer, as the host lists it.
+        Job {
+            input: Ptr<u8>,
+            output: Ptr<u8>,
+            input_bytes: u32,
+            capacity: u32,
+            /// zstd alone: the room in its workspace.
+            block_slots: u32,
+            checkpoint_slots: u32,
+        }
+        /// Where a buffer starts when all split buffers are laid end to end.
+        SplitPlace {
+            first_cell: u64,
+            first_span: u32,
+            span_count: u32,
+        }
+        /// A `Job` and its `SplitPlace`, as the kernels use them.
         CodecBuffer {
             input: Ptr<u8>,
             output: Ptr<u8>,
             outcome: Ptr<Outcome>,
             /// zstd alone: a `ZstdCursor`, `block_slots` `ZstdBlock`s, then the checkpoints.
             workspace: Ptr<u8>,
-            /// Where this buffer starts when all split buffers are laid end to end.
             first_cell: u64,
             input_bytes: u32,
             capacity: u32,
@@ -105,11 +121,31 @@ shared! {
             repeats: [u32; 3],
             unused: u32,
         }
-        /// The lengths of the two lists of serial work, and how many groups have been taken.
+        /// A round's counters: workspace dealt out, its two lists of serial work, and groups taken.
         ZstdQueue {
+            workspace_bytes: u64,
             sequence_jobs: u32,
             literal_jobs: u32,
             taken: u32,
+            unused: u32,
+        }
+        /// A saved state of a block's sequence decoder.
+        Checkpoint {
+            bits_left: u32,
+            /// Ten bits for each alphabet.
+            states: u32,
+        }
+        DescribeArgs {
+            jobs: Ptr<Job>,
+            /// The round's jobs, by their index.
+            order: Ptr<u32>,
+            places: Ptr<SplitPlace>,
+            outcomes: Ptr<Outcome>,
+            workspaces: Ptr<u8>,
+            queue: Ptr<ZstdQueue>,
+            buffers: Ptr<CodecBuffer>,
+            count: u32,
+            split_count: u32,
         }
         CodecArgs {
             /// Split buffers come first.

@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use super::codec::CodecArgs;
+use super::codec::{CodecArgs, DescribeArgs};
 use super::decode::{DecodeArgs, EncodeArgs, ShiftArgs};
 
 /// Threads in every block. The shared memory of this many fits the 64 KiB of sm_75.
@@ -48,6 +48,9 @@ macro_rules! kernels {
 }
 
 kernels! {
+    "batch/describe.cu" {
+        describe_buffers(DescribeArgs),
+    }
     "lz/snappy.cu" {
         snappy_whole(CodecArgs),
         snappy_measure(CodecArgs),
@@ -61,7 +64,7 @@ kernels! {
         lz4_execute(CodecArgs),
         lz4_hadoop(CodecArgs),
     }
-    "lz/resolve.cu" {
+    "batch/resolve.cu" {
         resolve_cells(CodecArgs),
     }
     "deflate/deflate.cu" {

@@ -1,14 +1,15 @@
 //! The public face of batched decompression.
 
+use std::borrow::Cow;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use std::slice;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Capacity, Codec, Job, Schedule, host};
+use super::{Capacity, Codec, Jobs, Schedule, host};
 use crate::abi::Ptr;
-use crate::abi::codec::{MAX_BUFFER_BYTES, Outcome};
+use crate::abi::codec::{Job, MAX_BUFFER_BYTES, Outcome};
 use crate::abi::fault::Fault;
 use crate::array::DeviceSpan;
 use crate::device::{Bump, Device, Stream, StreamHandle};
@@ -21,8 +22,7 @@ use crate::error::{Error, Result};
 pub struct Decompression {
     /// `None` on the CPU device.
     device: Option<Arc<dyn Device>>,
-    codec: Codec,
-    jobs: Vec<Job>,
+    jobs: Jobs,
 }
 
 impl Decompression {
@@ -31,7 +31,7 @@ impl Decompression {
         codec: Codec,
         buffers: impl Iterator<Item = (DeviceSpan, DeviceSpan)>,
     ) -> Result<Self> {
-        let mut jobs = Vec::with_capacity(buffers.size_hint().0);
+        let mut jobs = Jobs::with_capacity(codec, buffers.size_hint().0);
         for (index, (input, output)) in buffers.enumerate() {
             let bytes = input.len().max(output.len());
             if bytes > MAX_BUFFER_BYTES.into() {
@@ -39,14 +39,9 @@ impl Decompression {
                     "buffer {index} has {bytes} bytes, and the limit for one is {MAX_BUFFER_BYTES}"
                 )));
             }
-            jobs.push(Job {
-                input: input.address(),
-                output: output.address(),
-                input_bytes: input.len() as u32,
-                capacity: output.len() as u32,
-            });
+            jobs.push(input.address(), input.len() as u32, output.address(), output.len() as u32);
         }
-        Ok(Self { device, codec, jobs })
+        Ok(Self { device, jobs })
     }
 
     /// The scratch that the batch runs fastest with. More is never touched.
@@ -55,20 +50,16 @@ impl Decompression {
     pub fn scratch_bytes(&self) -> u64 {
         let Some(device) = &self.device else { return 0 };
         let unbounded = Schedule::new(
-            self.codec,
-            &self.jobs,
+            Cow::Borrowed(&self.jobs),
             Capacity::share(&**device, 1),
             Bump::new(0, u64::MAX),
         );
-        (unbounded.scratch_end + Bump::ALIGNMENT + Schedule::FIXED_BYTES)
-            .max(self.min_scratch_bytes())
+        Bump::ALIGNMENT + unbounded.scratch_end.max(Schedule::one_round_bytes(&self.jobs))
     }
 
     /// The least scratch that works. Below [`Self::scratch_bytes`], the batch is cut into rounds.
     pub fn min_scratch_bytes(&self) -> u64 {
-        self.device
-            .as_ref()
-            .map_or(0, |_| Bump::ALIGNMENT + Schedule::min_bytes(self.codec, &self.jobs))
+        self.device.as_ref().map_or(0, |_| Bump::ALIGNMENT + Schedule::min_bytes(&self.jobs))
     }
 
     /// Queues the batch on `stream` and returns without waiting. On the CPU device it runs at once.
@@ -90,7 +81,8 @@ impl Decompression {
     ) -> Result<PendingDecompression> {
         let Some(device) = &self.device else {
             // SAFETY: on the CPU device the caller's spans are host memory.
-            let results = self.jobs.par_iter().map(|job| unsafe { run_on_host(self.codec, job) });
+            let results =
+                self.jobs.list.par_iter().map(|job| unsafe { run_on_host(self.jobs.codec, job) });
             return Ok(PendingDecompression(State::Done(results.collect())));
         };
         let needed = self.min_scratch_bytes();
@@ -101,8 +93,7 @@ impl Decompression {
             )));
         }
         let schedule = Schedule::new(
-            self.codec,
-            &self.jobs,
+            Cow::Borrowed(&self.jobs),
             Capacity::share(&**device, 1),
             Bump::new(scratch.address(), scratch.len()),
         );
@@ -113,8 +104,8 @@ impl Decompression {
             schedule.launch(&stream)?;
             Ok(PendingDecompression(State::Queued {
                 stream,
-                outcomes: schedule.outcomes,
-                count: self.jobs.len(),
+                outcomes: schedule.outcomes(),
+                count: self.jobs.list.len(),
             }))
         }
     }
@@ -129,11 +120,11 @@ unsafe fn run_on_host(codec: Codec, job: &Job) -> Result<u64, Fault> {
     let (input, output) = unsafe {
         (
             slice::from_raw_parts(
-                with_exposed_provenance(address(job.input, job.input_bytes)),
+                with_exposed_provenance(address(job.input.0, job.input_bytes)),
                 job.input_bytes as usize,
             ),
             slice::from_raw_parts_mut(
-                with_exposed_provenance_mut(address(job.output, job.capacity)),
+                with_exposed_provenance_mut(address(job.output.0, job.capacity)),
                 job.capacity as usize,
             ),
         )
@@ -163,6 +154,11 @@ impl PendingDecompression {
             }
             State::Done(_) => None,
         }
+    }
+
+    /// Waits for the last byte to be written, without fetching the statuses.
+    pub(crate) fn finish(&self) -> Result<()> {
+        if let State::Queued { stream, .. } = &self.0 { stream.synchronize() } else { Ok(()) }
     }
 
     /// Waits for the stream, and gives each buffer's decompressed size or fault. The scratch memory

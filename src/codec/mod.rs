@@ -2,14 +2,15 @@
 
 mod batch;
 mod host;
+mod jobs;
 mod schedule;
 mod split;
-mod workspace;
 
 use std::fmt;
 use std::str::FromStr;
 
 pub use self::batch::{Decompression, PendingDecompression};
+pub(crate) use self::jobs::Jobs;
 pub(crate) use self::schedule::Schedule;
 pub(crate) use self::split::Capacity;
 use crate::error::Error;
@@ -32,15 +33,6 @@ pub enum Codec {
     Zlib,
     /// Deflate with no wrapper.
     Deflate,
-}
-
-/// One buffer. Both sizes are at most `MAX_BUFFER_BYTES`.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Job {
-    pub input: u64,
-    pub output: u64,
-    pub input_bytes: u32,
-    pub capacity: u32,
 }
 
 const NAMES: [(Codec, &str); 7] = [

@@ -1,13 +1,18 @@
 //! Lays a batch out in scratch memory and lists its launches. It touches no device.
 
+use std::borrow::Cow;
+
 use bytemuck::Zeroable;
 
+use super::Codec;
+use super::jobs::{Jobs, Totals};
 use super::split::{self, Capacity, Split};
-use super::workspace::Workspace;
-use super::{Codec, Job};
 use crate::abi::Ptr;
-use crate::abi::codec::{CodecArgs, CodecBuffer, Framing, Outcome, RESOLVE_TILE_CELLS, ZstdQueue};
-use crate::abi::kernel::{self, BLOCK_WARPS, Kernel};
+use crate::abi::codec::{
+    CodecArgs, CodecBuffer, DescribeArgs, Framing, Job, Outcome, RESOLVE_TILE_CELLS, SplitPlace,
+    ZstdQueue,
+};
+use crate::abi::kernel::{self, BLOCK_THREADS, BLOCK_WARPS, Kernel};
 use crate::device::{Bump, Stream};
 use crate::error::Result;
 
@@ -46,166 +51,214 @@ impl Kernels {
     }
 }
 
-/// The indices of `jobs`, heaviest first, so that the card does not end up waiting for a late start.
-/// Weights within 3% count as equal, which allows a counting sort.
-fn heaviest_first(jobs: &[Job]) -> Vec<u32> {
-    const CLASS_SHIFT: u32 = f32::MANTISSA_DIGITS - 1 - 5;
-    let class = |weight: u32| {
-        ((u32::MAX as f32).to_bits() - (weight.max(1) as f32).to_bits()) as usize >> CLASS_SHIFT
-    };
-    let mut starts = vec![0; class(0) + 1];
-    jobs.iter().for_each(|job| starts[class(split::weight(job))] += 1);
-    starts.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));
-    let mut order = vec![0; jobs.len()];
-    for (index, job) in (0..).zip(jobs) {
-        let next = &mut starts[class(split::weight(job))];
-        order[*next] = index;
-        *next += 1;
-    }
-    order
+/// Buffers that are decompressed together. Rounds run one after another, in the same scratch.
+#[derive(Debug)]
+struct Round {
+    describe: DescribeArgs,
+    places: Vec<SplitPlace>,
+    launches: Vec<(Kernel<CodecArgs>, u32, CodecArgs)>,
 }
 
 /// A batch, ready to be queued.
 #[derive(Debug)]
-pub struct Schedule {
-    codec: Codec,
-    capacity: Capacity,
-    /// One for each job, in the caller's order.
-    pub outcomes: Ptr<Outcome>,
+pub struct Schedule<'a> {
+    jobs: Cow<'a, Jobs>,
+    order: Vec<u32>,
+    /// The addresses that all rounds share.
+    arrays: DescribeArgs,
+    rounds: Vec<Round>,
     /// The first address that the batch leaves alone.
     pub scratch_end: u64,
-    buffers_at: Ptr<CodecBuffer>,
-    buffers: Vec<CodecBuffer>,
-    launches: Vec<(Kernel<CodecArgs>, u32, CodecArgs)>,
 }
 
-impl Schedule {
-    /// What any batch needs, beyond what [`Self::bytes_for`] gives for its buffers.
-    pub const FIXED_BYTES: u64 = 2 * Bump::ALIGNMENT + Bump::size_of::<ZstdQueue>(1);
-    const DESCRIPTOR_BYTES: u64 = (size_of::<Outcome>() + size_of::<CodecBuffer>()) as u64;
+impl<'a> Schedule<'a> {
+    /// What any batch needs, beyond what its buffers add: the alignment of its arrays, and a queue.
+    const FIXED_BYTES: u64 =
+        4 * Bump::ALIGNMENT + Self::ROUND_ALIGNMENT_BYTES + Bump::size_of::<ZstdQueue>(1);
+    const ROUND_ALIGNMENT_BYTES: u64 = 3 * Bump::ALIGNMENT;
+    const DESCRIPTOR_BYTES: u64 =
+        (size_of::<Outcome>() + size_of::<Job>() + size_of::<u32>() + size_of::<CodecBuffer>())
+            as u64;
 
-    /// What a buffer adds to the scratch of a batch that runs in one round and is not split.
+    /// What a buffer adds to [`Self::one_round_bytes`].
     pub fn bytes_for(codec: Codec, capacity: u32) -> u64 {
-        Self::DESCRIPTOR_BYTES + Workspace::new(codec, capacity).bytes_with_jobs()
+        Self::DESCRIPTOR_BYTES + Totals::for_capacity(codec, capacity).scratch_bytes()
+    }
+
+    /// The aligned scratch for a single round in which no buffer is split.
+    pub fn one_round_bytes(jobs: &Jobs) -> u64 {
+        Self::FIXED_BYTES
+            + jobs.list.len() as u64 * Self::DESCRIPTOR_BYTES
+            + jobs.totals.scratch_bytes()
     }
 
     /// The least aligned scratch that works: each round then takes as few as one buffer.
-    pub fn min_bytes(codec: Codec, jobs: &[Job]) -> u64 {
-        let largest = jobs.iter().map(|job| job.capacity).max().unwrap_or(0);
-        Self::FIXED_BYTES
-            + jobs.len() as u64 * Self::DESCRIPTOR_BYTES
-            + Workspace::new(codec, largest).bytes_with_jobs()
+    pub fn min_bytes(jobs: &Jobs) -> u64 {
+        let largest = Totals::for_capacity(jobs.codec, jobs.largest).scratch_bytes();
+        Self::one_round_bytes(jobs) - jobs.totals.scratch_bytes().saturating_sub(largest)
     }
 
     /// Requires [`Self::min_bytes`] of scratch.
-    pub fn new(codec: Codec, jobs: &[Job], capacity: Capacity, mut scratch: Bump) -> Self {
-        let count = jobs.len() as u64;
-        let (outcomes, buffers_at) = (scratch.take(count), scratch.take(count));
-        let buffers = Vec::with_capacity(jobs.len());
-        let mut schedule = Self {
-            codec,
-            capacity,
-            outcomes,
-            scratch_end: scratch.position(),
-            buffers_at,
-            buffers,
-            launches: Vec::new(),
+    pub fn new(jobs: Cow<'a, Jobs>, capacity: Capacity, mut scratch: Bump) -> Self {
+        let count = jobs.list.len() as u64;
+        let arrays = DescribeArgs {
+            outcomes: scratch.take(count),
+            jobs: scratch.take(count),
+            order: scratch.take(count),
+            buffers: scratch.take(count),
+            queue: scratch.take(1),
+            ..Zeroable::zeroed()
         };
-
-        let order = heaviest_first(jobs);
-        let sorted: Vec<Job> = order.iter().map(|&index| jobs[index as usize]).collect();
-        while schedule.buffers.len() < jobs.len() {
-            let first = schedule.buffers.len();
-            let mut room = Some(scratch.remaining() - Bump::size_of::<ZstdQueue>(1));
-            let fits = |job: &&Job| {
-                room = room.and_then(|room| {
-                    room.checked_sub(Workspace::new(codec, job.capacity).bytes_with_jobs())
-                });
-                room.is_some()
-            };
-            let round = first..first + sorted[first..].iter().take_while(fits).count().max(1);
-            schedule.add_round(&sorted[round.clone()], &order[round], scratch);
+        let mut schedule = Self {
+            order: jobs.heaviest_first(),
+            jobs,
+            arrays,
+            rounds: Vec::new(),
+            scratch_end: scratch.position(),
+        };
+        let mut first = 0;
+        while first < schedule.order.len() {
+            let (count, totals) =
+                schedule.take_round(first, scratch.remaining() - Self::ROUND_ALIGNMENT_BYTES);
+            schedule.add_round(first, count, totals, capacity, scratch);
+            first += count;
         }
         schedule
     }
 
-    /// Rounds run one after another, each in the same scratch.
-    fn add_round(&mut self, jobs: &[Job], indices: &[u32], mut scratch: Bump) {
-        let first = self.buffers.len();
-        let mut block_slots = 0;
-        self.buffers.extend(jobs.iter().zip(indices).map(|(job, &index)| {
-            let workspace = Workspace::new(self.codec, job.capacity);
-            block_slots += u64::from(workspace.block_slots);
-            CodecBuffer {
-                input: Ptr::at(job.input),
-                output: Ptr::at(job.output),
-                outcome: self.outcomes.add(index as usize),
-                workspace: scratch.take(workspace.bytes()),
-                input_bytes: job.input_bytes,
-                capacity: job.capacity,
-                block_slots: workspace.block_slots,
-                checkpoint_slots: workspace.checkpoint_slots,
-                ..Zeroable::zeroed()
-            }
-        }));
-        let kernels = Kernels::of(self.codec);
-        let mut args = CodecArgs {
-            buffers: self.buffers_at.add(first),
-            queue: scratch.take(1),
-            sequence_jobs: scratch.take(block_slots),
-            literal_jobs: scratch.take(block_slots),
-            buffer_count: jobs.len() as u32,
+    /// One for each job, in the caller's order.
+    pub fn outcomes(&self) -> Ptr<Outcome> {
+        self.arrays.outcomes
+    }
+
+    /// How many of the jobs from `first` fit in `room`, and what they add up to.
+    fn take_round(&self, first: usize, room: u64) -> (usize, Totals) {
+        if first == 0 && self.jobs.totals.scratch_bytes() <= room {
+            return (self.order.len(), self.jobs.totals);
+        }
+        let sums = self.order[first..].iter().scan(Totals::default(), |sum, &index| {
+            *sum += Totals::of(&self.jobs.list[index as usize]);
+            Some(*sum)
+        });
+        (1..)
+            .zip(sums.take_while(|sum| sum.scratch_bytes() <= room))
+            .last()
+            .expect("the least scratch holds any one job")
+    }
+
+    fn add_round(
+        &mut self,
+        first: usize,
+        count: usize,
+        totals: Totals,
+        capacity: Capacity,
+        mut scratch: Bump,
+    ) {
+        let (codec, kernels) = (self.jobs.codec, Kernels::of(self.jobs.codec));
+        let (workspaces, sequence_jobs, literal_jobs) = (
+            scratch.take(totals.workspace_bytes),
+            scratch.take(totals.block_slots),
+            scratch.take(totals.block_slots),
+        );
+        let jobs =
+            self.order[first..][..count].iter().map(|&index| &self.jobs.list[index as usize]);
+        let split =
+            Split::choose(codec, jobs.clone(), totals.weight, capacity, scratch.remaining());
+        let (count, split_count) = (count as u32, split.buffers as u32);
+        let (order, places) = (self.arrays.order.add(first), scratch.take(split_count.into()));
+        let args = CodecArgs {
+            buffers: self.arrays.buffers,
+            spans: scratch.take(split.spans),
+            cells: scratch.take(split.window_cells),
+            queue: self.arrays.queue,
+            sequence_jobs,
+            literal_jobs,
+            buffer_count: count,
+            split_count,
             framing: kernels.framing,
             ..Zeroable::zeroed()
         };
-        let split = Split::choose(self.codec, jobs, self.capacity, scratch.remaining());
-        (args.split_count, args.spans, args.cells) =
-            (split.buffers as u32, scratch.take(split.spans), scratch.take(split.window_cells));
         self.scratch_end = self.scratch_end.max(scratch.position());
 
-        let is_zstd = self.codec == Codec::Zstd;
+        let describe =
+            DescribeArgs { order, places, workspaces, count, split_count, ..self.arrays };
+        let mut round = Round {
+            describe,
+            places: split::place(codec, jobs.take(split.buffers)),
+            launches: Vec::new(),
+        };
+        let is_zstd = codec == Codec::Zstd;
         if is_zstd {
-            self.launches.push((kernel::zstd_list, args.buffer_count.div_ceil(BLOCK_WARPS), args));
-            self.launches.push((
+            round.launches.push((kernel::zstd_list, count.div_ceil(BLOCK_WARPS), args));
+            round.launches.push((
                 kernel::zstd_prepare,
-                self.capacity.resident_blocks.min(block_slots as u32),
+                totals.block_slots.min(capacity.resident_blocks.into()) as u32,
                 args,
             ));
         }
         if split.buffers > 0 {
-            self.add_spans(&kernels, &jobs[..split.buffers], first, split, args);
+            round.add_spans(&kernels, split, args);
         }
-        // zstd's kernel also takes over the split buffers that turn out to need several rounds.
-        self.launches.push((
+        // zstd's kernel also takes over the split buffers that turn out to have too many blocks.
+        round.launches.push((
             kernels.whole,
-            args.buffer_count - if is_zstd { 0 } else { args.split_count },
+            if is_zstd { count } else { count - split_count },
             args,
         ));
+        self.rounds.push(round);
     }
 
-    fn add_spans(
-        &mut self,
-        kernels: &Kernels,
-        jobs: &[Job],
-        first: usize,
-        split: Split,
-        args: CodecArgs,
-    ) {
-        let buffers = &mut self.buffers[first..first + jobs.len()];
-        let (mut spans, mut cells) = (0, 0);
-        for (buffer, job) in buffers.iter_mut().zip(jobs) {
-            (buffer.first_span, buffer.span_count, buffer.first_cell) =
-                (spans, split::span_count(self.codec, job), cells);
-            spans += buffer.span_count;
-            cells += split::cell_count(job);
+    /// Queues the upload of the descriptors, which [`Self::launch`] must follow.
+    ///
+    /// # Safety
+    /// The scratch memory stays valid, and otherwise unused, until the stream is synchronised.
+    pub unsafe fn upload(&self, stream: &Stream) -> Result<()> {
+        // SAFETY: these arrays lie in the scratch memory.
+        unsafe {
+            stream.upload(self.arrays.jobs, &self.jobs.list)?;
+            stream.upload(self.arrays.order, &self.order)?;
+            self.rounds
+                .first()
+                .map_or(Ok(()), |round| stream.upload(round.describe.places, &round.places))
         }
-        self.launches
-            .extend([(kernels.measure, spans, args), (kernels.stitch, args.split_count, args)]);
+    }
 
-        let owner =
-            |cell: u64| buffers[buffers.partition_point(|buffer| buffer.first_cell <= cell) - 1];
-        for window_begin in (0..cells).step_by(split.window_cells as usize) {
-            let window_end = cells.min(window_begin + split.window_cells);
+    /// # Safety
+    /// As for [`Self::upload`]; and so do the jobs' buffers, of which no output overlaps another.
+    pub unsafe fn launch(&self, stream: &Stream) -> Result<()> {
+        // SAFETY: the arguments point into the scratch memory and the jobs' buffers.
+        self.rounds.iter().enumerate().try_for_each(
+            |(number, Round { describe, places, launches })| unsafe {
+                if number > 0 {
+                    stream.upload(describe.places, places)?;
+                }
+                if self.jobs.codec == Codec::Zstd {
+                    stream.zero(describe.queue.0, size_of::<ZstdQueue>() as u64)?;
+                }
+                stream.launch(
+                    kernel::describe_buffers,
+                    describe.count.div_ceil(BLOCK_THREADS),
+                    describe,
+                )?;
+                launches
+                    .iter()
+                    .try_for_each(|(kernel, blocks, args)| stream.launch(*kernel, *blocks, args))
+            },
+        )
+    }
+}
+
+impl Round {
+    fn add_spans(&mut self, kernels: &Kernels, split: Split, args: CodecArgs) {
+        self.launches.extend([
+            (kernels.measure, split.spans as u32, args),
+            (kernels.stitch, args.split_count, args),
+        ]);
+        let owner = |cell: u64| {
+            self.places[self.places.partition_point(|place| place.first_cell <= cell) - 1]
+        };
+        for window_begin in (0..split.cells).step_by(split.window_cells as usize) {
+            let window_end = split.cells.min(window_begin + split.window_cells);
             let (first_span, last) = (owner(window_begin).first_span, owner(window_end - 1));
             let args = CodecArgs { window_begin, window_end, first_span, ..args };
             let tiles = (window_end - window_begin) as u32 / RESOLVE_TILE_CELLS;
@@ -214,26 +267,5 @@ impl Schedule {
                 (kernel::resolve_cells, tiles, args),
             ]);
         }
-    }
-
-    /// Queues the upload of the descriptors, which [`Self::launch`] must follow.
-    ///
-    /// # Safety
-    /// The scratch memory stays valid, and otherwise unused, until the stream is synchronised.
-    pub unsafe fn upload(&self, stream: &Stream) -> Result<()> {
-        // SAFETY: the descriptors lie in the scratch memory.
-        unsafe { stream.upload(self.buffers_at, &self.buffers) }
-    }
-
-    /// # Safety
-    /// As for [`Self::upload`]; and so do the jobs' buffers, of which no output overlaps another.
-    pub unsafe fn launch(&self, stream: &Stream) -> Result<()> {
-        // SAFETY: the arguments point into the scratch memory and the jobs' buffers.
-        self.launches.iter().try_for_each(|(kernel, blocks, args)| unsafe {
-            if kernel.id == kernel::zstd_list.id {
-                stream.zero(args.queue.0, size_of::<ZstdQueue>() as u64)?;
-            }
-            stream.launch(*kernel, *blocks, args)
-        })
     }
 }

@@ -5,14 +5,12 @@
 //! takes for one byte.
 
 use super::Codec;
-use super::Job;
-use crate::abi::codec::{RESOLVE_TILE_CELLS, Span};
+use super::jobs::weight;
+use crate::abi::codec::{Job, RESOLVE_TILE_CELLS, Span, SplitPlace};
 use crate::device::{Bump, Device};
 
 /// A split buffer is parsed twice, and goes through cells.
 const SPLIT_COST: f64 = 2.5;
-/// Stored bytes are only copied.
-const STORED_SPEEDUP: u32 = 16;
 /// A larger window of cells gains nothing: this one has more spans than a card runs at once.
 const MAX_WINDOW_CELLS: u64 = 128 << 20;
 const BLOCKS_PER_MULTIPROCESSOR: u32 = 4;
@@ -34,12 +32,6 @@ impl Capacity {
     }
 }
 
-/// About how long one block takes for a buffer.
-pub fn weight(job: &Job) -> u32 {
-    let is_stored = job.input_bytes >= job.capacity - job.capacity / 128;
-    if is_stored { job.capacity / STORED_SPEEDUP } else { job.capacity }
-}
-
 /// The output that a span aims for. zstd and deflate spans are made of whole blocks.
 fn span_bytes(codec: Codec) -> u32 {
     match codec {
@@ -49,13 +41,24 @@ fn span_bytes(codec: Codec) -> u32 {
     }
 }
 
-pub fn span_count(codec: Codec, job: &Job) -> u32 {
+fn span_count(codec: Codec, job: &Job) -> u32 {
     job.capacity.div_ceil(span_bytes(codec))
 }
 
 /// Each buffer's cells start at a tile of the kernel that resolves them.
-pub fn cell_count(job: &Job) -> u64 {
+fn cell_count(job: &Job) -> u64 {
     u64::from(job.capacity).next_multiple_of(RESOLVE_TILE_CELLS.into())
+}
+
+/// Lays the spans and cells of `jobs` end to end.
+pub fn place<'a>(codec: Codec, jobs: impl Iterator<Item = &'a Job>) -> Vec<SplitPlace> {
+    let (mut first_span, mut first_cell) = (0, 0);
+    let next = |job| {
+        let place = SplitPlace { first_cell, first_span, span_count: span_count(codec, job) };
+        (first_span, first_cell) = (first_span + place.span_count, first_cell + cell_count(job));
+        place
+    };
+    jobs.map(next).collect()
 }
 
 /// The first `buffers` of a round are split.
@@ -69,26 +72,32 @@ pub struct Split {
 
 impl Split {
     /// The quickest choice for `jobs`, heaviest first, that fits `scratch_bytes`.
-    pub fn choose(codec: Codec, jobs: &[Job], capacity: Capacity, scratch_bytes: u64) -> Self {
+    pub fn choose<'a>(
+        codec: Codec,
+        jobs: impl Iterator<Item = &'a Job>,
+        total_weight: u64,
+        capacity: Capacity,
+        scratch_bytes: u64,
+    ) -> Self {
         let blocks = f64::from(capacity.blocks);
-        let mut whole_work: f64 = jobs.iter().map(|job| f64::from(weight(job))).sum();
+        let (mut jobs, mut whole_work) = (jobs.peekable(), total_weight as f64);
         let whole_time = |work: f64, heaviest: Option<&Job>| {
             (work / blocks).max(heaviest.map_or(0.0, |job| weight(job).into()))
         };
 
-        let mut best = (Self::default(), whole_time(whole_work, jobs.first()));
+        let mut best = (Self::default(), whole_time(whole_work, jobs.peek().copied()));
         let mut split = Self::default();
         // Hadoop's frames are only followed from the start.
-        for job in jobs
-            .iter()
-            .take_while(|job| codec != Codec::Lz4Hadoop && weight(job) > span_bytes(codec))
+        while let Some(job) =
+            jobs.next_if(|job| codec != Codec::Lz4Hadoop && weight(job) > span_bytes(codec))
         {
             whole_work -= f64::from(weight(job));
             split.buffers += 1;
             split.spans += u64::from(span_count(codec, job));
             split.cells += cell_count(job);
-            let room = scratch_bytes.saturating_sub(Bump::size_of::<Span>(split.spans))
-                / size_of::<u32>() as u64;
+            let listed = Bump::size_of::<SplitPlace>(split.buffers as u64)
+                + Bump::size_of::<Span>(split.spans);
+            let room = scratch_bytes.saturating_sub(listed) / size_of::<u32>() as u64;
             let tile = u64::from(RESOLVE_TILE_CELLS);
             let largest = room.min(MAX_WINDOW_CELLS) / tile * tile;
             if largest == 0 {
@@ -101,7 +110,7 @@ impl Split {
             let split_time = SPLIT_COST
                 * (split.cells as f64 / blocks
                     + windows as f64 * f64::from(span_bytes(codec)) / 2.0);
-            let time = split_time + whole_time(whole_work, jobs.get(split.buffers));
+            let time = split_time + whole_time(whole_work, jobs.peek().copied());
             if time < best.1 {
                 best = (split, time);
             }

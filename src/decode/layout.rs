@@ -1,14 +1,16 @@
 //! Places a wave in its scratch memory, and writes the descriptors that its kernels read.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use bytemuck::Zeroable;
 
 use super::output::Destination;
+use super::page::Body;
 use super::wave::{Piece, Wave, WavePage};
 use crate::abi::Ptr;
 use crate::abi::decode::{ColumnTask, DecodeArgs, PAGE_SLACK_BYTES, PageTask};
-use crate::codec::{Capacity, Codec, Job, Schedule};
+use crate::codec::{Capacity, Jobs, Schedule};
 use crate::device::Bump;
 use crate::plan::PageKind;
 
@@ -19,47 +21,36 @@ pub struct WaveLayout<'a> {
     pub staged: Ptr<u8>,
     pub(super) columns: Vec<ColumnTask>,
     pub(super) pages: Vec<PageTask>,
-    pub(super) schedules: Vec<Schedule>,
+    pub(super) schedules: Vec<Schedule<'static>>,
     /// Its tiles are all of the wave's: first those of fixed width, then the strings.
     pub(super) args: DecodeArgs,
     pub(super) fixed_tiles: u32,
 }
 
-/// The pages of each codec, by their place in the wave.
-fn pages_by_codec(wave: &Wave) -> BTreeMap<Codec, Vec<usize>> {
-    let mut by_codec = BTreeMap::<_, Vec<_>>::new();
-    for (index, page) in wave.pages.iter().enumerate() {
-        if let Some(codec) = page.plan.body.codec {
-            by_codec.entry(codec).or_default().push(index);
-        }
+/// For each codec, its jobs and their pages' places in the wave. `addresses(place)` gives a page's
+/// input and output.
+fn jobs_by_codec(wave: &Wave, addresses: impl Fn(usize) -> (u64, u64)) -> Vec<(Jobs, Vec<usize>)> {
+    let mut by_codec = BTreeMap::new();
+    for (place, page) in wave.pages.iter().enumerate() {
+        let Body { codec: Some(codec), file_range, bytes } = &page.plan.body else { continue };
+        let (jobs, places) = by_codec
+            .entry(*codec)
+            .or_insert_with(|| (Jobs::with_capacity(*codec, wave.pages.len()), Vec::new()));
+        let (input, output) = addresses(place);
+        jobs.push(input, (file_range.end - file_range.start) as u32, output, *bytes);
+        places.push(place);
     }
-    by_codec
-}
-
-fn job_sizes(page: &WavePage) -> Job {
-    let body = &page.plan.body;
-    Job {
-        input_bytes: (body.file_range.end - body.file_range.start) as u32,
-        capacity: body.bytes,
-        ..Job::default()
-    }
-}
-
-/// A codec's scratch for one round with no buffer split, which the wave has counted.
-fn base_bytes(codec: Codec, jobs: &[Job]) -> u64 {
-    Schedule::FIXED_BYTES
-        + jobs.iter().map(|job| Schedule::bytes_for(codec, job.capacity)).sum::<u64>()
+    by_codec.into_values().collect()
 }
 
 impl Wave {
     /// The scratch, up to `limit` and beyond the wave's own, that would speed up its large pages.
     pub fn extra_bytes(&self, capacity: Capacity, limit: u64) -> u64 {
-        pages_by_codec(self).into_iter().fold(0, |extra, (codec, pages)| {
-            let jobs: Vec<Job> = pages.iter().map(|&index| job_sizes(&self.pages[index])).collect();
-            let base = base_bytes(codec, &jobs);
+        jobs_by_codec(self, |_| (0, 0)).into_iter().fold(0, |extra, (jobs, _)| {
+            let counted = Schedule::one_round_bytes(&jobs);
             let schedule =
-                Schedule::new(codec, &jobs, capacity, Bump::new(0, base + limit - extra));
-            extra + schedule.scratch_end.saturating_sub(base)
+                Schedule::new(Cow::Owned(jobs), capacity, Bump::new(0, counted + limit - extra));
+            extra + schedule.scratch_end.saturating_sub(counted)
         })
     }
 }
@@ -174,31 +165,21 @@ impl<'a> WaveLayout<'a> {
 
     /// Each codec may use whatever the later ones do not need.
     fn schedule_codecs(&mut self, capacity: Capacity, mut scratch: Bump) {
-        let job = |&index: &usize| {
-            let page = &self.wave.pages[index];
-            Job {
-                input: self.staged_body(page),
-                output: self.pages[index].body.0,
-                ..job_sizes(page)
-            }
-        };
-        let batches: Vec<_> = pages_by_codec(self.wave)
-            .into_iter()
-            .map(|(codec, pages)| (codec, pages.iter().map(job).collect::<Vec<_>>(), pages))
-            .collect();
+        let batches = jobs_by_codec(self.wave, |place| {
+            (self.staged_body(&self.wave.pages[place]), self.pages[place].body.0)
+        });
         let mut reserved: u64 =
-            batches.iter().map(|(codec, jobs, _)| base_bytes(*codec, jobs)).sum();
-        for (codec, jobs, pages) in batches {
-            reserved -= base_bytes(codec, &jobs);
+            batches.iter().map(|(jobs, _)| Schedule::one_round_bytes(jobs)).sum();
+        for (jobs, places) in batches {
+            reserved -= Schedule::one_round_bytes(&jobs);
             let schedule = Schedule::new(
-                codec,
-                &jobs,
+                Cow::Owned(jobs),
                 capacity,
                 Bump::new(scratch.position(), scratch.remaining() - reserved),
             );
             scratch.take::<u8>(schedule.scratch_end - scratch.position());
-            for (job, page) in pages.into_iter().enumerate() {
-                self.pages[page].outcome = schedule.outcomes.add(job);
+            for (job, place) in places.into_iter().enumerate() {
+                self.pages[place].outcome = schedule.outcomes().add(job);
             }
             self.schedules.push(schedule);
         }

@@ -2,6 +2,8 @@
 
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
 
@@ -137,17 +139,24 @@ pub struct Stream {
     device: Arc<dyn Device>,
     handle: StreamHandle,
     is_owned: bool,
+    /// Whether `synchronize` polls all the way.
+    is_urgent: AtomicBool,
 }
 
 impl Stream {
     pub fn new(device: &Arc<dyn Device>) -> Result<Self> {
-        Ok(Self { handle: device.create_stream()?, device: device.clone(), is_owned: true })
+        Ok(Self {
+            handle: device.create_stream()?,
+            device: device.clone(),
+            is_owned: true,
+            is_urgent: false.into(),
+        })
     }
 
     /// # Safety
     /// `handle` is a stream of this device, and outlives the result.
     pub unsafe fn borrowed(device: &Arc<dyn Device>, handle: StreamHandle) -> Self {
-        Self { device: device.clone(), handle, is_owned: false }
+        Self { device: device.clone(), handle, is_owned: false, is_urgent: true.into() }
     }
 
     /// Output memory, for use on this stream, and on any once this one has been synchronised.
@@ -155,10 +164,23 @@ impl Stream {
         Allocation::new(&self.device, bytes, Heap::Pooled(self.handle))
     }
 
+    /// Waking from a sleep takes over 100 µs, but a thread that polls takes a core from those that
+    /// read files. So only a stream that has the machine to itself should be urgent.
+    pub fn set_urgent(&self, is_urgent: bool) {
+        self.is_urgent.store(is_urgent, Ordering::Relaxed);
+    }
+
     pub fn synchronize(&self) -> Result<()> {
-        let event = Event::new(&self.device)?;
+        let patience =
+            Duration::from_micros(if self.is_urgent.load(Ordering::Relaxed) { 50_000 } else { 20 });
+        let (event, start) = (Event::new(&self.device)?, Instant::now());
         event.record(self)?;
-        event.wait()
+        while !event.has_passed()? {
+            if start.elapsed() > patience {
+                return event.wait();
+            }
+        }
+        Ok(())
     }
 
     /// Runs `enqueue`, then waits for what it queued, also when it fails half-way.

@@ -10,4 +10,4 @@ mod thrift;
 pub use self::batch::{BatchPlan, Batches, RowGroup, Segment};
 pub use self::chunk::{Chunk, Page};
 pub use self::header::{PageKind, encoding};
-pub use self::scan::{Input, Scan};
+pub use self::scan::{Input, Scan, ScannedFile};

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
-use rayon::prelude::*;
 
 use super::footer::ParquetFile;
 use crate::error::{Error, Result};
@@ -55,7 +54,8 @@ pub struct ScannedFile {
 }
 
 impl ScannedFile {
-    fn open(input: &Input, names: Option<&[String]>) -> Result<Self> {
+    /// Reads the footer, and finds the columns of these names, or all.
+    pub fn open(input: &Input, names: Option<&[String]>) -> Result<Self> {
         let file = ParquetFile::open(&input.path)?;
         let (fields, leaves) = (file.footer.schema().fields(), file.footer.parquet_schema());
         let roots: Vec<usize> = match names {
@@ -125,14 +125,8 @@ pub struct Scan {
 }
 
 impl Scan {
-    /// Reads the footers, on the current thread pool.
-    pub fn open(inputs: &[Input], columns: Option<&[String]>) -> Result<Self> {
-        // Collected in two steps, so that the error is that of the first bad file.
-        let files: Vec<_> = inputs
-            .par_iter()
-            .map(|input| ScannedFile::open(input, columns).map(Arc::new))
-            .collect();
-        let files: Vec<_> = files.into_iter().collect::<Result<_>>()?;
+    pub fn new(files: Vec<ScannedFile>) -> Result<Self> {
+        let files: Vec<_> = files.into_iter().map(Arc::new).collect();
         let first = files
             .first()
             .ok_or_else(|| Error::InvalidArgument("there are no files to read".into()))?;

@@ -1,12 +1,14 @@
 //! The options of one read.
 
+use rayon::prelude::*;
+
 use super::engine::Engine;
 use super::progress::Probe;
 use super::reader::Reader;
 use crate::array::DeviceBatch;
 use crate::decode::check_schema;
 use crate::error::{Error, Result};
-use crate::plan::{Input, Scan};
+use crate::plan::{Input, Scan, ScannedFile};
 
 const DEFAULT_BATCH_ROWS: usize = 1 << 20;
 /// Kernels count the rows of a batch in 32 bits.
@@ -89,6 +91,12 @@ impl ReadBuilder {
     }
 
     pub(super) fn scan(&self) -> Result<Scan> {
-        self.engine.0.threads.install(|| Scan::open(&self.inputs, self.columns.as_deref()))
+        let open = |input| ScannedFile::open(input, self.columns.as_deref());
+        let files = match &self.inputs[..] {
+            // Waking the pool takes longer than one footer.
+            [input] => vec![open(input)],
+            inputs => self.engine.0.threads.install(|| inputs.par_iter().map(open).collect()),
+        };
+        Scan::new(files.into_iter().collect::<Result<_>>()?)
     }
 }

@@ -116,9 +116,8 @@ impl ResidentPages {
         let upload = |(codec, (stretches, sizes)): (Codec, (Vec<Stretch>, Vec<_>))| {
             let input = stream.allocate(stretches.iter().map(Stretch::bytes).sum())?;
             // SAFETY: the allocation has room for the stretches, and outlives the wait.
-            stream.settle(|| unsafe {
-                resources.stager.stage(&stretches, input.ptr(), 1, &stream)
-            })?;
+            stream
+                .settle(|| unsafe { resources.stager.stage(&stretches, input.ptr(), &stream) })?;
             Self::new(engine, codec, DeviceBuffer::new(input), &sizes)
         };
         by_codec.into_iter().map(upload).collect()
@@ -134,7 +133,7 @@ impl ResidentPages {
         engine.allocate(limit.clamp(batch.min_scratch_bytes(), batch.scratch_bytes()))
     }
 
-    /// From the list of pages on the host until their statuses are back, so planning counts.
+    /// From the list of pages on the host until the last byte is written, so planning counts.
     pub fn decompress_time(
         &mut self,
         engine: &Engine,
@@ -143,8 +142,9 @@ impl ResidentPages {
         let start = Instant::now();
         let batch = engine.decompression(self.codec, self.pages.iter().copied())?;
         // SAFETY: the spans are distinct parts of buffers that are borrowed until after the wait.
-        let results = unsafe { batch.launch(scratch.span(), StreamHandle::DEFAULT) }?.wait()?;
-        let elapsed = start.elapsed();
+        let pending = unsafe { batch.launch(scratch.span(), StreamHandle::DEFAULT) }?;
+        let elapsed = pending.finish().map(|()| start.elapsed())?;
+        let results = pending.wait()?;
         match results
             .iter()
             .zip(&self.pages)

@@ -30,6 +30,9 @@ const MIN_WAVE_BYTES: u64 = 16 << 20;
 /// The share of the budget that one wave may add, to spread its large pages over the card.
 const EXTRA_DIVISOR: u64 = 4;
 
+/// With no more waves than this left, their latency is that of the read.
+const URGENT_WAVES: u32 = 2;
+
 pub type Reply = Sender<Result<DeviceBatch>>;
 
 struct BatchJob {
@@ -175,13 +178,14 @@ impl Resources {
         let sharers =
             self.unfinished.load(Ordering::Relaxed).min(WORKERS.min(budget / needed) as u32).max(1);
         let capacity = Capacity::share(&*self.device, sharers);
+        stream.set_urgent(sharers <= URGENT_WAVES);
         let lease = self.arena.lease(
             needed + wave.extra_bytes(capacity, (budget / EXTRA_DIVISOR).min(budget - needed)),
         )?;
         batch.progress.note_scratch(lease.arena_bytes_in_use);
         stream.settle(|| {
             // SAFETY: the lease and the batch outlive the wait that `settle` ends with.
-            catch_panic(|| unsafe { self.enqueue(batch, wave, sharers, lease.bump(), stream) })
+            catch_panic(|| unsafe { self.enqueue(batch, wave, capacity, lease.bump(), stream) })
                 .map_err(Error::Internal)?
         })
     }
@@ -192,7 +196,7 @@ impl Resources {
         &self,
         batch: &BatchJob,
         wave: &Wave,
-        sharers: u32,
+        capacity: Capacity,
         scratch: Bump,
         stream: &Stream,
     ) -> Result<()> {
@@ -201,14 +205,8 @@ impl Resources {
             (progress.probe == Probe::Decode).then(|| progress.decode_time.lock());
         // SAFETY: the caller's promise; the steps come in their order, on one stream.
         unsafe {
-            let layout = decoder.prepare(
-                wave,
-                batch.wave_count > 1,
-                Capacity::share(&*self.device, sharers),
-                scratch,
-                stream,
-            )?;
-            self.stager.stage(&wave.stretches, layout.staged, sharers, stream)?;
+            let layout = decoder.prepare(wave, batch.wave_count > 1, capacity, scratch, stream)?;
+            self.stager.stage(&wave.stretches, layout.staged, stream)?;
             if progress.probe == Probe::Upload {
                 return Ok(());
             }

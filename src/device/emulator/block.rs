@@ -45,7 +45,6 @@ enum Pause {
 
 /// What the running fiber can see of its block.
 struct Context<'a> {
-        blocks: u32,
     block: Cell<u32>,
     thread: Cell<usize>,
     yielders: RefCell<[*const Yielder<*const u64, Pause>; THREADS]>,
@@ -77,11 +76,6 @@ fn fail(message: String) -> ! {
 #[unsafe(no_mangle)]
 pub extern "C" fn pagelift_thread_index() -> u32 {
     with_context(|context| context.thread.get() as u32)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn pagelift_block_count() -> u32 {
- with_context(|context| context.blocks)
 }
 
 #[unsafe(no_mangle)]
@@ -248,7 +242,7 @@ impl Launcher {
         let mut shared = vec![0u128; entry.shared_bytes.div_ceil(size_of::<u128>())];
         let (args_at, shared_at) = (aligned_args.as_ptr(), shared.as_mut_ptr());
         let context = Context {
-            blocks, block: Cell::new(0),
+            block: Cell::new(0),
             thread: Cell::new(0),
             yielders: RefCell::new([ptr::null(); THREADS]),
             memory,

@@ -185,7 +185,10 @@ impl Device for Emulator {
     }
 
     unsafe fn has_passed(&self, event: EventHandle) -> Result<bool> {
-        Ok(!self.0.lock().is_pending(event))
+        // Polling makes progress, as it does on a card.
+        let mut state = self.0.lock();
+        state.step();
+        state.run_while(|_| false).map(|()| !state.is_pending(event))
     }
 
     unsafe fn wait(&self, event: EventHandle) -> Result<()> {

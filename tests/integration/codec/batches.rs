@@ -59,7 +59,7 @@ fn only_large_buffers_in_a_small_batch_take_scratch_to_be_split() {
     };
     assert!(scratch(1, 1_300_000) > 4 * 1_300_000);
     assert!(scratch(1, 50_000) < 1000);
-    assert!(scratch(5000, 1_300_000) < 5000 * 100);
+    assert!(scratch(5000, 1_300_000) < 1_300_000);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-// The last step for split buffers (see spans.cuh): turns a window of cells into bytes.
+// The last step for split buffers (see lz/spans.cuh): turns a window of cells into bytes.
 #include "lz/targets.cuh"
 
 constexpr u32 kCellsPerThread = kResolveTileCells / kThreads;
