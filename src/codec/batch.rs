@@ -54,7 +54,7 @@ impl Decompression {
             Capacity::share(&**device, 1),
             Bump::new(0, u64::MAX),
         );
-        Bump::ALIGNMENT + unbounded.scratch_end.max(Schedule::one_round_bytes(&self.jobs))
+        Bump::ALIGNMENT + unbounded.wanted_bytes()
     }
 
     /// The least scratch that works. Below [`Self::scratch_bytes`], the batch is cut into rounds.
@@ -99,8 +99,11 @@ impl Decompression {
         );
         // SAFETY: the caller's promise.
         unsafe {
-            let stream = Stream::borrowed(device, stream);
-            schedule.upload(&stream)?;
+            let stream = Stream::borrowed(device, stream)?;
+            schedule
+                .parcels()
+                .iter()
+                .try_for_each(|parcel| stream.upload(parcel.to, parcel.bytes))?;
             schedule.launch(&stream)?;
             Ok(PendingDecompression(State::Queued {
                 stream,

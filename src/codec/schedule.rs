@@ -13,7 +13,7 @@ use crate::abi::codec::{
     ZstdQueue,
 };
 use crate::abi::kernel::{self, BLOCK_THREADS, BLOCK_WARPS, Kernel};
-use crate::device::{Bump, Stream};
+use crate::device::{Bump, Parcel, Stream};
 use crate::error::Result;
 
 struct Kernels {
@@ -103,10 +103,11 @@ impl<'a> Schedule<'a> {
         let count = jobs.list.len() as u64;
         let arrays = DescribeArgs {
             outcomes: scratch.take(count),
-            jobs: scratch.take(count),
-            order: scratch.take(count),
             buffers: scratch.take(count),
             queue: scratch.take(1),
+            // These two and the first round's places are neighbours, to be uploaded as one.
+            jobs: scratch.take(count),
+            order: scratch.take(count),
             ..Zeroable::zeroed()
         };
         let mut schedule = Self {
@@ -124,6 +125,16 @@ impl<'a> Schedule<'a> {
             first += count;
         }
         schedule
+    }
+
+    /// The aligned scratch with which this batch gets this same schedule, if it was laid out from 0.
+    pub fn wanted_bytes(&self) -> u64 {
+        let counted = Self::one_round_bytes(&self.jobs);
+        if self.scratch_end > counted {
+            self.scratch_end + Self::ROUND_ALIGNMENT_BYTES
+        } else {
+            counted
+        }
     }
 
     /// One for each job, in the caller's order.
@@ -155,24 +166,20 @@ impl<'a> Schedule<'a> {
         mut scratch: Bump,
     ) {
         let (codec, kernels) = (self.jobs.codec, Kernels::of(self.jobs.codec));
-        let (workspaces, sequence_jobs, literal_jobs) = (
-            scratch.take(totals.workspace_bytes),
-            scratch.take(totals.block_slots),
-            scratch.take(totals.block_slots),
-        );
         let jobs =
             self.order[first..][..count].iter().map(|&index| &self.jobs.list[index as usize]);
-        let split =
-            Split::choose(codec, jobs.clone(), totals.weight, capacity, scratch.remaining());
+        let spare = scratch.remaining() - totals.scratch_bytes() - Self::ROUND_ALIGNMENT_BYTES;
+        let split = Split::choose(codec, jobs.clone(), totals.weight, capacity, spare);
         let (count, split_count) = (count as u32, split.buffers as u32);
         let (order, places) = (self.arrays.order.add(first), scratch.take(split_count.into()));
+        let workspaces = scratch.take(totals.workspace_bytes);
         let args = CodecArgs {
             buffers: self.arrays.buffers,
             spans: scratch.take(split.spans),
             cells: scratch.take(split.window_cells),
             queue: self.arrays.queue,
-            sequence_jobs,
-            literal_jobs,
+            sequence_jobs: scratch.take(totals.block_slots),
+            literal_jobs: scratch.take(totals.block_slots),
             buffer_count: count,
             split_count,
             framing: kernels.framing,
@@ -208,23 +215,22 @@ impl<'a> Schedule<'a> {
         self.rounds.push(round);
     }
 
-    /// Queues the upload of the descriptors, which [`Self::launch`] must follow.
-    ///
-    /// # Safety
-    /// The scratch memory stays valid, and otherwise unused, until the stream is synchronised.
-    pub unsafe fn upload(&self, stream: &Stream) -> Result<()> {
-        // SAFETY: these arrays lie in the scratch memory.
-        unsafe {
-            stream.upload(self.arrays.jobs, &self.jobs.list)?;
-            stream.upload(self.arrays.order, &self.order)?;
-            self.rounds
-                .first()
-                .map_or(Ok(()), |round| stream.upload(round.describe.places, &round.places))
-        }
+    /// What has to be uploaded before [`Self::launch`].
+    pub fn parcels(&self) -> Vec<Parcel<'_>> {
+        let places =
+            self.rounds.first().map(|round| Parcel::new(round.describe.places, &round.places));
+        [
+            Parcel::new(self.arrays.jobs, &self.jobs.list),
+            Parcel::new(self.arrays.order, &self.order),
+        ]
+        .into_iter()
+        .chain(places)
+        .collect()
     }
 
     /// # Safety
-    /// As for [`Self::upload`]; and so do the jobs' buffers, of which no output overlaps another.
+    /// The scratch memory and the jobs' buffers stay valid, and otherwise unused, until the stream
+    /// is synchronised. No output overlaps another buffer.
     pub unsafe fn launch(&self, stream: &Stream) -> Result<()> {
         // SAFETY: the arguments point into the scratch memory and the jobs' buffers.
         self.rounds.iter().enumerate().try_for_each(

@@ -50,7 +50,7 @@ impl Wave {
             let counted = Schedule::one_round_bytes(&jobs);
             let schedule =
                 Schedule::new(Cow::Owned(jobs), capacity, Bump::new(0, counted + limit - extra));
-            extra + schedule.scratch_end.saturating_sub(counted)
+            limit.min(extra + schedule.wanted_bytes() - counted)
         })
     }
 }
@@ -70,13 +70,14 @@ impl<'a> WaveLayout<'a> {
         let fixed_tiles =
             wave.pieces.iter().filter(|piece| !piece.format.is_string()).map(tiles_of).sum();
         let (piece_count, page_count) = (wave.pieces.len() as u64, wave.pages.len() as u64);
-        // The descriptors are the slack before the first page.
+        // What is uploaded together, or fetched together, lies together. The descriptors are also
+        // the slack before the first page.
         let args = DecodeArgs {
             columns: scratch.take(piece_count),
             pages: scratch.take(page_count),
-            indexes: scratch.take(page_count),
             reports: scratch.take(piece_count),
             faults: scratch.take(page_count),
+            indexes: scratch.take(page_count),
             tile_pages: scratch.take(tile_count.into()),
             tile_bytes: scratch.take(tile_count.into()),
             tile_count,

@@ -6,8 +6,8 @@ use super::wave::Wave;
 use crate::abi::decode::{ColumnReport, DecodeArgs};
 use crate::abi::fault::Fault;
 use crate::abi::kernel::{self, BLOCK_WARPS};
-use crate::codec::Capacity;
-use crate::device::{Bump, Stream};
+use crate::codec::{Capacity, Schedule};
+use crate::device::{Bump, Mailbox, Parcel, Stream};
 use crate::error::Result;
 
 impl BatchDecoder {
@@ -15,32 +15,31 @@ impl BatchDecoder {
     /// no small upload has to wait its turn on a busy link between two kernels.
     ///
     /// # Safety
-    /// `scratch` and `self` stay valid until the stream is synchronised. `is_shared` is true unless
-    /// this is the batch's only wave.
+    /// The mailbox's stream is idle, and `scratch` and `self` stay valid until it is synchronised.
+    /// `is_shared` is true unless this is the batch's only wave.
     pub unsafe fn prepare<'a>(
         &self,
         wave: &'a Wave,
         is_shared: bool,
         capacity: Capacity,
         scratch: Bump,
-        stream: &Stream,
+        mailbox: &mut Mailbox,
     ) -> Result<WaveLayout<'a>> {
         let destinations: Result<Vec<_>> = wave
             .pieces
             .iter()
-            .map(|piece| self.outputs[piece.output].destination(stream, is_shared))
+            .map(|piece| self.outputs[piece.output].destination(&mailbox.stream, is_shared))
             .collect();
         let layout = WaveLayout::new(wave, &destinations?, capacity, scratch);
+        let (args, reports) = (layout.args, bytemuck::zeroed_vec(layout.columns.len()));
+        let mut parcels = vec![
+            Parcel::new(args.columns, &layout.columns),
+            Parcel::new(args.pages, &layout.pages),
+            Parcel::new(args.reports, &reports),
+        ];
+        parcels.extend(layout.schedules.iter().flat_map(Schedule::parcels));
         // SAFETY: the layout has put each of these in `scratch`.
-        unsafe {
-            stream.upload(layout.args.columns, &layout.columns)?;
-            stream.upload(layout.args.pages, &layout.pages)?;
-            stream.upload(
-                layout.args.reports,
-                &bytemuck::zeroed_vec::<ColumnReport>(layout.columns.len()),
-            )?;
-            layout.schedules.iter().try_for_each(|schedule| schedule.upload(stream))?;
-        }
+        unsafe { mailbox.send(parcels) }?;
         Ok(layout)
     }
 }
@@ -53,29 +52,37 @@ impl WaveLayout<'_> {
         self.schedules.iter().try_for_each(|schedule| unsafe { schedule.launch(stream) })
     }
 
+    /// Returns once the wave's work has finished.
+    ///
     /// # Safety
     /// As for [`Self::decompress`], after it; `batch` is the one that prepared this layout.
-    pub unsafe fn decode(&self, batch: &BatchDecoder, stream: &Stream) -> Result<()> {
+    pub unsafe fn decode(&self, batch: &BatchDecoder, mailbox: &mut Mailbox) -> Result<()> {
         let string_tiles = self.args.tile_count - self.fixed_tiles;
         // SAFETY: the descriptors point into the wave's scratch and the batch's outputs, and the
         // string data has the size that was measured.
         unsafe {
-            let launch_tiles = |kernel, first_tile, tile_count: u32, args| {
+            let launch_tiles = |stream: &Stream, kernel, first_tile, tile_count: u32, args| {
                 stream.launch(
                     kernel,
                     tile_count.div_ceil(BLOCK_WARPS),
                     &DecodeArgs { first_tile, tile_count, ..args },
                 )
             };
+            let stream = &mailbox.stream;
             stream.launch(kernel::index_pages, self.pages.len() as u32, &self.args)?;
-            launch_tiles(kernel::write_fixed, 0, self.fixed_tiles, self.args)?;
+            launch_tiles(stream, kernel::write_fixed, 0, self.fixed_tiles, self.args)?;
             if string_tiles > 0 {
-                launch_tiles(kernel::measure_strings, self.fixed_tiles, string_tiles, self.args)?;
+                launch_tiles(
+                    stream,
+                    kernel::measure_strings,
+                    self.fixed_tiles,
+                    string_tiles,
+                    self.args,
+                )?;
                 stream.launch(kernel::place_strings, self.columns.len() as u32, &self.args)?;
             }
-            self.check(stream)?;
 
-            let reports = stream.download(self.args.reports, self.columns.len())?;
+            let (reports, stream) = (self.collect(mailbox)?, &mailbox.stream);
             for ((piece, column), report) in self.wave.pieces.iter().zip(&self.columns).zip(reports)
             {
                 let output = &batch.outputs[piece.output];
@@ -83,32 +90,34 @@ impl WaveLayout<'_> {
                 if piece.format.is_string() {
                     let strings =
                         output.add_strings(piece.rows.clone(), report.string_bytes, stream)?;
+                    let args = DecodeArgs { strings, buffer_index: piece.number, ..self.args };
                     launch_tiles(
+                        stream,
                         kernel::write_strings,
                         column.first_tile,
                         column.tile_count,
-                        DecodeArgs { strings, buffer_index: piece.number, ..self.args },
+                        args,
                     )?;
                 }
             }
-            if string_tiles > 0 { self.check(stream) } else { Ok(()) }
+            if string_tiles > 0 { self.collect(mailbox).map(drop) } else { Ok(()) }
         }
     }
 
-    /// Waits for the kernels, and fails with the first page that has a fault.
+    /// Waits for the kernels. Gives their reports, or fails with the first page that has a fault.
     ///
     /// # Safety
     /// The wave's scratch is valid.
-    unsafe fn check(&self, stream: &Stream) -> Result<()> {
-        // A download would spin for as long as the kernels run.
-        stream.synchronize()?;
-        // SAFETY: the caller's promise.
-        let faults = unsafe { stream.download(self.args.faults, self.pages.len()) }?;
-        let failed = faults
-            .into_iter()
-            .zip(&self.wave.pages)
-            .find_map(|(code, page)| Some((Fault::from_code(code)?, &page.plan)));
-        failed
-            .map_or(Ok(()), |(fault, plan)| Err(plan.chunk.damaged(Some(plan.page.number), fault)))
+    unsafe fn collect(&self, mailbox: &mut Mailbox) -> Result<Vec<ColumnReport>> {
+        let DecodeArgs { reports, faults, .. } = self.args;
+        // SAFETY: the caller's promise. The faults follow the reports.
+        let fetched =
+            unsafe { mailbox.fetch(reports.0, faults.add(self.pages.len()).0 - reports.0) }?;
+        let (reports, faults) = fetched.split_at((faults.0 - reports.0) as usize);
+        let mut faults = bytemuck::pod_collect_to_vec(faults).into_iter().zip(&self.wave.pages);
+        match faults.find_map(|(code, page)| Some((Fault::from_code(code)?, &page.plan))) {
+            Some((fault, plan)) => Err(plan.chunk.damaged(Some(plan.page.number), fault)),
+            None => Ok(bytemuck::pod_collect_to_vec(reports)),
+        }
     }
 }

@@ -64,6 +64,11 @@ impl Wave {
         WAVE_BYTES + self.page_bytes
     }
 
+    /// The decompressed size of its largest page.
+    pub fn largest_page_bytes(&self) -> u32 {
+        self.pages.iter().map(|page| page.plan.body.bytes).max().unwrap_or(0)
+    }
+
     /// The scratch of a wave of only this page, and its dictionary.
     pub fn bytes_alone(page: &PagePlan, dictionary: Option<&PagePlan>) -> u64 {
         WAVE_BYTES

@@ -82,6 +82,10 @@ impl Pinned {
         Ok(Self { memory: device.pin(bytes)?, device: device.clone(), bytes })
     }
 
+    pub fn len(&self) -> usize {
+        self.bytes
+    }
+
     pub fn as_mut_slice(&mut self) -> &mut [u8] {
         // SAFETY: `pin` gave this many initialised bytes, and `self` is borrowed exclusively.
         unsafe { std::slice::from_raw_parts_mut(self.memory.as_ptr(), self.bytes) }
@@ -129,6 +133,8 @@ impl Drop for Event {
     }
 }
 
+const MAX_POLLING: Duration = Duration::from_millis(50);
+
 /// A queue of device work.
 ///
 /// # Safety of the unsafe methods
@@ -139,24 +145,27 @@ pub struct Stream {
     device: Arc<dyn Device>,
     handle: StreamHandle,
     is_owned: bool,
-    /// Whether `synchronize` polls all the way.
+    drained: Event,
+    /// Whether `synchronize` polls before it sleeps.
     is_urgent: AtomicBool,
 }
 
 impl Stream {
     pub fn new(device: &Arc<dyn Device>) -> Result<Self> {
-        Ok(Self {
-            handle: device.create_stream()?,
-            device: device.clone(),
-            is_owned: true,
-            is_urgent: false.into(),
-        })
+        let (drained, handle) = (Event::new(device)?, device.create_stream()?);
+        Ok(Self { device: device.clone(), handle, is_owned: true, drained, is_urgent: true.into() })
     }
 
     /// # Safety
     /// `handle` is a stream of this device, and outlives the result.
-    pub unsafe fn borrowed(device: &Arc<dyn Device>, handle: StreamHandle) -> Self {
-        Self { device: device.clone(), handle, is_owned: false, is_urgent: true.into() }
+    pub unsafe fn borrowed(device: &Arc<dyn Device>, handle: StreamHandle) -> Result<Self> {
+        Ok(Self {
+            device: device.clone(),
+            handle,
+            is_owned: false,
+            drained: Event::new(device)?,
+            is_urgent: true.into(),
+        })
     }
 
     /// Output memory, for use on this stream, and on any once this one has been synchronised.
@@ -171,16 +180,14 @@ impl Stream {
     }
 
     pub fn synchronize(&self) -> Result<()> {
-        let patience =
-            Duration::from_micros(if self.is_urgent.load(Ordering::Relaxed) { 50_000 } else { 20 });
-        let (event, start) = (Event::new(&self.device)?, Instant::now());
-        event.record(self)?;
-        while !event.has_passed()? {
-            if start.elapsed() > patience {
-                return event.wait();
+        self.drained.record(self)?;
+        let start = Instant::now();
+        while self.is_urgent.load(Ordering::Relaxed) && start.elapsed() < MAX_POLLING {
+            if self.drained.has_passed()? {
+                return Ok(());
             }
         }
-        Ok(())
+        self.drained.wait()
     }
 
     /// Runs `enqueue`, then waits for what it queued, also when it fails half-way.
@@ -202,7 +209,7 @@ impl Stream {
         match bytemuck::cast_slice_mut(to) {
             [] => Ok(()),
             // SAFETY: the caller's promise.
-            bytes => unsafe { self.device.download(bytes, from.0, self.handle) },
+            bytes => self.settle(|| unsafe { self.device.download(bytes, from.0, self.handle) }),
         }
     }
 

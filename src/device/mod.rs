@@ -5,12 +5,14 @@ pub mod cuda;
 #[cfg(feature = "emulator")]
 pub mod emulator;
 mod handles;
+mod mailbox;
 mod ring;
 
 use std::ptr::NonNull;
 
 pub use arena::{Arena, Bump};
 pub use handles::{Allocation, Event, Pinned, Stream};
+pub use mailbox::{Mailbox, Parcel};
 pub use ring::{Ring, SLOT_BYTES};
 
 use crate::abi::kernel::KernelId;
@@ -78,7 +80,7 @@ pub trait Device: Send + Sync + std::fmt::Debug {
 
     /// `from` may be reused at once, unless it is pinned.
     unsafe fn upload(&self, to: u64, from: &[u8], stream: StreamHandle) -> Result<()>;
-    /// Returns when `to` is filled.
+    /// `to` is filled once the stream has been synchronised.
     unsafe fn download(&self, to: &mut [u8], from: u64, stream: StreamHandle) -> Result<()>;
     unsafe fn copy(&self, to: u64, from: u64, bytes: u64, stream: StreamHandle) -> Result<()>;
     unsafe fn zero(&self, to: u64, bytes: u64, stream: StreamHandle) -> Result<()>;

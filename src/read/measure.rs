@@ -116,8 +116,9 @@ impl ResidentPages {
         let upload = |(codec, (stretches, sizes)): (Codec, (Vec<Stretch>, Vec<_>))| {
             let input = stream.allocate(stretches.iter().map(Stretch::bytes).sum())?;
             // SAFETY: the allocation has room for the stretches, and outlives the wait.
-            stream
-                .settle(|| unsafe { resources.stager.stage(&stretches, input.ptr(), &stream) })?;
+            stream.settle(|| unsafe {
+                resources.stager.stage(&stretches, input.ptr(), 1, &stream)
+            })?;
             Self::new(engine, codec, DeviceBuffer::new(input), &sizes)
         };
         by_codec.into_iter().map(upload).collect()

@@ -17,7 +17,7 @@ use super::stage::Stager;
 use crate::array::DeviceBatch;
 use crate::codec::Capacity;
 use crate::decode::{BatchDecoder, Wave, largest_demand};
-use crate::device::{Arena, Bump, Device, Stream};
+use crate::device::{Arena, Bump, Device, Mailbox, Stream};
 use crate::error::{Error, Result, catch_panic};
 use crate::plan::BatchPlan;
 
@@ -27,7 +27,9 @@ const WORKERS: u64 = 8;
 const MAX_WAVE_BYTES: u64 = 256 << 20;
 /// Smaller waves are all launch overhead, so a tight budget runs fewer of them at once.
 const MIN_WAVE_BYTES: u64 = 16 << 20;
-/// The share of the budget that one wave may add, to spread its large pages over the card.
+/// One thread block takes milliseconds for a larger page, which is worse than fewer waves at once.
+const LARGE_PAGE_BYTES: u32 = 2 << 20;
+/// The part of the budget that a wave may borrow to spread such pages over the card.
 const EXTRA_DIVISOR: u64 = 4;
 
 /// With no more waves than this left, their latency is that of the read.
@@ -89,11 +91,11 @@ impl Pipeline {
         let (queue, jobs) = mpsc::channel();
         let jobs = Arc::new(Mutex::new(jobs));
         let spawn = |index| {
-            let (stream, resources, jobs) =
-                (Stream::new(&resources.device)?, resources.clone(), jobs.clone());
+            let (mailbox, resources, jobs) =
+                (Mailbox::new(&resources.device)?, resources.clone(), jobs.clone());
             let thread = thread::Builder::new().name(format!("pagelift-wave-{index}"));
             thread
-                .spawn(move || resources.work(&jobs, &stream))
+                .spawn(move || resources.work(&jobs, mailbox))
                 .map_err(|error| Error::Internal(error.to_string()))
         };
         let workers = (0..WORKERS).map(spawn).collect::<Result<_>>()?;
@@ -151,7 +153,7 @@ impl Submitter {
 }
 
 impl Resources {
-    fn work(&self, jobs: &Mutex<Receiver<WaveJob>>, stream: &Stream) {
+    fn work(&self, jobs: &Mutex<Receiver<WaveJob>>, mut mailbox: Mailbox) {
         let next = || jobs.lock().recv();
         while let Ok(WaveJob { batch, number, wave }) = next() {
             let is_earliest = |failure: &Option<(usize, Error)>| {
@@ -160,7 +162,7 @@ impl Resources {
             let is_wanted = !wave.pages.is_empty()
                 && !batch.progress.is_cancelled()
                 && is_earliest(&batch.failure.lock());
-            if is_wanted && let Err(error) = self.run_wave(&batch, &wave, stream) {
+            if is_wanted && let Err(error) = self.run_wave(&batch, &wave, &mut mailbox) {
                 let mut failure = batch.failure.lock();
                 if is_earliest(&failure) {
                     *failure = Some((number, error));
@@ -168,52 +170,63 @@ impl Resources {
             }
             self.unfinished.fetch_sub(1, Ordering::Relaxed);
             if let Some(batch) = Arc::into_inner(batch) {
-                self.finish(batch, stream);
+                self.finish(batch, &mailbox.stream);
             }
         }
     }
 
-    fn run_wave(&self, batch: &BatchJob, wave: &Wave, stream: &Stream) -> Result<()> {
+    fn run_wave(&self, batch: &BatchJob, wave: &Wave, mailbox: &mut Mailbox) -> Result<()> {
         let (budget, needed) = (self.arena.budget(), wave.scratch_bytes());
         let sharers =
             self.unfinished.load(Ordering::Relaxed).min(WORKERS.min(budget / needed) as u32).max(1);
-        let capacity = Capacity::share(&*self.device, sharers);
-        stream.set_urgent(sharers <= URGENT_WAVES);
-        let lease = self.arena.lease(
-            needed + wave.extra_bytes(capacity, (budget / EXTRA_DIVISOR).min(budget - needed)),
-        )?;
+        mailbox.stream.set_urgent(sharers <= URGENT_WAVES);
+        // Memory to split pages comes from the wave's own share, unless they are very large.
+        let share = budget / u64::from(sharers) - needed;
+        let borrowed = if wave.largest_page_bytes() > LARGE_PAGE_BYTES {
+            (budget / EXTRA_DIVISOR).min(budget - needed)
+        } else {
+            0
+        };
+        let extra = wave.extra_bytes(Capacity::share(&*self.device, sharers), share.max(borrowed));
+        let lease = self.arena.lease(needed + extra)?;
         batch.progress.note_scratch(lease.arena_bytes_in_use);
-        stream.settle(|| {
-            // SAFETY: the lease and the batch outlive the wait that `settle` ends with.
-            catch_panic(|| unsafe { self.enqueue(batch, wave, capacity, lease.bump(), stream) })
-                .map_err(Error::Internal)?
-        })
+
+        // SAFETY: the stream is idle between waves. The lease and the batch outlive its work, which
+        // `run_stages` waits for if it succeeds.
+        let result =
+            catch_panic(|| unsafe { self.run_stages(batch, wave, sharers, lease.bump(), mailbox) });
+        result
+            .map_err(Error::Internal)
+            .flatten()
+            .or_else(|error| mailbox.stream.synchronize().and(Err(error)))
     }
 
     /// # Safety
-    /// `scratch` and `batch` stay valid until the stream is synchronised.
-    unsafe fn enqueue(
+    /// The stream is idle, and `scratch` and `batch` stay valid until it is synchronised.
+    unsafe fn run_stages(
         &self,
         batch: &BatchJob,
         wave: &Wave,
-        capacity: Capacity,
+        sharers: u32,
         scratch: Bump,
-        stream: &Stream,
+        mailbox: &mut Mailbox,
     ) -> Result<()> {
         let (decoder, progress) = (&batch.decoder, &batch.progress);
+        let capacity = Capacity::share(&*self.device, sharers);
         let mut decode_time =
             (progress.probe == Probe::Decode).then(|| progress.decode_time.lock());
         // SAFETY: the caller's promise; the steps come in their order, on one stream.
         unsafe {
-            let layout = decoder.prepare(wave, batch.wave_count > 1, capacity, scratch, stream)?;
-            self.stager.stage(&wave.stretches, layout.staged, stream)?;
+            let layout = decoder.prepare(wave, batch.wave_count > 1, capacity, scratch, mailbox)?;
+            self.stager.stage(&wave.stretches, layout.staged, sharers, &mailbox.stream)?;
             if progress.probe == Probe::Upload {
-                return Ok(());
+                return mailbox.stream.synchronize();
             }
-            layout.decompress(stream)?;
-            let Some(total) = &mut decode_time else { return layout.decode(decoder, stream) };
-            let start = stream.synchronize().map(|()| Instant::now())?;
-            layout.decode(decoder, stream)?;
+            layout.decompress(&mailbox.stream)?;
+            let Some(total) = &mut decode_time else { return layout.decode(decoder, mailbox) };
+            mailbox.stream.set_urgent(true);
+            let start = mailbox.stream.synchronize().map(|()| Instant::now())?;
+            layout.decode(decoder, mailbox)?;
             **total += start.elapsed();
             Ok(())
         }

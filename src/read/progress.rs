@@ -9,6 +9,10 @@ use rayon::prelude::*;
 use crate::error::Result;
 use crate::plan::{BatchPlan, Page, Segment};
 
+/// About two milliseconds of headers. A thread that waits for a finer task takes up a later batch
+/// meanwhile, and the batches then start out of order.
+const CHUNKS_PER_TASK: usize = 32;
+
 /// What a reader has done so far, on batches that it has read ahead too.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -75,8 +79,11 @@ impl Progress {
             .iter()
             .flat_map(|segment| columns(segment).map(move |column| (segment, column)))
             .collect();
-        let scanned: Vec<_> =
-            tasks.par_iter().map(|(segment, column)| segment.group.chunks(*column)).collect();
+        let scanned: Vec<_> = tasks
+            .par_iter()
+            .with_min_len(CHUNKS_PER_TASK)
+            .map(|(segment, column)| segment.group.chunks(*column))
+            .collect();
         for chunks in scanned {
             let fresh =
                 chunks?.iter().filter(|chunk| !chunk.is_counted.swap(true, Ordering::Relaxed));

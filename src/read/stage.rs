@@ -34,7 +34,7 @@ impl Stager {
         })
     }
 
-    /// Queues the upload of `stretches`, end to end from `to`.
+    /// Queues the upload of `stretches`, end to end from `to`, for one of `sharers` waves.
     /// It must not be called from a rayon thread, which would take up other work while it waits.
     ///
     /// # Safety
@@ -43,11 +43,12 @@ impl Stager {
         &self,
         stretches: &[Stretch],
         mut to: Ptr<u8>,
+        sharers: u32,
 
         stream: &Stream,
     ) -> Result<()> {
         let total: u64 = stretches.iter().map(Stretch::bytes).sum();
-        let threads = self.threads.current_num_threads() as u64;
+        let threads = self.threads.current_num_threads().div_ceil(sharers as usize) as u64;
         let pieces =
             total.div_ceil(SLOT_BYTES as u64).max(threads.min(total / MIN_PIECE_BYTES)).max(1);
         let failure = Mutex::new(Ok(()));

@@ -287,8 +287,7 @@ impl Device for Cuda {
             call!(
                 self,
                 cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from, to.len(), raw_stream(stream))
-            )?;
-            call!(self, cuStreamSynchronize(raw_stream(stream)))
+            )
         }
     }
 
