@@ -16,14 +16,33 @@ struct Stored {
   DEVICE_INLINE u32 byte(u32 value, u32 index) const { return at(value)[u64(index) * byte_stride]; }
 };
 
-/// Writes `convert(value)` for each row, as an integer of the column's width.
-template <class Convert>
-DEVICE_INLINE void warp_write_integers(const Tile& tile, Convert convert) {
+/// The common case of `warp_write_integers`: rows with no nulls, in whole steps. Returns how many.
+template <u32 kWidth, class Convert>
+DEVICE_INLINE u32 warp_write_dense(const Tile& tile, Convert convert) {
   // Loads for several rows go out before the first store, which they might alias.
+  constexpr u32 kRowsPerLane = 8, kStepRows = kRowsPerLane * kWarpLanes;
+  u8* output = global(tile.column->values) + u64(tile.output_row) * kWidth;
+  const u32 rows = tile.rows / kStepRows * kStepRows;
+#pragma unroll 1
+  for (u32 first = lane_id(); first < rows; first += kStepRows) {
+    i64 integers[kRowsPerLane];
+#pragma unroll
+    for (u32 i = 0; i < kRowsPerLane; i++)
+      integers[i] = convert(tile.dense_value_of(first + i * kWarpLanes));
+#pragma unroll
+    for (u32 i = 0; i < kRowsPerLane; i++)
+      store_integer<kWidth>(output, u64(first) + i * kWarpLanes, integers[i]);
+  }
+  return rows;
+}
+
+/// Writes `convert(value)` for each row from `first_row`, as an integer of the column's width.
+template <class Convert>
+DEVICE_INLINE void warp_write_integers(const Tile& tile, Convert convert, u32 first_row = 0) {
   constexpr u32 kRowsPerLane = 4;
   u8* output = global(tile.column->values);
   const u32 width = tile.column->value_bytes;
-  for (u32 first = lane_id(); first < tile.rows; first += kRowsPerLane * kWarpLanes) {
+  for (u32 first = first_row + lane_id(); first < tile.rows; first += kRowsPerLane * kWarpLanes) {
     i64 integers[kRowsPerLane];
 #pragma unroll
     for (u32 i = 0; i < kRowsPerLane; i++) {
@@ -50,16 +69,22 @@ DEVICE_INLINE void warp_write_narrow(const Tile& tile, const Stored& stored) {
     return u64(i64(is_big_endian ? swapped : bytes << spare_bits) >> spare_bits) * factor;
   };
   if (stored.byte_stride > 1) {
-    warp_write_integers(tile, [&](u32 value) {
+    return warp_write_integers(tile, [&](u32 value) {
       u64 bytes = 0;
       for (u32 i = 0; i < stored_bytes; i++) bytes |= u64(stored.byte(value, i)) << 8 * i;
       return convert(bytes);
     });
-  } else if (stored_bytes <= 4) {
-    warp_write_integers(tile, [&](u32 value) { return convert(load_bits(stored.at(value))); });
-  } else {
-    warp_write_integers(tile, [&](u32 value) { return convert(load_long_bits(stored.at(value))); });
   }
+  const auto converted = [&](u32 value) { return convert(load_long_bits(stored.at(value))); };
+  const bool is_copy = column.conversion == Conversion::Copy;
+  const u32 dense_width = tile.validity ? 0 : column.value_bytes;
+  u32 done = 0;
+  if (dense_width == 4 && is_copy)
+    done = warp_write_dense<4>(tile, [&](u32 value) { return load_bits(stored.at(value)); });
+  if (dense_width == 8 && is_copy)
+    done = warp_write_dense<8>(tile, [&](u32 value) { return load_long_bits(stored.at(value)); });
+  if (dense_width == 16) done = warp_write_dense<16>(tile, converted);
+  warp_write_integers(tile, converted, done);
 }
 
 /// Copies or reverses values of any width, a byte a lane. False if a decimal does not fit.

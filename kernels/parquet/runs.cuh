@@ -55,25 +55,30 @@ DEVICE_INLINE Fault block_mark_runs(RecordShared& shared, Bytes in, u32 bit_widt
 }
 
 /// Writes `count` values from number `first` of marked runs to `out`, ready for any lane to read.
-DEVICE_INLINE void warp_decode_runs(const u8* runs, u32 bit_width, const RunMark* marks, u32 first,
-                                    u32 count, u32* out) {
-  const u32 end = first + count, mask = low_bits(bit_width);
+/// Returns the largest that this lane wrote.
+DEVICE_INLINE u32 warp_decode_runs(const u8* runs, u32 bit_width, const RunMark* marks, u32 first,
+                                   u32 count, u32* out) {
+  const u32 end = first + count;
+  u32 largest = 0;
   if (bit_width == 0 || count == 0) {
     for (u32 i = lane_id(); i < count; i += kWarpLanes) out[i] = 0;
   } else {
     for (RunMark mark = marks[first / kMarkValues]; mark.first_value < end;) {
       const u8* header = runs + mark.at;
       const Run run = RunFormat{bit_width}.parse(load_bits(header), load_bits(header + 1));
-      const u32 step_bits = run.is_packed ? bit_width : 0,
+      const u32 begin = max(mark.first_value, first),
                 stop = min(mark.first_value + run.values, end);
+      const u32 step_bits = run.is_packed ? bit_width : 0;
       // A repeated value takes whole bytes, and is out of range if it uses their spare bits.
-      const u32 used_bits = run.is_packed ? mask : low_bits(8 * divide_up(bit_width, 8));
+      const u32 mask = low_bits(run.is_packed ? bit_width : 8 * divide_up(bit_width, 8));
+      const AlignedBits bits =
+          AlignedBits::at(header + run.header_bytes, u64(begin - mark.first_value) * step_bits);
 #pragma unroll 4
-      for (u32 i = max(mark.first_value, first) + lane_id(); i < stop; i += kWarpLanes)
-        out[i - first] =
-            load_bits(header + run.header_bytes, u64(i - mark.first_value) * step_bits) & used_bits;
+      for (u32 i = begin + lane_id(); i < stop; i += kWarpLanes)
+        largest = max(largest, out[i - first] = bits.load((i - begin) * step_bits) & mask);
       mark = {mark.at + run.bytes, mark.first_value + run.values};
     }
   }
   __syncwarp();
+  return largest;
 }

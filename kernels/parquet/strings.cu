@@ -6,6 +6,9 @@
 // Up to this length each lane copies its own string; the warp shares longer ones.
 constexpr u32 kShortBytes = 64;
 
+// Up to this many bytes, setting up a copy by vectors costs more than it saves.
+constexpr u32 kVectorCopyBytes = 6 * kWarpLanes;
+
 struct WarpScratch {
   u32 run_values[kTileRows];
   u8 staged[kWarpLanes * kShortBytes + kVectorBytes];
@@ -63,7 +66,10 @@ DEVICE_INLINE void warp_copy_short(const ByteArrays& arrays, String string, u32 
         });
   }
   __syncwarp();
-  group_copy<kWarpLanes>(lane_id(), output, staged, total);
+  if (total > kVectorCopyBytes) return group_copy<kWarpLanes>(lane_id(), output, staged, total);
+#pragma unroll
+  for (u32 i = 0; i < kVectorCopyBytes; i += kWarpLanes)
+    if (i + lane_id() < total) output[i + lane_id()] = staged[i + lane_id()];
 }
 
 DEVICE_INLINE void warp_copy_long(const ByteArrays& arrays, String string, u8* output) {

@@ -28,10 +28,16 @@ struct Tile {
     return word.rank + __popc(word.bits & low_bits(slot % 32));
   }
 
+  /// `value_of`, for a page that is known to have no nulls.
+  DEVICE_INLINE u32 dense_value_of(u32 row) const {
+    return indices ? indices[row] : first_slot + row;
+  }
+
   /// The number in `source` of the value of a row below `rows`, or kNull.
   DEVICE_INLINE u32 value_of(u32 row) const {
+    if (!validity) return dense_value_of(row);
     const u32 slot = first_slot + row;
-    if (validity && !(validity[slot / 32].bits >> slot % 32 & 1)) return kNull;
+    if (!(validity[slot / 32].bits >> slot % 32 & 1)) return kNull;
     return indices ? indices[rank(slot) - first_value] : rank(slot);
   }
 
@@ -59,11 +65,10 @@ struct Tile {
 
     const u32 count = rank(first_slot + rows) - first_value,
               limit = is_indexed ? page->dictionary_entries : 2;
-    warp_decode_runs(global(source.values), source.bit_width, page->marks, first_value, count,
-                     run_values);
+    const u32 largest = warp_decode_runs(global(source.values), source.bit_width, page->marks,
+                                         first_value, count, run_values);
     indices = run_values;
-    bool in_range = true;
-    for (u32 i = lane_id(); i < count; i += kWarpLanes) in_range &= run_values[i] < limit;
+    const bool in_range = largest < limit || count == 0;
     if (!warp_check(args, in_range, is_indexed ? Fault::BadDictionaryIndex : Fault::BadRun))
       return false;
     if (is_indexed && column->conversion != Conversion::Keys) {

@@ -28,7 +28,9 @@ struct StateWalker {
   i32 bits_left;
   u32 last_update_bits;
 
-  /// Passes one sequence. `words` starts at the stream's bit `base_bit`.
+  /// Passes one sequence. `words` starts at the stream's bit `base_bit`. The walk is bound by this
+  /// function's latency; loading the bits ahead, beside the entries, was a quarter slower on an
+  /// H100.
   DEVICE_INLINE void step(const u32* words, i32 base_bit) {
     const States entries = {literals_table[states.literals], offset_table[states.offset],
                             match_table[states.match]};

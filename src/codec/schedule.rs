@@ -232,6 +232,7 @@ impl<'a> Schedule<'a> {
     /// The scratch memory and the jobs' buffers stay valid, and otherwise unused, until the stream
     /// is synchronised. No output overlaps another buffer.
     pub unsafe fn launch(&self, stream: &Stream) -> Result<()> {
+        let _range = nvtx::range!("pagelift decompress {}", self.jobs.codec);
         // SAFETY: the arguments point into the scratch memory and the jobs' buffers.
         self.rounds.iter().enumerate().try_for_each(
             |(number, Round { describe, places, launches })| unsafe {

@@ -57,6 +57,7 @@ impl WaveLayout<'_> {
     /// # Safety
     /// As for [`Self::decompress`], after it; `batch` is the one that prepared this layout.
     pub unsafe fn decode(&self, batch: &BatchDecoder, mailbox: &mut Mailbox) -> Result<()> {
+        let _range = nvtx::range!("pagelift decode");
         let string_tiles = self.args.tile_count - self.fixed_tiles;
         // SAFETY: the descriptors point into the wave's scratch and the batch's outputs, and the
         // string data has the size that was measured.

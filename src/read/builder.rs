@@ -10,7 +10,9 @@ use crate::decode::check_schema;
 use crate::error::{Error, Result};
 use crate::plan::{Input, Scan, ScannedFile};
 
-const DEFAULT_BATCH_ROWS: usize = 1 << 20;
+/// Two row groups of most writers. Half of it read lineitem 14% slower on an H100: a wave does not
+/// span batches, and its cost in driver calls is fixed.
+const DEFAULT_BATCH_ROWS: usize = 1 << 21;
 /// Kernels count the rows of a batch in 32 bits.
 const MAX_BATCH_ROWS: usize = i32::MAX as usize;
 /// Enough to keep every stream of the pipeline busy.
@@ -50,7 +52,7 @@ impl ReadBuilder {
         Self { columns: Some(names.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// The most rows in a batch; 1,048,576 by default. Small row groups are joined up to it.
+    /// The most rows in a batch; 2,097,152 by default. Small row groups are joined up to it.
     ///
     /// A page that two batches share is decompressed for each, so very small batches are slow.
     pub fn batch_rows(self, batch_rows: usize) -> Self {

@@ -116,7 +116,8 @@ impl Submitter {
         progress: &Arc<Progress>,
         reply: &Reply,
     ) -> Result<()> {
-        progress.scan_headers(batch, false)?;
+        let _range = nvtx::range!("pagelift plan");
+
         let budget = self.resources.arena.budget();
         let wave_bytes = (budget / WORKERS).max(MIN_WAVE_BYTES.min(budget / 2)).min(MAX_WAVE_BYTES);
         let (decoder, waves) = BatchDecoder::plan(schema, batch, wave_bytes)?;
@@ -176,6 +177,7 @@ impl Resources {
     }
 
     fn run_wave(&self, batch: &BatchJob, wave: &Wave, mailbox: &mut Mailbox) -> Result<()> {
+        let _range = nvtx::range!("pagelift wave");
         let (budget, needed) = (self.arena.budget(), wave.scratch_bytes());
         let sharers =
             self.unfinished.load(Ordering::Relaxed).min(WORKERS.min(budget / needed) as u32).max(1);

@@ -47,6 +47,7 @@ impl Stager {
 
         stream: &Stream,
     ) -> Result<()> {
+        let _range = nvtx::range!("pagelift stage");
         let total: u64 = stretches.iter().map(Stretch::bytes).sum();
         let threads = self.threads.current_num_threads().div_ceil(sharers as usize) as u64;
         let pieces =
@@ -93,6 +94,7 @@ fn cut(stretches: &[Stretch], piece_bytes: u64) -> Vec<Vec<Stretch>> {
 }
 
 fn read(piece: &[Stretch], mut slot: &mut [u8]) -> Result<()> {
+    let _range = nvtx::range!("pagelift read");
     for of_one_file in piece.chunk_by(|a, b| Arc::ptr_eq(&a.chunk.file, &b.chunk.file)) {
         let file = of_one_file[0].chunk.file.file.source.open()?;
         for stretch in of_one_file {
