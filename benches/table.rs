@@ -8,9 +8,10 @@ mod support;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use pagelift::internal::{ResidentPages, decode_time, upload_time};
+use pagelift::internal::{ResidentPages, decode_time};
 use pagelift::{Codec, DeviceChoice, Engine};
 use rayon::prelude::*;
+use support::floor::{Floor, SLOT_SIZES};
 use support::nvcomp::Nvcomp;
 use support::{Cell, awkward, read_time};
 
@@ -95,20 +96,34 @@ fn awkward_streams(engine: &Engine, _: &[Cell]) {
 
 fn reads(engine: &Engine, cells: &[Cell]) {
     let tight = support::builder().scratch_budget(256 << 20).build().unwrap();
-    header(&["Cell", "File MB", "Upload ms", "Decode ms", "Read ms", "At 256 MiB"]);
+    let mut floor = Floor::new();
+    header(&[
+        "Cell",
+        "File MB",
+        "Floor ms",
+        "Decode ms",
+        "Read ms",
+        "At 256 MiB",
+        "Read / floor",
+        "256 MiB / read",
+    ]);
     for Cell { name, files } in cells {
-        let read = engine.read(files);
-        let megabytes =
-            files.iter().map(|file| file.metadata().unwrap().len()).sum::<u64>() as f64 / 1e6;
-        let times = [
-            median(|| upload_time(read.clone()).unwrap()),
-            median(|| decode_time(read.clone()).unwrap()),
-            median(|| read_time(&read)),
+        let room =
+            engine.allocate(files.iter().map(|file| file.metadata().unwrap().len()).sum()).unwrap();
+        let floors =
+            SLOT_SIZES.map(|slot_bytes| median(|| floor.time(files, slot_bytes, room.span())));
+        let times @ [floor, _, read, tight] = [
+            floors.into_iter().fold(f64::INFINITY, f64::min),
+            median(|| decode_time(engine.read(files)).unwrap()),
+            median(|| read_time(&engine.read(files))),
             median(|| read_time(&tight.read(files))),
         ];
+        let times = times.map(|seconds| format!("{:.2}", seconds * 1e3)).join(" | ");
         println!(
-            "| {name} | {megabytes:.0} | {} |",
-            times.map(|seconds| format!("{:.2}", seconds * 1e3)).join(" | ")
+            "| {name} | {:.0} | {times} | {:.2} | {:.2} |",
+            room.len() as f64 / 1e6,
+            read / floor,
+            tight / read
         );
     }
 }
@@ -146,7 +161,7 @@ fn resident_megabytes() -> f64 {
 
 /// The files once and ten times over, with each batch dropped as it arrives.
 fn scaling(engine: &Engine, cells: &[Cell]) {
-    header(&["Cell", "Copies", "Read ms", "Peak scratch MB", "Host MB at the last batch"]);
+    header(&["Cell", "Copies", "Read ms", "Peak scratch MB", "Host MB afterwards"]);
     for (Cell { name, files }, copies) in cells.iter().flat_map(|cell| [(cell, 1), (cell, 10)]) {
         let files: Vec<&PathBuf> = files.iter().cycle().take(files.len() * copies).collect();
         let (mut scratch, mut host) = (0, 0.0);

@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each benchmark uses a part")]
 
 pub mod awkward;
+pub mod floor;
 pub mod nvcomp;
 
 use std::env;
@@ -10,6 +11,11 @@ use std::time::{Duration, Instant};
 
 use pagelift::internal::ResidentPages;
 use pagelift::{DeviceChoice, Engine, ReadBuilder};
+
+/// As in the program.
+#[cfg(feature = "cli")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A folder of Parquet files in one codec and one layout.
 pub struct Cell {

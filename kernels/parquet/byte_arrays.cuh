@@ -2,7 +2,7 @@
 #pragma once
 
 #include "parquet/delta.cuh"
-#include "parquet/plain_byte_arrays.cuh"
+#include "parquet/plain_lengths.cuh"
 
 /// The indexed byte arrays of a page.
 struct ByteArrays {
@@ -37,7 +37,7 @@ struct ByteArrays {
 };
 
 union ByteArrayShared {
-  PlainShared plain;
+  RecordShared records;
   DeltaShared deltas;
 };
 
@@ -78,7 +78,7 @@ DEVICE_INLINE Fault block_link_prefixes(const PageTask& page, const ByteArrays& 
 DEVICE_INLINE Fault block_index_byte_arrays(ByteArrayShared& shared, const PageTask& page, Bytes in,
                                             u32 count) {
   if (page.encoding == ValueEncoding::Plain)
-    return block_index_plain(shared.plain, in, count, global(page.starts));
+    return block_index_plain(shared.records, in, count, global(page.starts));
   const bool has_prefixes = page.encoding == ValueEncoding::DeltaByteArray;
   u32 at = 0;
   if (has_prefixes)

@@ -41,6 +41,8 @@ DEVICE_INLINE Fault block_index_values(IndexShared& shared, const PageTask& page
     }
     default:
       if (!page.starts) return unless(in.size >= fixed_bytes, Fault::MissingValues);
+      // plain_shares.cu goes on with such a page.
+      if (page.shares) return Fault::None;
       TRY(block_index_byte_arrays(shared.byte_arrays, page, in, count));
       if (!page.unpacked) return Fault::None;
       TRY(block_unpack_byte_arrays(page, column, in, count));
@@ -59,6 +61,7 @@ DEVICE_INLINE Fault block_index_page(IndexShared& shared, const PageTask& page,
   Bytes body = {global(page.body), page.body_bytes};
   TRY(block_index_levels(shared.levels, page, body, index.count));
   index.values = const_cast<u8*>(body.data);
+  index.values_bytes = body.size;
   index.encoding = page.encoding;
   index.has_nulls = index.count < page.slots;
   return index.count > 0 ? block_index_values(shared, page, column, body, index) : Fault::None;

@@ -9,6 +9,8 @@ shared! {
         TILE_ROWS = 512;
         /// Values between two `RunMark`s.
         MARK_VALUES = 512;
+                /// The part of a PLAIN string page in which one thread finds the values.
+        SHARE_BYTES = 512;
         /// Readable bytes on either side of a page, so that kernels may load whole words.
         PAGE_SLACK_BYTES = 16;
     }
@@ -60,6 +62,13 @@ shared! {
             at: u32,
             first_value: u32,
         }
+                /// The values that start in `SHARE_BYTES` of a page.
+        Share {
+            entry: u32,
+            exit: u32,
+            count: u32,
+            first_value: u32,
+        }
         /// Which of 32 rows have a value, and how many earlier rows of the page do.
         ValidityWord {
             bits: u32,
@@ -95,6 +104,7 @@ shared! {
             marks: Ptr<RunMark>,
             /// Where each byte array starts, and where the last one ends.
             starts: Ptr<u32>,
+            shares: Ptr<Share>,
             prefixes: Ptr<u32>,
             /// For each value with a prefix, the closest earlier one with a shorter prefix.
             parents: Ptr<u32>,
@@ -115,11 +125,13 @@ shared! {
             output_row: u32,
             first_tile: u32,
             tile_rows: u32,
-            unused: u32,
+            /// The thread blocks that the shares of earlier pages take.
+            first_share_block: u32,
         }
         /// What `index_pages` learns about a page.
         PageIndex {
             values: Ptr<u8>,
+                        values_bytes: u32,
             /// Values that are not null.
             count: u32,
             /// `Plain` once the values have been unpacked.
@@ -127,7 +139,6 @@ shared! {
             bit_width: u32,
             has_nulls: u32,
             is_ready: u32,
-            unused: u32,
         }
         DecodeArgs {
             columns: Ptr<ColumnTask>,
@@ -144,7 +155,7 @@ shared! {
             buffer_index: u32,
             first_tile: u32,
             tile_count: u32,
-            unused: u32,
+            page_count: u32,
         }
         ShiftArgs {
             offsets: Ptr<u8>,

@@ -88,6 +88,11 @@ kernels! {
     "parquet/index.cu" {
         index_pages(DecodeArgs),
     }
+    "parquet/plain_shares.cu" {
+        guess_shares(DecodeArgs),
+        join_shares(DecodeArgs),
+        place_shares(DecodeArgs),
+    }
     "parquet/fixed.cu" {
         write_fixed(DecodeArgs),
     }

@@ -10,6 +10,7 @@ use super::page::Body;
 use super::wave::{Piece, Wave, WavePage};
 use crate::abi::Ptr;
 use crate::abi::decode::{ColumnTask, DecodeArgs, PAGE_SLACK_BYTES, PageTask};
+use crate::abi::kernel::BLOCK_THREADS;
 use crate::codec::{Capacity, Jobs, Schedule};
 use crate::device::Bump;
 use crate::plan::PageKind;
@@ -25,6 +26,7 @@ pub struct WaveLayout<'a> {
     /// Its tiles are all of the wave's: first those of fixed width, then the strings.
     pub(super) args: DecodeArgs,
     pub(super) fixed_tiles: u32,
+    pub(super) share_blocks: u32,
 }
 
 /// For each codec, its jobs and their pages' places in the wave. `addresses(place)` gives a page's
@@ -81,6 +83,7 @@ impl<'a> WaveLayout<'a> {
             tile_pages: scratch.take(tile_count.into()),
             tile_bytes: scratch.take(tile_count.into()),
             tile_count,
+            page_count: page_count as u32,
             ..Zeroable::zeroed()
         };
         let staged = scratch.take(wave.staged_bytes);
@@ -92,6 +95,7 @@ impl<'a> WaveLayout<'a> {
             schedules: Vec::new(),
             args,
             fixed_tiles,
+            share_blocks: 0,
         };
 
         let mut next_tile = [0, fixed_tiles];
@@ -102,6 +106,7 @@ impl<'a> WaveLayout<'a> {
                 let task = layout.page_task(page, &column, *next_tile, &mut scratch);
                 layout.pages.push(task);
                 *next_tile += page.plan.tiles();
+                layout.share_blocks += (page.plan.arrays.shares as u32).div_ceil(BLOCK_THREADS);
             }
             layout.columns.push(column);
         }
@@ -141,6 +146,7 @@ impl<'a> WaveLayout<'a> {
             validity: scratch.take(plan.arrays.validity),
             marks: scratch.take(plan.arrays.marks),
             starts: scratch.take(plan.arrays.starts),
+            shares: scratch.take(plan.arrays.shares),
             prefixes: scratch.take(plan.arrays.prefixes),
             parents: scratch.take(plan.arrays.prefixes),
             unpacked: scratch.take(plan.arrays.unpacked),
@@ -160,7 +166,7 @@ impl<'a> WaveLayout<'a> {
             output_row: plan.output_row,
             first_tile,
             tile_rows: plan.tile_rows,
-            unused: 0,
+            first_share_block: self.share_blocks,
         }
     }
 

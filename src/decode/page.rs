@@ -7,8 +7,8 @@ use parquet::basic::{Compression, Type as Physical};
 
 use super::format::Format;
 use crate::abi::decode::{
-    Conversion, LevelLayout, MARK_VALUES, PageIndex, PageTask, RunMark, Storage, TILE_ROWS,
-    ValidityWord, ValueEncoding,
+    Conversion, LevelLayout, MARK_VALUES, PageIndex, PageTask, RunMark, SHARE_BYTES, Share,
+    Storage, TILE_ROWS, ValidityWord, ValueEncoding,
 };
 use crate::abi::fault::Fault;
 use crate::codec::{Codec, Schedule};
@@ -18,6 +18,9 @@ use crate::plan::{Chunk, Page, PageKind, encoding};
 
 /// A tile of wide values has fewer rows, so that long strings are spread over many warps.
 const TILE_BYTES: u32 = 32 << 10;
+
+/// Up to this size, one thread block finds the strings of a PLAIN page as quickly as several.
+const ONE_BLOCK_BYTES: u32 = 16 << 10;
 
 /// The part of a page that may be compressed.
 #[derive(Debug, Clone)]
@@ -73,23 +76,32 @@ pub struct Arrays {
     pub validity: u64,
     pub marks: u64,
     pub starts: u64,
+    pub shares: u64,
     /// And as many parents.
     pub prefixes: u64,
     pub unpacked: u64,
 }
 
 impl Arrays {
-    fn of(format: &Format, encoding: ValueEncoding, slots: u64, has_levels: bool) -> Self {
+    fn of(
+        format: &Format,
+        encoding: ValueEncoding,
+        slots: u64,
+        body_bytes: u32,
+        has_levels: bool,
+    ) -> Self {
         use ValueEncoding as E;
         let has_runs = has_levels || [E::Dictionary, E::Rle].contains(&encoding);
         let has_starts = encoding == E::DeltaByteArray
             || (format.storage == Storage::ByteArray && encoding != E::Dictionary);
         let is_unpacked = encoding == E::DeltaBinaryPacked || (has_starts && !format.is_string());
+        let has_shares = format.is_string() && encoding == E::Plain && body_bytes > ONE_BLOCK_BYTES;
         let only = |wanted: bool, count: u64| if wanted { count } else { 0 };
         Self {
             validity: only(has_levels, slots.div_ceil(32) + 2),
             marks: only(has_runs, slots.div_ceil(MARK_VALUES.into())),
             starts: only(has_starts, slots + 1),
+            shares: only(has_shares, body_bytes.div_ceil(SHARE_BYTES).into()),
             prefixes: only(encoding == E::DeltaByteArray, slots),
             unpacked: only(is_unpacked, (slots * u64::from(format.stored_bytes)).max(1)),
         }
@@ -99,6 +111,7 @@ impl Arrays {
         Bump::size_of::<ValidityWord>(self.validity)
             + Bump::size_of::<RunMark>(self.marks)
             + Bump::size_of::<u32>(self.starts)
+            + Bump::size_of::<Share>(self.shares)
             + 2 * Bump::size_of::<u32>(self.prefixes)
             + Bump::size_of::<u8>(self.unpacked)
     }
@@ -151,8 +164,8 @@ impl PagePlan {
         } else {
             format.value_bytes
         };
+        let body = Body::of(chunk, page)?;
         Ok(Self {
-            body: Body::of(chunk, page)?,
             chunk: chunk.clone(),
             page: *page,
             level_layout,
@@ -161,8 +174,10 @@ impl PagePlan {
                 format,
                 encoding,
                 header.values.into(),
+                body.bytes,
                 level_layout != LevelLayout::Absent,
             ),
+            body,
             tile_rows: (TILE_BYTES / width.max(1)).clamp(1, TILE_ROWS),
             rows: 0..header.values,
             output_row: 0,

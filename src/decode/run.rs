@@ -70,7 +70,12 @@ impl WaveLayout<'_> {
                 )
             };
             let stream = &mailbox.stream;
-            stream.launch(kernel::index_pages, self.pages.len() as u32, &self.args)?;
+            stream.launch(kernel::index_pages, self.args.page_count, &self.args)?;
+            if self.share_blocks > 0 {
+                stream.launch(kernel::guess_shares, self.share_blocks, &self.args)?;
+                stream.launch(kernel::join_shares, self.args.page_count, &self.args)?;
+                stream.launch(kernel::place_shares, self.share_blocks, &self.args)?;
+            }
             launch_tiles(stream, kernel::write_fixed, 0, self.fixed_tiles, self.args)?;
             if string_tiles > 0 {
                 launch_tiles(

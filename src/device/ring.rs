@@ -10,7 +10,7 @@ use crate::abi::Ptr;
 use crate::error::Result;
 
 /// Smaller uploads leave the link idle between them; larger ones start it too late.
-pub const SLOT_BYTES: usize = 4 << 20;
+pub const SLOT_BYTES: usize = 2 << 20;
 
 #[derive(Debug)]
 struct Slot {

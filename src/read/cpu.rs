@@ -8,13 +8,19 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use rayon::prelude::*;
 
+use super::progress::Progress;
 use crate::abi::fault::Fault;
 use crate::array::{DeviceArray, DeviceBatch};
 use crate::error::{Error, Result, catch_panic};
 use crate::plan::{BatchPlan, Segment};
 
 /// Reads a batch on the current thread pool.
-pub fn read_batch(schema: &SchemaRef, batch: &BatchPlan) -> Result<DeviceBatch> {
+pub fn read_batch(
+    schema: &SchemaRef,
+    batch: &BatchPlan,
+    progress: &Progress,
+) -> Result<DeviceBatch> {
+    progress.scan_headers(batch, true)?;
     let read_column = |column: usize| {
         let parts: Vec<_> =
             batch.segments.par_iter().map(|segment| read_segment(segment, column)).collect();

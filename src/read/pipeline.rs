@@ -118,6 +118,7 @@ impl Submitter {
     ) -> Result<()> {
         let _range = nvtx::range!("pagelift plan");
 
+        progress.scan_headers(batch, false)?;
         let budget = self.resources.arena.budget();
         let wave_bytes = (budget / WORKERS).max(MIN_WAVE_BYTES.min(budget / 2)).min(MAX_WAVE_BYTES);
         let (decoder, waves) = BatchDecoder::plan(schema, batch, wave_bytes)?;

@@ -9,6 +9,10 @@ use rayon::prelude::*;
 use crate::error::Result;
 use crate::plan::{BatchPlan, Page, Segment};
 
+/// About two milliseconds of headers. A thread that waits for a finer task takes up a later batch
+/// meanwhile, and the batches then start out of order.
+const CHUNKS_PER_TASK: usize = 32;
+
 /// What a reader has done so far, on batches that it has read ahead too.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -68,13 +72,7 @@ impl Progress {
     }
 
     /// Reads the page headers of a batch in parallel, and counts those of new chunks.
-    pub fn scan_headers(
-        &self,
-        batch: &BatchPlan,
-        chunks_per_task: usize,
-        on_host: bool,
-    ) -> Result<()> {
-        let _range = nvtx::range!("pagelift headers");
+    pub fn scan_headers(&self, batch: &BatchPlan, on_host: bool) -> Result<()> {
         let columns = |segment: &Segment| 0..segment.group.file.columns.len();
         let tasks: Vec<_> = batch
             .segments
@@ -83,7 +81,7 @@ impl Progress {
             .collect();
         let scanned: Vec<_> = tasks
             .par_iter()
-            .with_min_len(chunks_per_task)
+            .with_min_len(CHUNKS_PER_TASK)
             .map(|(segment, column)| segment.group.chunks(*column))
             .collect();
         for chunks in scanned {

@@ -15,13 +15,6 @@ use crate::decode::largest_demand;
 use crate::error::{Error, Result, catch_panic};
 use crate::plan::{BatchPlan, Batches, RowGroup, Scan};
 
-/// While the pipeline is empty, this many batches are planned one by one, each on all threads, so
-/// that the link gets busy at once. Later ones are planned side by side in the background.
-const AWAITED_BATCHES: usize = 3;
-/// About two milliseconds of headers. A thread that waits for a finer task takes up a later batch
-/// meanwhile, and the batches then start out of order.
-const BACKGROUND_CHUNKS_PER_TASK: usize = 32;
-
 #[derive(Debug)]
 struct Started {
     plan: BatchPlan,
@@ -79,34 +72,21 @@ impl Reader {
     fn start(&self, plan: BatchPlan) -> Started {
         let (reply, result) = mpsc::channel();
         let submitter = self.engine.0.pipeline.as_ref().map(|pipeline| pipeline.submitter.clone());
-        let is_awaited = submitter.is_some() && self.started.len() < AWAITED_BATCHES;
-        let chunks_per_task = if is_awaited { 1 } else { BACKGROUND_CHUNKS_PER_TASK };
         let (schema, batch, progress) =
             (self.scan.schema.clone(), plan.clone(), self.progress.clone());
-        let task = move || {
-            let finished = catch_panic(|| {
-                if progress.is_cancelled() {
-                    return Ok(None);
+        self.engine.0.threads.spawn_fifo(move || {
+            let finished = catch_panic(|| match submitter {
+                _ if progress.is_cancelled() => Ok(None),
+                Some(submitter) => {
+                    submitter.submit(&schema, &batch, &progress, &reply).map(|()| None)
                 }
-                progress.scan_headers(&batch, chunks_per_task, submitter.is_none())?;
-                match submitter {
-                    Some(submitter) => {
-                        submitter.submit(&schema, &batch, &progress, &reply).map(|()| None)
-                    }
-                    None => cpu::read_batch(&schema, &batch).map(Some),
-                }
+                None => cpu::read_batch(&schema, &batch, &progress).map(Some),
             });
             if let Some(result) = finished.map_err(Error::Internal).flatten().transpose() {
                 // The reader may be gone.
                 let _ = reply.send(result);
             }
-        };
-        let threads = &self.engine.0.threads;
-        if is_awaited {
-            threads.install(task)
-        } else {
-            threads.spawn_fifo(task)
-        }
+        });
         Started { plan, result }
     }
 

@@ -58,10 +58,9 @@ impl Stager {
                 let bytes = piece.iter().map(Stretch::bytes).sum::<u64>() as usize;
                 let failure = &failure;
                 scope.spawn(move |_| {
+                    let fill = |slot: &mut [u8]| read(&piece, slot);
                     // SAFETY: the caller's promise.
-                    if let Err(error) =
-                        unsafe { self.ring.upload(stream, to, bytes, |slot| read(&piece, slot)) }
-                    {
+                    if let Err(error) = unsafe { self.ring.upload(stream, to, bytes, fill) } {
                         *failure.lock() = Err(error);
                     }
                 });

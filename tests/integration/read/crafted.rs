@@ -146,6 +146,48 @@ fn int96_timestamps() {
 }
 
 #[test]
+fn large_plain_pages_whose_bytes_read_as_lengths() {
+    let mut rng = fastrand::Rng::with_seed(0);
+    // One value in this many is itself a list of values, or else empty; both mislead a guess.
+    for (odds, decoy) in [(3000, 300), (300, 300), (2, 300), (2, 0), (1, 0)] {
+        let next = |_| {
+            if rng.u32(..odds) == 0 {
+                prefixed(b"x").repeat(decoy)
+            } else {
+                vec![b'a'; rng.usize(..60)]
+            }
+        };
+        let values: Vec<_> =
+            (0..9000 / (1 + usize::from(odds == 2) * decoy / 30)).map(next).collect();
+        let body: Vec<_> = values.iter().flat_map(|value| prefixed(value)).collect();
+        let page = |body: &[u8]| [Page::v1(values.len(), PLAIN, body)];
+        for body in [body.clone(), [&body[..], &[0xff; 700]].concat()] {
+            assert_column(
+                "required binary x",
+                UNCOMPRESSED,
+                &page(&body),
+                BinaryArray::from_iter_values(&values),
+            );
+        }
+        assert_fault("required binary x", &page(&body[..body.len() - 1]), Fault::MissingValues);
+    }
+}
+
+#[test]
+fn hundreds_of_equal_runs_with_a_few_others() {
+    let packed = |run: u8| [vec![2 * 8 + 1], vec![run % 3; 64]].concat();
+    let runs = (0..700).flat_map(|index| {
+        if index % 290 == 289 { run(64, index as u8 % 3) } else { packed(index as u8) }
+    });
+    let pages = [
+        Page::dictionary(3, &integers(&[5, 6, 7])),
+        Page::v1(700 * 64 - 9, RLE_DICTIONARY, &[8].into_iter().chain(runs).collect::<Vec<_>>()),
+    ];
+    let expected = (0..700 * 64 - 9).map(|row| 5 + i32::from((row / 64) as u8 % 3));
+    assert_column("required int32 x", UNCOMPRESSED, &pages, Int32Array::from_iter_values(expected));
+}
+
+#[test]
 fn each_wrong_page_has_its_fault() {
     let dictionary = Page::dictionary(2, &integers(&[1, 2]));
     let indices = |body: &[u8]| [dictionary.clone(), Page::v1(3, RLE_DICTIONARY, body)];

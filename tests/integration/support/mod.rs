@@ -53,6 +53,7 @@ pub fn cases(cases: u32) -> Config {
 }
 
 /// Says so past the test harness's capture of output.
+#[allow(clippy::explicit_write, reason = "`eprintln!` is captured")]
 pub fn skip(why: &str) {
     writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap())
         .unwrap();

@@ -1,0 +1,146 @@
+// Finds the strings of PLAIN pages with as many thread blocks as the pages are long.
+//
+// In text, few positions read as a length that stays inside the page. So each thread guesses the
+// first value in its *share* of a page, and walks from there. One block for each page then checks
+// that the shares join up, and a last pass writes where the values start. A page with many wrong
+// guesses is searched exactly instead, by that one block.
+#include "parquet/plain_lengths.cuh"
+
+/// Where the value after one at `at` starts. It is past the page's end if the value is cut short.
+DEVICE_INLINE u32 skip_value(Bytes in, u32 at) {
+  return at + PlainFormat{}.parse(load_bits(in.data + at), 0).bytes;
+}
+
+DEVICE_INLINE bool could_start_value(Bytes in, u32 at) {
+  constexpr u32 kHops = 3;
+  for (u32 hop = 0; hop < kHops && at < in.size; hop++) at = skip_value(in, at);
+  return at <= in.size;
+}
+
+DEVICE_INLINE u32 guess_value_start(Bytes in, u32 at, u32 end) {
+  while (at < end && !could_start_value(in, at)) at++;
+  // The last bytes of a value and the first of the next length read as a multiple of that length.
+  while (at < end && load_bits(in.data + at) > 0xff && could_start_value(in, at + 1)) at++;
+  return at;
+}
+
+/// A share in which no value starts has a count and an exit of zero. Requires `end <= in.size`.
+DEVICE_INLINE Share walk_share(Bytes in, u32 entry, u32 end) {
+  Share share = {entry};
+  for (u32 at = entry; at < end; share.count++) share.exit = at = skip_value(in, at);
+  return share;
+}
+
+DEVICE_INLINE u32 share_end(Bytes in, u32 share) { return min((share + 1) * kShareBytes, in.size); }
+
+/// The bytes that hold a page's values; none if it has failed, or has no shares or no values.
+DEVICE_INLINE Bytes shared_values(const DecodeArgs& args, u32 page) {
+  const PageIndex& index = args.indexes[page];
+  return {global(index.values),
+          args.pages[page].shares && index.is_ready && index.count ? index.values_bytes : 0};
+}
+
+/// This thread's share, in a launch of one block for each `kThreads` shares of each page.
+struct OwnShare {
+  u32 page;
+  u32 number;
+  Bytes in;
+
+  static DEVICE_INLINE OwnShare find(const DecodeArgs& args) {
+    const u32 page = last_at_most(blockIdx.x, args.page_count,
+                                  [&](u32 i) { return args.pages[i].first_share_block; });
+    return {page, (blockIdx.x - args.pages[page].first_share_block) * kThreads + threadIdx.x,
+            shared_values(args, page)};
+  }
+  DEVICE_INLINE bool exists() const { return number < divide_up(in.size, kShareBytes); }
+};
+
+DEVICE_INLINE void guess_share(const DecodeArgs& args, NoShared&) {
+  const OwnShare own = OwnShare::find(args);
+  if (!own.exists()) return;
+  const u32 begin = own.number * kShareBytes, end = share_end(own.in, own.number);
+  args.pages[own.page].shares[own.number] =
+      walk_share(own.in, begin ? guess_value_start(own.in, begin, end) : 0, end);
+}
+
+/// How far the chain has come after some shares.
+struct Reach {
+  u32 at;
+  u32 values;
+};
+
+struct JoinReach {
+  DEVICE_INLINE Reach operator()(Reach earlier, Reach later) const {
+    return {max(earlier.at, later.at), earlier.values + later.values};
+  }
+};
+
+union JoinShared {
+  RecordShared records;
+  struct {
+    Reach partials[kWarps];
+    u32 first_wrong;
+  };
+};
+
+/// Repairs and numbers the shares. False if there are too many repairs, or too few whole values.
+DEVICE_INLINE bool block_join_shares(JoinShared& shared, Share* shares, Bytes in, u32 count) {
+  constexpr u32 kSharesPerRepair = 32;
+  const u32 share_count = divide_up(in.size, kShareBytes);
+  const JoinReach join;
+  Reach done = {};
+  u32 repairs_left = 2 + share_count / kSharesPerRepair;
+  for (u32 first = 0; first < share_count; first += kThreads) {
+    const u32 number = first + threadIdx.x, end = number < share_count ? share_end(in, number) : 0;
+    Share share = number < share_count ? shares[number] : Share{};
+    Scanned<Reach> reach;
+    for (;;) {
+      reach = block_scan(shared.partials, Reach{share.exit, share.count}, {}, join);
+      reach.before = join(done, reach.before);
+      // Up to the first wrong share, `reach.before` is on the true chain.
+      const bool is_wrong =
+          reach.before.at < end ? share.entry != reach.before.at : share.count > 0;
+      if (threadIdx.x == 0) shared.first_wrong = kThreads;
+      if (!__syncthreads_or(is_wrong)) break;
+      if (repairs_left-- == 0) return false;
+      if (is_wrong) atomicMin(&shared.first_wrong, threadIdx.x);
+      __syncthreads();
+      if (shared.first_wrong == threadIdx.x) share = walk_share(in, reach.before.at, end);
+    }
+    share.first_value = reach.before.values;
+    if (number < share_count) shares[number] = share;
+    done = join(done, reach.total);
+  }
+  return done.values >= count && done.at <= in.size;
+}
+
+DEVICE_INLINE void join_page(const DecodeArgs& args, JoinShared& shared) {
+  const PageTask& page = args.pages[blockIdx.x];
+  PageIndex& index = args.indexes[blockIdx.x];
+  if (!page.shares || !index.is_ready || index.count == 0) return;
+  const Bytes in = shared_values(args, blockIdx.x);
+  if (block_join_shares(shared, page.shares, in, index.count)) return;
+  __syncthreads();
+  const Fault fault = block_index_plain(shared.records, in, index.count, page.starts);
+  __syncthreads();
+  if (threadIdx.x > 0) return;
+  // This leaves nothing for the last pass.
+  index.values_bytes = 0;
+  index.is_ready = fault == Fault::None;
+  report(args.faults[blockIdx.x], fault);
+}
+
+DEVICE_INLINE void place_share(const DecodeArgs& args, NoShared&) {
+  const OwnShare own = OwnShare::find(args);
+  if (!own.exists()) return;
+  u32* starts = global(args.pages[own.page].starts);
+  const Share share = args.pages[own.page].shares[own.number];
+  const u32 end = min(share.first_value + share.count, args.indexes[own.page].count);
+  if (own.number == 0) starts[0] = 0;
+  for (u32 value = share.first_value, at = share.entry; value < end;)
+    starts[++value] = at = skip_value(own.in, at);
+}
+
+KERNEL(guess_shares, 4, guess_share)
+KERNEL(join_shares, 4, join_page)
+KERNEL(place_shares, 4, place_share)
