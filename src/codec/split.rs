@@ -11,8 +11,8 @@ use crate::device::{Bump, Device};
 
 /// A split buffer is parsed twice, and goes through cells.
 const SPLIT_COST: f64 = 2.5;
-/// A larger window of cells gains nothing: this one has more spans than a card runs at once.
-const MAX_WINDOW_CELLS: u64 = 128 << 20;
+/// A window of cells with this many for each block keeps them all busy; a larger one gains nothing.
+const WINDOW_CELLS_PER_BLOCK: u64 = 248 << 10;
 const BLOCKS_PER_MULTIPROCESSOR: u32 = 4;
 
 /// How much of a card a batch can count on.
@@ -99,7 +99,7 @@ impl Split {
                 + Bump::size_of::<Span>(split.spans);
             let room = scratch_bytes.saturating_sub(listed) / size_of::<u32>() as u64;
             let tile = u64::from(RESOLVE_TILE_CELLS);
-            let largest = room.min(MAX_WINDOW_CELLS) / tile * tile;
+            let largest = room.min(WINDOW_CELLS_PER_BLOCK * u64::from(capacity.blocks)) / tile * tile;
             if largest == 0 {
                 break;
             }
