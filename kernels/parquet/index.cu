@@ -32,6 +32,8 @@ DEVICE_INLINE Fault block_index_values(IndexShared& shared, const PageTask& page
     case ValueEncoding::Rle: return block_index_runs(shared.records, page, in, index);
     case ValueEncoding::ByteStreamSplit:
       return unless(in.size == fixed_bytes, Fault::MissingValues);
+      // alp.cu goes on with such a page.
+    case ValueEncoding::Alp: return Fault::None;
     case ValueEncoding::DeltaBinaryPacked: {
       u32 at = 0;
       TRY(block_decode_deltas(shared.deltas, in, at, count, [&](u32 i, u64 value) {

@@ -21,7 +21,8 @@ DEVICE_INLINE u32 guess_value_start(Bytes in, u32 at, u32 end) {
   while (at < end && !could_start_value(in, at)) at++;
   // The last bytes of a value and the first of the next length read as a multiple of that length.
   for (u32 text_bytes = kLengthBytes - 1; at < end && text_bytes > 0; text_bytes--)
-    if (load_bits(in.data + at) >> 8 * text_bytes && could_start_value(in, at + text_bytes)) return at + text_bytes;
+    if (load_bits(in.data + at) >> 8 * text_bytes && could_start_value(in, at + text_bytes))
+      return at + text_bytes;
   return at;
 }
 

@@ -23,6 +23,7 @@ shared! {
             DeltaLengthByteArray,
             DeltaByteArray,
             ByteStreamSplit,
+            Alp,
         }
         /// Where a page keeps its definition levels.
         LevelLayout {

@@ -51,6 +51,7 @@ faults! {
     BadRun = "the run-length encoded values are invalid",
     MissingValues = "the page holds fewer values than its header declares",
     BadDelta = "the delta-encoded values are invalid",
+        BadAlp = "the ALP-encoded values are invalid",
     BadLength = "a value has an invalid length",
     BadDictionaryIndex = "a dictionary index is out of range",
     InvalidUtf8 = "a string is not valid UTF-8",

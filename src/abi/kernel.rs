@@ -93,6 +93,9 @@ kernels! {
         join_shares(DecodeArgs),
         place_shares(DecodeArgs),
     }
+    "parquet/alp.cu" {
+        unpack_alp(DecodeArgs),
+    }
     "parquet/fixed.cu" {
         write_fixed(DecodeArgs),
     }

@@ -99,7 +99,8 @@ impl Split {
                 + Bump::size_of::<Span>(split.spans);
             let room = scratch_bytes.saturating_sub(listed) / size_of::<u32>() as u64;
             let tile = u64::from(RESOLVE_TILE_CELLS);
-            let largest = room.min(WINDOW_CELLS_PER_BLOCK * u64::from(capacity.blocks)) / tile * tile;
+            let largest =
+                room.min(WINDOW_CELLS_PER_BLOCK * u64::from(capacity.blocks)) / tile * tile;
             if largest == 0 {
                 break;
             }

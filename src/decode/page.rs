@@ -94,7 +94,8 @@ impl Arrays {
         let has_runs = has_levels || [E::Dictionary, E::Rle].contains(&encoding);
         let has_starts = encoding == E::DeltaByteArray
             || (format.storage == Storage::ByteArray && encoding != E::Dictionary);
-        let is_unpacked = encoding == E::DeltaBinaryPacked || (has_starts && !format.is_string());
+        let is_unpacked = [E::DeltaBinaryPacked, E::Alp].contains(&encoding)
+            || (has_starts && !format.is_string());
         let has_shares = format.is_string() && encoding == E::Plain && body_bytes > ONE_BLOCK_BYTES;
         let only = |wanted: bool, count: u64| if wanted { count } else { 0 };
         Self {
@@ -146,10 +147,6 @@ impl PagePlan {
             PageKind::V2 { .. } => LevelLayout::Separate,
             PageKind::Dictionary | PageKind::Other => LevelLayout::Absent,
         };
-        if header.encoding == encoding::ALP {
-            return Err(chunk
-                .unsupported("has the ALP encoding, which only the cpu device supports".into()));
-        }
         let encoding =
             value_encoding(page, format.physical).ok_or_else(|| damaged(Fault::BadEncoding))?;
         // The page that the values are stored in, which gives their average length.
@@ -236,6 +233,7 @@ fn value_encoding(page: &Page, physical: Physical) -> Option<ValueEncoding> {
             (other == encoding::PLAIN_DICTIONARY).then_some(ValueEncoding::Plain)?
         }
         (encoding::PLAIN_DICTIONARY | encoding::RLE_DICTIONARY, _) => ValueEncoding::Dictionary,
+        (encoding::ALP, FLOAT | DOUBLE) => ValueEncoding::Alp,
         (encoding::RLE, BOOLEAN) => ValueEncoding::Rle,
         (encoding::DELTA_BINARY_PACKED, INT32 | INT64) => ValueEncoding::DeltaBinaryPacked,
         (encoding::DELTA_LENGTH_BYTE_ARRAY, BYTE_ARRAY) => ValueEncoding::DeltaLengthByteArray,

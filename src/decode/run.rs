@@ -3,7 +3,7 @@
 use super::batch::BatchDecoder;
 use super::layout::WaveLayout;
 use super::wave::Wave;
-use crate::abi::decode::{ColumnReport, DecodeArgs};
+use crate::abi::decode::{ColumnReport, DecodeArgs, ValueEncoding};
 use crate::abi::fault::Fault;
 use crate::abi::kernel::{self, BLOCK_WARPS};
 use crate::codec::{Capacity, Schedule};
@@ -71,6 +71,9 @@ impl WaveLayout<'_> {
             };
             let stream = &mailbox.stream;
             stream.launch(kernel::index_pages, self.args.page_count, &self.args)?;
+            if self.pages.iter().any(|page| page.encoding == ValueEncoding::Alp) {
+                stream.launch(kernel::unpack_alp, self.args.page_count, &self.args)?;
+            }
             if self.share_blocks > 0 {
                 stream.launch(kernel::guess_shares, self.share_blocks, &self.args)?;
                 stream.launch(kernel::join_shares, self.args.page_count, &self.args)?;

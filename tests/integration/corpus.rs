@@ -29,11 +29,8 @@ fn name(path: &Path) -> &str {
 fn flat_files_of_every_writer() {
     let Some(files) = files("writers", "flat_*") else { return };
     let tight = builder().scratch_budget(3 << 20).build().unwrap();
-    // The `parquet` crate refuses the first, which has its own test.
-    for file in files
-        .iter()
-        .filter(|file| !["flat_duckdb_zstd_v2", "flat_parquet_rs_alp"].contains(&name(file)))
-    {
+    // The `parquet` crate refuses this one, which has its own test.
+    for file in files.iter().filter(|file| name(file) != "flat_duckdb_zstd_v2") {
         println!("{}", name(file));
         let expected = reference(file);
         assert_reads(engine().read([file]), &expected);

@@ -208,6 +208,19 @@ fn each_wrong_page_has_its_fault() {
         &[Page::v1(2, DELTA_BINARY_PACKED, &deltas(128, 0, 2, 0))],
         Fault::BadDelta,
     );
+    let alp = |exponent: u8, position: u8| {
+        [Page::v1(
+            1,
+            ALP,
+            &[
+                0, 0, 3, 1, 0, 0, 0, 4, 0, 0, 0, exponent, 0, 1, 0, 0, 0, 0, 0, 0, position, 0, 0,
+                0, 0x80, 0x3f,
+            ],
+        )]
+    };
+    assert_column("required float x", UNCOMPRESSED, &alp(10, 0), Float32Array::from(vec![1.0]));
+    assert_fault("required float x", &alp(11, 0), Fault::BadAlp);
+    assert_fault("required float x", &alp(10, 1), Fault::BadAlp);
     assert_fault("required binary x", &[Page::v1(1, PLAIN, &[0xff; 8])], Fault::MissingValues);
     assert_fault(
         "required binary x",

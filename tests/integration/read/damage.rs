@@ -24,6 +24,8 @@ fn mutated_files() {
             Some(Encoding::BYTE_STREAM_SPLIT),
             Compression::ZSTD(Default::default()),
         ),
+        (DataType::Float32, Some(Encoding::ALP), Compression::UNCOMPRESSED),
+        (DataType::Float64, Some(Encoding::ALP), Compression::UNCOMPRESSED),
         (DataType::Utf8, None, Compression::UNCOMPRESSED),
         (DataType::Int32, None, Compression::LZ4_RAW),
     ];

@@ -64,7 +64,7 @@ fn encodings(physical: Physical) -> Vec<Encoding> {
     match physical {
         Physical::BOOLEAN => vec![PLAIN, RLE],
         Physical::INT32 | Physical::INT64 => vec![PLAIN, DELTA_BINARY_PACKED, BYTE_STREAM_SPLIT],
-        Physical::FLOAT | Physical::DOUBLE => vec![PLAIN, BYTE_STREAM_SPLIT],
+        Physical::FLOAT | Physical::DOUBLE => vec![PLAIN, BYTE_STREAM_SPLIT, ALP],
         Physical::BYTE_ARRAY => vec![PLAIN, DELTA_LENGTH_BYTE_ARRAY, DELTA_BYTE_ARRAY],
         _ => vec![PLAIN, DELTA_BYTE_ARRAY, BYTE_STREAM_SPLIT],
     }
@@ -152,6 +152,28 @@ fn strings_from_one_byte_to_a_megabyte() {
         );
         assert_reads(engine().read([&file]), &table);
     }
+}
+
+#[test]
+fn alp_with_decimals_of_every_scale_and_exceptions() {
+    let mut rng = Rng::with_seed(seed());
+    let odd = [f64::NAN, f64::NEG_INFINITY, -0.0, 1.0 / 3.0, f64::MAX];
+    let mut next = |row: i32| {
+        if rng.u8(..50) == 0 {
+            rng.choice(odd).unwrap()
+        } else {
+            f64::from(rng.i32(-99_999..99_999)) / 10f64.powi(row / 1500)
+        }
+    };
+    let doubles: Float64Array = (0..20_000).map(|row| (row % 7 > 0).then(|| next(row))).collect();
+    let floats: Float32Array = doubles.unary(|value| value as f32);
+    let table = table(vec![Arc::new(doubles), Arc::new(floats)], true);
+    let properties =
+        WriterProperties::builder().set_dictionary_enabled(false).set_encoding(Encoding::ALP);
+    assert_reads(
+        engine().read([&write(&table, properties.set_data_page_row_count_limit(1500))]),
+        &table,
+    );
 }
 
 fn dictionary_of(batch: &pagelift::DeviceBatch) -> Vec<String> {
