@@ -42,8 +42,7 @@ impl ParquetFile {
             invalid(format!("the footer's length, {footer_bytes} bytes, is more than the file's"))
         })?;
 
-        let mut encoded = vec![0; footer_bytes as usize];
-        open.read_at(footer_start, &mut encoded)?;
+        let encoded = open.read(footer_start..footer_start + footer_bytes)?;
         let parsed = catch_panic(|| {
             let metadata = ParquetMetaDataReader::decode_metadata(&encoded)?;
             ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())
@@ -64,8 +63,7 @@ impl ParquetFile {
 }
 
 fn explain_missing_magic(file: &OpenSource, size: u64, magic: &[u8]) -> Result<&'static str> {
-    let mut start = vec![0; size.min(LFS_POINTER.len() as u64) as usize];
-    file.read_at(0, &mut start)?;
+    let start = file.read(0..size.min(LFS_POINTER.len() as u64))?;
     Ok(match () {
         () if size == 0 => "the file is empty",
         () if magic == ENCRYPTED_MAGIC => "the file is encrypted, which is not supported",

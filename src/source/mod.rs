@@ -2,9 +2,12 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+
+use bytes::Bytes;
 
 use crate::error::{Error, Result};
 
@@ -81,6 +84,11 @@ pub struct OpenSource<'a> {
 }
 
 impl OpenSource<'_> {
+    pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.read_at(range.start, &mut bytes).map(|()| bytes.into())
+    }
+
     pub fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<()> {
         self.file.read_exact_at(into, offset).map_err(|cause| self.source.error(cause))
     }
