@@ -112,7 +112,8 @@ DEVICE_INLINE bool warp_write_wide(const Tile& tile, const Stored& stored) {
   return fits;
 }
 
-/// INT96 is nanoseconds of the day, then a Julian day. False if a result does not fit.
+/// INT96 is nanoseconds of the day, then a Julian day. False if a result does not fit in
+/// nanoseconds. Microseconds may wrap, which undoes how Spark wraps its latest timestamps.
 DEVICE_INLINE bool warp_write_int96(const Tile& tile, const Stored& stored) {
   constexpr i64 kJulianEpoch = 2440588, kNanosPerDay = 86400ll * 1000000000;
   const i64 unit_nanos = tile.column->parameter, per_day = kNanosPerDay / unit_nanos;
@@ -122,7 +123,7 @@ DEVICE_INLINE bool warp_write_int96(const Tile& tile, const Stored& stored) {
     const i64 day = i32(load_bits(stored.at(value) + 8)) - kJulianEpoch;
     const i64 result = u64(day) * per_day + time;
     // A result that wrapped is 2^64 or more from the true one, which a double tells apart.
-    fits &= fabs(double(day) * per_day + time - result) < 1e18;
+    fits &= unit_nanos > 1 || fabs(double(day) * per_day + time - result) < 1e18;
     return result;
   });
   return fits;

@@ -55,7 +55,7 @@ faults! {
     BadLength = "a value has an invalid length",
     BadDictionaryIndex = "a dictionary index is out of range",
     InvalidUtf8 = "a string is not valid UTF-8",
-    TimestampOutOfRange = "an INT96 timestamp is outside the range of its unit",
+    TimestampOutOfRange = "an INT96 timestamp is beyond the range of nanoseconds; choose a coarser unit with `--int96-unit` or `ReadBuilder::int96_unit`",
 }
 
 impl std::error::Error for Fault {}

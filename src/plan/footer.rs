@@ -3,9 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use arrow::datatypes::TimeUnit;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
+use super::int96::with_int96_unit;
 use crate::error::{Error, Result, catch_panic};
 use crate::source::{OpenSource, Source};
 
@@ -24,7 +26,7 @@ pub struct ParquetFile {
 }
 
 impl ParquetFile {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, int96_unit: Option<TimeUnit>) -> Result<Self> {
         let source = Source::new(path)?;
         let invalid = |reason: String| Error::InvalidFile { path: path.to_owned(), reason };
         let (open, size) = (source.open()?, source.bytes());
@@ -45,7 +47,12 @@ impl ParquetFile {
         let encoded = open.read(footer_start..footer_start + footer_bytes)?;
         let parsed = catch_panic(|| {
             let metadata = ParquetMetaDataReader::decode_metadata(&encoded)?;
-            ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())
+            let footer =
+                ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())?;
+            match int96_unit {
+                Some(unit) => with_int96_unit(&footer, unit),
+                None => Ok(footer),
+            }
         });
         let footer = parsed.and_then(|footer| footer.map_err(|error| error.to_string()));
         let footer =

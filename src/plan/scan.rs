@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, Schema, SchemaRef, TimeUnit};
 
 use super::footer::ParquetFile;
 use crate::error::{Error, Result};
@@ -55,8 +55,12 @@ pub struct ScannedFile {
 
 impl ScannedFile {
     /// Reads the footer, and finds the columns of these names, or all.
-    pub fn open(input: &Input, names: Option<&[String]>) -> Result<Self> {
-        let file = ParquetFile::open(&input.path)?;
+    pub fn open(
+        input: &Input,
+        names: Option<&[String]>,
+        int96_unit: Option<TimeUnit>,
+    ) -> Result<Self> {
+        let file = ParquetFile::open(&input.path, int96_unit)?;
         let (fields, leaves) = (file.footer.schema().fields(), file.footer.parquet_schema());
         let roots: Vec<usize> = match names {
             None => (0..fields.len()).collect(),

@@ -1,5 +1,6 @@
 //! The options of one read.
 
+use arrow::datatypes::TimeUnit;
 use rayon::prelude::*;
 
 use super::engine::Engine;
@@ -27,6 +28,7 @@ pub struct ReadBuilder {
     engine: Engine,
     inputs: Vec<Input>,
     columns: Option<Vec<String>>,
+    int96_unit: Option<TimeUnit>,
     batch_rows: usize,
     read_ahead: usize,
     pub(super) probe: Probe,
@@ -39,6 +41,7 @@ impl Engine {
             engine: self.clone(),
             inputs: inputs.into_iter().map(Into::into).collect(),
             columns: None,
+            int96_unit: None,
             batch_rows: DEFAULT_BATCH_ROWS,
             read_ahead: DEFAULT_READ_AHEAD,
             probe: Probe::None,
@@ -50,6 +53,12 @@ impl ReadBuilder {
     /// Reads only these top-level columns, in this order.
     pub fn columns(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { columns: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// The unit of INT96 timestamps, whatever schema the file stores. Without one they are
+    /// nanoseconds, which only reach from the year 1677 to 2262.
+    pub fn int96_unit(self, unit: TimeUnit) -> Self {
+        Self { int96_unit: Some(unit), ..self }
     }
 
     /// The most rows in a batch; 2,097,152 by default. Small row groups are joined up to it.
@@ -93,7 +102,7 @@ impl ReadBuilder {
     }
 
     pub(super) fn scan(&self) -> Result<Scan> {
-        let open = |input| ScannedFile::open(input, self.columns.as_deref());
+        let open = |input| ScannedFile::open(input, self.columns.as_deref(), self.int96_unit);
         let files = match &self.inputs[..] {
             // Waking the pool takes longer than one footer.
             [input] => vec![open(input)],

@@ -5,10 +5,11 @@ use std::process::{Command, Output};
 
 use arrow::compute::concat_batches;
 use arrow::ipc::reader::StreamReader;
+use parquet::basic::{Compression, Encoding};
 use serde_json::Value;
 
-use crate::support::device;
 use crate::support::files::{reference, save};
+use crate::support::{craft, device};
 
 const SAMPLE: &str = "datasets/lineitem.parquet";
 
@@ -86,6 +87,32 @@ fn head_shows_that_many_rows() {
         .map(|line| line.replace(' ', ""))
         .collect();
     assert_eq!(rows, ["|l_orderkey|l_linenumber|", "|1|1|", "|1|2|", "|1|3|"]);
+}
+
+#[test]
+fn int96_takes_the_unit_asked_for() {
+    // Five nanoseconds into the last day of the year 9999.
+    let body: Vec<u8> = [5, 0, 5_373_484].into_iter().flat_map(i32::to_le_bytes).collect();
+    let file = craft::file(
+        "required int96 t",
+        Compression::UNCOMPRESSED,
+        &[craft::Page::v1(1, Encoding::PLAIN, &body)],
+    );
+    for device in [device().to_string().as_str(), "cpu"] {
+        let read = |more: &[&str]| {
+            pagelift(
+                &[&["read", file.to_str().unwrap(), "--head", "1", "--device", device], more]
+                    .concat(),
+            )
+        };
+        assert_fails(&read(&[]), 1, "--int96-unit");
+        for unit in ["s", "MS", "us"] {
+            assert!(
+                String::from_utf8_lossy(&read(&["--int96-unit", unit]).stdout)
+                    .contains("9999-12-31T00:00:00")
+            );
+        }
+    }
 }
 
 #[test]

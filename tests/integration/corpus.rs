@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use arrow::array::{AsArray, TimestampMicrosecondArray};
+use arrow::datatypes::TimeUnit;
 use pagelift::{Codec, Error};
 
 use crate::support::compress::{assert_bytes, decompress_one};
@@ -60,6 +62,24 @@ fn flat_files_of_parquet_testing() {
         }
     }
     assert!(compared > 45, "only {compared} files were compared");
+}
+
+#[test]
+fn sparks_int96_beyond_the_range_of_nanoseconds() {
+    let Some(files) = files("apache", "int96_from_spark.parquet") else { return };
+    let micros = [
+        1_704_141_296_123_456,
+        1_704_070_800_000_000,
+        253_402_225_200_000_000,
+        1_735_599_600_000_000,
+    ];
+    let expected: TimestampMicrosecondArray =
+        micros.map(Some).into_iter().chain([None, Some(9_089_380_393_200_000_000)]).collect();
+    for engine in [engine(), cpu_engine()] {
+        assert!(engine.read(&files).read_all().unwrap_err().to_string().contains("--int96-unit"));
+        let batches = engine.read(&files).int96_unit(TimeUnit::Microsecond).read_all().unwrap();
+        assert_eq!(batches[0].columns()[0].to_host().unwrap().as_primitive(), &expected);
+    }
 }
 
 #[test]
