@@ -1,7 +1,8 @@
 //! Prints the tables of docs/performance.md, with few runs of each figure.
 //!
-//! Arguments choose tables (`codecs`, `awkward`, `reads`, `verify`, `scaling`), and any others choose
-//! the cells whose names contain them. `--once` runs everything a single time, for a profiler.
+//! Arguments choose tables (`codecs`, `awkward`, `reads`, `verify`, `scaling`), and any others
+//! choose the cells whose names contain them. `--once` runs everything a single time, for a
+//! profiler.
 
 mod support;
 

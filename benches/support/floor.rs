@@ -1,7 +1,7 @@
 //! The upload floor: the least time in which files get from the page cache to the card at all.
 //!
-//! It uses none of pagelift. Each thread alternates between two pinned slots, reading into one while
-//! the other uploads.
+//! It uses none of pagelift. Each thread alternates between two pinned slots, reading into one
+//! while the other uploads.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;

@@ -77,12 +77,10 @@ struct JoinReach {
   }
 };
 
-union JoinShared {
+struct JoinShared {
   RecordShared records;
-  struct {
-    Reach partials[kWarps];
-    u32 first_wrong;
-  };
+  Reach partials[kWarps];
+  u32 first_wrong;
 };
 
 /// Repairs and numbers the shares. False if there are too many repairs, or too few whole values.

@@ -95,7 +95,8 @@ shared! {
             string_bytes: u64,
             nulls: u64,
         }
-        /// A page, the rows wanted from it, and its scratch arrays. Those it has no use for are null.
+        /// A page, the rows wanted from it, and its scratch arrays. Those it has no use for are
+        /// null.
         PageTask {
             levels: Ptr<u8>,
             body: Ptr<u8>,
@@ -151,7 +152,8 @@ shared! {
             tile_pages: Ptr<u32>,
             /// The string bytes of each tile, and later those before it in its column.
             tile_bytes: Ptr<u64>,
-            /// For `write_strings`: the column's data buffer, and its number among a view's buffers.
+            /// For `write_strings`: the column's data buffer, and its number among a view's
+            /// buffers.
             strings: Ptr<u8>,
             buffer_index: u32,
             first_tile: u32,

@@ -64,13 +64,14 @@ impl Decompression {
 
     /// Queues the batch on `stream` and returns without waiting. On the CPU device it runs at once.
     ///
-    /// Any bytes are safe input: a damaged buffer gets a [`Fault`], and the others are not affected.
-    /// All of an output span may be overwritten, also beyond the bytes that it ends up holding.
+    /// Any bytes are safe input: a damaged buffer gets a [`Fault`], and the others are not
+    /// affected. All of an output span may be overwritten, also beyond the bytes that it ends up
+    /// holding.
     ///
     /// # Safety
     /// The spans and the stream belong to the engine's device, and stay valid until the work has
-    /// finished. Until then nothing else uses `scratch` or the outputs, or writes to the inputs, and
-    /// neither `scratch` nor an output overlaps any other span.
+    /// finished. Until then nothing else uses `scratch` or the outputs, or writes to the inputs,
+    /// and neither `scratch` nor an output overlaps any other span.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] if `scratch` is below [`Self::min_scratch_bytes`].

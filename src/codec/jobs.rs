@@ -99,8 +99,8 @@ impl Jobs {
         self.list.push(job);
     }
 
-    /// The jobs' indices, heaviest first, so that the card does not end up waiting for a late start.
-    /// Weights within 3% count as equal, which allows a counting sort.
+    /// The jobs' indices, heaviest first, so that the card does not end up waiting for a late
+    /// start. Weights within 3% count as equal, which allows a counting sort.
     pub fn heaviest_first(&self) -> Vec<u32> {
         const CLASS_SHIFT: u32 = f32::MANTISSA_DIGITS - 1 - 5;
         let class = |weight: u32| {

@@ -127,7 +127,8 @@ impl<'a> Schedule<'a> {
         schedule
     }
 
-    /// The aligned scratch with which this batch gets this same schedule, if it was laid out from 0.
+    /// The aligned scratch with which this batch gets this same schedule, if it was laid out from
+    /// 0.
     pub fn wanted_bytes(&self) -> u64 {
         let counted = Self::one_round_bytes(&self.jobs);
         if self.scratch_end > counted {

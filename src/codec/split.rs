@@ -1,8 +1,8 @@
 //! Chooses which buffers of a batch are worth many thread blocks.
 //!
-//! One block for each buffer does the least work, but takes as long as the largest buffer. Splitting
-//! costs more for each byte, but spreads it over the card. Times here are in units of what one block
-//! takes for one byte.
+//! One block for each buffer does the least work, but takes as long as the largest buffer.
+//! Splitting costs more for each byte, but spreads it over the card. Times here are in units of
+//! what one block takes for one byte.
 
 use super::Codec;
 use super::jobs::weight;

@@ -144,8 +144,8 @@ impl BatchDecoder {
         Ok(())
     }
 
-    /// Assembles the batch, after all of its waves. Also gives the most of the arena that was in use
-    /// while it held a part.
+    /// Assembles the batch, after all of its waves. Also gives the most of the arena that was in
+    /// use while it held a part.
     pub fn finish(self, stream: &Stream, arena: &Arena) -> Result<(DeviceBatch, u64)> {
         let (rows, mut peak) = (self.rows as usize, 0);
         let mut outputs = self.outputs.into_iter();

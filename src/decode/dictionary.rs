@@ -28,7 +28,8 @@ pub fn check_buildable(chunk: &Chunk, format: &Format) -> Result<()> {
     }
 }
 
-/// Turns `values` into an array of the field's dictionary type, and raises `peak` to the arena's use.
+/// Turns `values` into an array of the field's dictionary type, and raises `peak` to the arena's
+/// use.
 pub fn build(
     field: &Field,
     values: DeviceArray,

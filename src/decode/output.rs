@@ -82,7 +82,8 @@ impl Output {
             // With no rows there is no tile to write the first offset.
             let starts_zeroed = self.conversion == Conversion::Bits || self.rows == 0;
             for buffer in contents.validity.iter().chain(starts_zeroed.then_some(values)) {
-                // SAFETY: the padding is part of the allocation, which the batch keeps until its end.
+                // SAFETY: the padding is part of the allocation, which the batch keeps until its
+                // end.
                 unsafe { stream.zero(buffer.address(), buffer.padded_bytes()) }?;
             }
             if is_shared {

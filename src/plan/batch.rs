@@ -42,7 +42,8 @@ impl RowGroup {
         std::iter::from_fn(move || batches.next_group())
     }
 
-    /// The chunks of an output column: one, unless it is nested. The first call reads their headers.
+    /// The chunks of an output column: one, unless it is nested. The first call reads their
+    /// headers.
     pub fn chunks(&self, column: usize) -> Result<&[Arc<Chunk>]> {
         if let Some(chunks) = self.chunks[column].get() {
             return Ok(chunks);

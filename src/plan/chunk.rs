@@ -72,6 +72,9 @@ impl Chunk {
         let metadata = chunk.metadata();
         // Writers have left the dictionary's offset out, or zero, when it is the first page anyway.
         let offsets = [metadata.dictionary_page_offset().unwrap_or(0), metadata.data_page_offset()];
+        if offsets.into_iter().chain([metadata.compressed_size()]).any(i64::is_negative) {
+            return Err(chunk.damaged(None, Fault::PageOutOfBounds));
+        }
         let mut offset = offsets
             .into_iter()
             .filter(|&offset| offset > 0)

@@ -39,7 +39,8 @@ impl EngineBuilder {
         Self { scratch_budget: Some(bytes), ..self }
     }
 
-    /// How much memory of dropped batches is kept for later ones. The default is a quarter of the card.
+    /// How much memory of dropped batches is kept for later ones. The default is a quarter of the
+    /// card.
     pub fn cache_limit(self, bytes: u64) -> Self {
         Self { cache_limit: Some(bytes), ..self }
     }
@@ -123,7 +124,8 @@ pub struct MemoryUsage {
     pub cached_bytes: u64,
 }
 
-/// An open device. Make one and share it: clones are cheap, and any number of threads may read at once.
+/// An open device. Make one and share it: clones are cheap, and any number of threads may read at
+/// once.
 #[derive(Debug, Clone)]
 pub struct Engine(pub(super) Arc<Inner>);
 
@@ -166,7 +168,8 @@ impl Engine {
         })
     }
 
-    /// Returns the cached memory to the device, and the scratch arena too unless a read is using it.
+    /// Returns the cached memory to the device, and the scratch arena too unless a read is using
+    /// it.
     pub fn trim(&self) -> Result<()> {
         self.0.pipeline.as_ref().map(Pipeline::resources).map_or(Ok(()), |resources| {
             resources.arena.trim();

@@ -1,4 +1,5 @@
-//! The stages of a read, one at a time, for `pagelift bench` and the benchmarks. It is not public API.
+//! The stages of a read, one at a time, for `pagelift bench` and the benchmarks. It is not public
+//! API.
 #![allow(missing_docs)]
 
 use std::collections::BTreeMap;

@@ -1,7 +1,7 @@
 //! Runs waves on a device, several at a time, so that uploads and kernels overlap.
 //!
-//! Each worker thread has a stream, and takes a wave from its lease to its last kernel. Workers never
-//! wait for a reader, so a reader that is not being polled holds nothing that another needs.
+//! Each worker thread has a stream, and takes a wave from its lease to its last kernel. Workers
+//! never wait for a reader, so a reader that is not being polled holds nothing that another needs.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};

@@ -1,4 +1,5 @@
-//! Copies stretches of files to the device: parallel reads into pinned slots, each uploaded at once.
+//! Copies stretches of files to the device: parallel reads into pinned slots, each uploaded at
+//! once.
 
 use std::sync::Arc;
 

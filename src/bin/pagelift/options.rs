@@ -12,7 +12,8 @@ pub struct Common {
     /// auto, cuda, cuda:N, cpu or emulator
     #[arg(long, default_value_t)]
     device: DeviceChoice,
-    /// Limit on scratch memory, in bytes or as 256MiB; 256MB means the same [default: 2GiB, or a quarter of free memory]
+    /// Limit on scratch memory, in bytes or as 256MiB; 256MB means the same [default: 2GiB, or a
+    /// quarter of free memory]
     #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
     pub scratch: Option<u64>,
     /// Print one JSON object

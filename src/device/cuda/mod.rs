@@ -140,8 +140,8 @@ impl Cuda {
 
 impl Drop for Cuda {
     fn drop(&mut self) {
-        // SAFETY: every allocation and stream keeps the device alive, so these handles are idle. The
-        // driver refuses those that are still null after a failed `open`.
+        // SAFETY: every allocation and stream keeps the device alive, so these handles are idle.
+        // The driver refuses those that are still null after a failed `open`.
         unsafe {
             release(call!(self, cuStreamDestroy_v2(self.freeing)));
             release(call!(self, cuMemPoolDestroy(self.pool)));

@@ -171,7 +171,8 @@ impl Nvrtc {
     /// `program` is null or alive, and `nvrtcGet{what}` fills a buffer of `nvrtcGet{what}Size`.
     unsafe fn output(&self, program: Program, what: &str) -> Result<Vec<u8>> {
         let mut size = 0;
-        // SAFETY: the caller's promise; a failed call leaves the buffer empty and is not followed up.
+        // SAFETY: the caller's promise; a failed call leaves the buffer empty and is not followed
+        // up.
         unsafe {
             self.function::<unsafe extern "C" fn(Program, *mut usize) -> c_int>(&format!(
                 "nvrtcGet{what}Size"

@@ -55,7 +55,8 @@ impl Memory {
     pub fn slice(&mut self, space: Space, address: u64, bytes: u64) -> Result<&mut [u8], String> {
         self.find(space, address, bytes)
             .ok_or_else(|| format!("a copy of {bytes} bytes at {address:#x} is out of bounds"))?;
-        // SAFETY: the range is inside live storage, and `self` is borrowed for as long as the slice.
+        // SAFETY: the range is inside live storage, and `self` is borrowed for as long as the
+        // slice.
         Ok(unsafe {
             std::slice::from_raw_parts_mut(
                 std::ptr::with_exposed_provenance_mut(address as usize),

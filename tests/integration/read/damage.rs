@@ -2,12 +2,13 @@
 
 use arrow::datatypes::DataType;
 use fastrand::Rng;
-use pagelift::Error;
+use pagelift::{Error, Fault};
 use parquet::basic::{Compression, Encoding};
+use parquet::file::metadata::ColumnChunkMetaDataBuilder;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 
 use crate::support::files::{assert_reads, column, save, table, write};
-use crate::support::{cpu_engine, engine, seed};
+use crate::support::{cpu_engine, craft, engine, seed};
 
 #[test]
 fn mutated_files() {
@@ -86,6 +87,29 @@ fn what_is_not_parquet_is_named() {
         }
         assert!(message(&std::env::temp_dir()).contains("folder"));
         assert!(message("no such.parquet".as_ref()).starts_with("no such.parquet: No such file"));
+    }
+}
+
+#[test]
+fn negative_offsets_and_sizes_in_the_footer() {
+    type Change = fn(ColumnChunkMetaDataBuilder) -> ColumnChunkMetaDataBuilder;
+    let changes: [Change; 3] = [
+        |chunk| chunk.set_data_page_offset(-4),
+        |chunk| chunk.set_dictionary_page_offset(Some(-4)),
+        |chunk| chunk.set_total_compressed_size(-1),
+    ];
+    for change in changes {
+        let file = craft::file_with(
+            "required int32 x",
+            &[craft::Page::v1(1, Encoding::PLAIN, &[0; 4])],
+            change,
+        );
+        for engine in [engine(), cpu_engine()] {
+            assert!(matches!(
+                engine.read([&file]).read_all(),
+                Err(Error::Damaged { fault: Fault::PageOutOfBounds, .. })
+            ));
+        }
     }
 }
 

@@ -44,8 +44,9 @@ pub fn compress(codec: Codec, effort: u32, bytes: &[u8]) -> Vec<u8> {
 
 pub type Decompressed = Result<Vec<u8>, Fault>;
 
-/// Decompresses `(input, capacity)` pairs with the scratch that `pick(least, best)` chooses. Buffers
-/// get every alignment, and the bytes around the outputs and the scratch must come back untouched.
+/// Decompresses `(input, capacity)` pairs with the scratch that `pick(least, best)` chooses.
+/// Buffers get every alignment, and the bytes around the outputs and the scratch must come back
+/// untouched.
 pub fn decompress_with(
     engine: &Engine,
     codec: Codec,

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use parquet::basic::{Compression, Encoding};
 use parquet::file::metadata::{
-    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData,
+    ColumnChunkMetaData, ColumnChunkMetaDataBuilder, FileMetaData, ParquetMetaData,
+    ParquetMetaDataWriter, RowGroupMetaData,
 };
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::SchemaDescriptor;
@@ -77,20 +78,23 @@ impl Page {
 
 /// `column` is in the schema language, such as `optional int32 x`.
 pub fn file(column: &str, compression: Compression, pages: &[Page]) -> TempPath {
+    file_with(column, pages, |chunk| chunk.set_compression(compression))
+}
+
+pub fn file_with(
+    column: &str,
+    pages: &[Page],
+    change: impl Fn(ColumnChunkMetaDataBuilder) -> ColumnChunkMetaDataBuilder,
+) -> TempPath {
     let schema = Arc::new(SchemaDescriptor::new(Arc::new(
         parse_message_type(&format!("message m {{ {column}; }}")).unwrap(),
     )));
     let mut bytes: Vec<u8> =
         b"PAR1".iter().copied().chain(pages.iter().flat_map(Page::bytes)).collect();
     let rows = pages.iter().map(|page| page.rows as i64).sum();
-    let chunk = ColumnChunkMetaData::builder(schema.column(0))
-        .set_compression(compression)
-        .set_num_values(rows);
-    let chunk = chunk
-        .set_data_page_offset(4)
-        .set_total_compressed_size(bytes.len() as i64 - 4)
-        .build()
-        .unwrap();
+    let chunk = ColumnChunkMetaData::builder(schema.column(0)).set_num_values(rows);
+    let chunk = chunk.set_data_page_offset(4).set_total_compressed_size(bytes.len() as i64 - 4);
+    let chunk = change(chunk).build().unwrap();
     let group = RowGroupMetaData::builder(schema.clone())
         .set_num_rows(rows)
         .set_column_metadata(vec![chunk])
