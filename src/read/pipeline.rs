@@ -23,7 +23,7 @@ use crate::plan::BatchPlan;
 
 /// The driver has eight hardware queues, and streams that share one wait for each other.
 const WORKERS: u64 = 8;
-/// Larger waves gain nothing, and delay the end of a read.
+/// Nothing overlaps the kernels of the last wave, so larger ones delay the end of a read.
 const MAX_WAVE_BYTES: u64 = 256 << 20;
 /// Smaller waves are all launch overhead, so a tight budget runs fewer of them at once.
 const MIN_WAVE_BYTES: u64 = 16 << 20;
