@@ -122,3 +122,8 @@ pub(crate) fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
             .to_owned()
     })
 }
+
+/// Runs our own code on a worker thread, where a panic would otherwise go unanswered.
+pub(crate) fn catch_internal<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_panic(work).map_err(Error::Internal)?
+}

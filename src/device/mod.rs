@@ -54,8 +54,8 @@ pub enum Heap {
 /// # Safety of the unsafe methods
 /// Addresses and handles come from this device, and stay valid until the queued work has finished.
 pub trait Device: Send + Sync + std::fmt::Debug {
-    /// The product name, such as `NVIDIA H100 80GB HBM3`.
-    fn model(&self) -> &str;
+    /// The product name, such as `NVIDIA H100 80GB HBM3`, if the device is a card.
+    fn model(&self) -> Option<&str>;
     fn multiprocessors(&self) -> u32;
     fn free_bytes(&self) -> Result<u64>;
     /// Freed output memory that the pool still holds.

@@ -147,9 +147,7 @@ impl Engine {
 
     /// The card's product name, if the device is one.
     pub fn gpu_name(&self) -> Option<&str> {
-        self.kernel_device()
-            .filter(|_| matches!(self.device(), DeviceChoice::Cuda(_)))
-            .map(|device| device.model())
+        self.kernel_device()?.model()
     }
 
     /// Why [`DeviceChoice::Auto`] took the CPU, if it did.

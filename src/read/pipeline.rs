@@ -18,7 +18,7 @@ use crate::array::DeviceBatch;
 use crate::codec::Capacity;
 use crate::decode::{BatchDecoder, Wave, largest_demand};
 use crate::device::{Arena, Bump, Device, Mailbox, Stream};
-use crate::error::{Error, Result, catch_panic};
+use crate::error::{Error, Result, catch_internal};
 use crate::plan::BatchPlan;
 
 /// The driver has eight hardware queues, and streams that share one wait for each other.
@@ -196,12 +196,10 @@ impl Resources {
 
         // SAFETY: the stream is idle between waves. The lease and the batch outlive its work, which
         // `run_stages` waits for if it succeeds.
-        let result =
-            catch_panic(|| unsafe { self.run_stages(batch, wave, sharers, lease.bump(), mailbox) });
-        result
-            .map_err(Error::Internal)
-            .flatten()
-            .or_else(|error| mailbox.stream.synchronize().and(Err(error)))
+        let result = catch_internal(|| unsafe {
+            self.run_stages(batch, wave, sharers, lease.bump(), mailbox)
+        });
+        result.or_else(|error| mailbox.stream.synchronize().and(Err(error)))
     }
 
     /// # Safety
@@ -244,9 +242,7 @@ impl Resources {
             Some((_, error)) => Err(error),
             // Some waves were skipped, so there is nothing to assemble.
             None if progress.is_cancelled() || progress.probe == Probe::Upload => return,
-            None => catch_panic(|| decoder.finish(stream, &self.arena))
-                .map_err(Error::Internal)
-                .flatten(),
+            None => catch_internal(|| decoder.finish(stream, &self.arena)),
         };
         // The reader may be gone.
         let _ = reply.send(result.map(|(batch, peak)| {

@@ -12,7 +12,7 @@ use super::engine::Engine;
 use super::progress::{Metrics, Probe, Progress};
 use crate::array::DeviceBatch;
 use crate::decode::largest_demand;
-use crate::error::{Error, Result, catch_panic};
+use crate::error::{Error, Result, catch_internal};
 use crate::plan::{BatchPlan, Batches, RowGroup, Scan};
 
 #[derive(Debug)]
@@ -75,14 +75,14 @@ impl Reader {
         let (schema, batch, progress) =
             (self.scan.schema.clone(), plan.clone(), self.progress.clone());
         self.engine.0.threads.spawn_fifo(move || {
-            let finished = catch_panic(|| match submitter {
+            let finished = catch_internal(|| match submitter {
                 _ if progress.is_cancelled() => Ok(None),
                 Some(submitter) => {
                     submitter.submit(&schema, &batch, &progress, &reply).map(|()| None)
                 }
                 None => cpu::read_batch(&schema, &batch, &progress).map(Some),
             });
-            if let Some(result) = finished.map_err(Error::Internal).flatten().transpose() {
+            if let Some(result) = finished.transpose() {
                 // The reader may be gone.
                 let _ = reply.send(result);
             }

@@ -171,8 +171,8 @@ fn raw_event(event: EventHandle) -> sys::CUevent {
 // unsafe ones pass on their caller's promise to the driver call of the same meaning.
 #[allow(clippy::undocumented_unsafe_blocks, reason = "documented once, above")]
 impl Device for Cuda {
-    fn model(&self) -> &str {
-        &self.card.model
+    fn model(&self) -> Option<&str> {
+        Some(&self.card.model)
     }
 
     fn multiprocessors(&self) -> u32 {

@@ -117,8 +117,8 @@ impl Emulator {
 }
 
 impl Device for Emulator {
-    fn model(&self) -> &str {
-        "kernels on the CPU"
+    fn model(&self) -> Option<&str> {
+        None
     }
 
     fn multiprocessors(&self) -> u32 {
