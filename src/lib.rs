@@ -39,7 +39,7 @@ pub use {arrow, parquet};
 
 pub use crate::abi::fault::Fault;
 pub use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer, DeviceSpan};
-pub use crate::codec::{Codec, Decompression, PendingDecompression};
+pub use crate::codec::{Checksums, Codec, Decompression, PendingDecompression};
 pub use crate::device::StreamHandle;
 pub use crate::error::{Error, Location, Result};
 pub use crate::plan::Input;

@@ -11,9 +11,10 @@ DEVICE_INLINE void describe(const DescribeArgs& args, NoShared&) {
   u8* workspace = job.block_slots ? args.workspaces + atomicAdd(&args.queue->workspace_bytes,
                                                                 Workspace::bytes_for(job))
                                   : nullptr;
-  args.buffers[slot] = {job.input,        job.output,      args.outcomes + index, workspace,
-                        place.first_cell, job.input_bytes, job.capacity,          place.first_span,
-                        place.span_count, job.block_slots, job.checkpoint_slots};
+  args.buffers[slot] = {job.input,       job.output,           args.outcomes + index,
+                        workspace,       place.first_cell,     job.input_bytes,
+                        job.capacity,    place.first_span,     place.span_count,
+                        job.block_slots, job.checkpoint_slots, slot >= args.fragmented_count};
 }
 
 KERNEL(describe_buffers, 4, describe)

@@ -13,7 +13,7 @@ DEVICE_INLINE void resolve(const CodecArgs& args, NoShared&) {
   const CodecBuffer& buffer = args.buffers[last_at_most(
       tile, args.split_count, [&](u32 i) { return args.buffers[i].first_cell; })];
   const Outcome outcome = *buffer.outcome;
-  if (outcome.fault) return;
+  if (outcome.fault || !buffer.is_pending) return;
 
   const i64 window_begin = args.window_begin - buffer.first_cell;
   const u32 first_unresolved = max(window_begin, i64(0));

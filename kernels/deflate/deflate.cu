@@ -43,7 +43,7 @@ struct Deflate {
       }
       const bool is_final = header & 1;
       if (is_final)
-        TRY(close_member(cursor));
+        TRY(close_member(cursor, sink));
       else if (cursor >= end())
         return Fault::Truncated;
     }
@@ -66,12 +66,16 @@ struct Deflate {
     return fault;
   }
 
-  /// Moves past a member's trailer, and into the next member if there is one.
-  DEVICE_INLINE Fault close_member(u64& cursor) const {
-    const u32 next = divide_up(cursor, 8) + trailer_bytes(framing);
-    if (next > in.size) return Fault::Truncated;
+  /// Moves past a member's trailer, and into the next member if there is one. trailers.cu reads the
+  /// last trailer itself.
+  DEVICE_INLINE Fault close_member(u64& cursor, Measurer& sink) const {
+    const u32 trailer = divide_up(cursor, 8), next = trailer + trailer_bytes(framing);
     cursor = end();
-    return next < in.size ? open_member(next, cursor) : Fault::None;
+    if (next >= in.size) return unless(next == in.size, Fault::Truncated);
+    if (framing != Framing::Gzip) return Fault::Corrupt;
+    sink.members.residue ^= crc_postpone(in.word(trailer), sink.position);
+    sink.members.bytes += in.word(trailer + 4);
+    return open_member(next, cursor);
   }
 };
 

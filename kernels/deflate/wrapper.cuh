@@ -4,6 +4,8 @@
 #include "common/bytes.cuh"
 
 constexpr u32 kDeflateMethod = 8;
+/// `CRC32`, then `ISIZE`.
+constexpr u32 kGzipTrailerBytes = 8;
 
 DEVICE_INLINE Fault skip_gzip_header(Bytes in, u32& at) {
   constexpr u32 kMagic = 0x8b1f, kFixedBytes = 10;
@@ -39,5 +41,5 @@ DEVICE_INLINE Fault skip_member_header(Bytes in, Framing framing, u32& at) {
 }
 
 DEVICE_INLINE u32 trailer_bytes(Framing framing) {
-  return framing == Framing::Gzip ? 8 : framing == Framing::Zlib ? 4 : 0;
+  return framing == Framing::Gzip ? kGzipTrailerBytes : framing == Framing::Zlib ? 4 : 0;
 }

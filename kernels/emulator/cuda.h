@@ -110,6 +110,9 @@ T atomicAdd(T* at, U value) {
 inline unsigned atomicOr(unsigned* at, unsigned value) {
   return emulated_atomic(at, [&](unsigned old) { return old | value; });
 }
+inline unsigned atomicXor(unsigned* at, unsigned value) {
+  return emulated_atomic(at, [&](unsigned old) { return old ^ value; });
+}
 inline unsigned atomicMin(unsigned* at, unsigned value) {
   return emulated_atomic(at, [&](unsigned old) { return min(old, value); });
 }

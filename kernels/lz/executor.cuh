@@ -83,6 +83,7 @@ struct Measurer {
   static constexpr bool kWrites = false;
   u32 position;
   u32 capacity;
+  Members members = {};
 
   /// Checks that `bytes` more fit.
   DEVICE_INLINE Fault reserve(u64 bytes) const {

@@ -77,4 +77,27 @@ struct Snappy : TokenStream<SnappyFormat> {
   }
 };
 
+/// Most compressors start afresh every `kSnappyFragmentBytes`. So after `stitch`, one block writes
+/// each such fragment straight to the output, and no cells are needed. The format does not promise
+/// it: a match that reaches back, and may have read a byte too early, leaves the buffer pending.
+DEVICE_INLINE void execute_fragments(const CodecArgs& args, TokenShared& shared) {
+  const auto [buffer, index] = find_span(args);
+  if (block_recorded_fault(buffer) != Fault::None) return;
+  const u32 begin = index * kSnappyFragmentBytes,
+            end = min(begin + kSnappyFragmentBytes, buffer.outcome->written);
+  const Span* spans = args.spans + buffer.first_span;
+  const Span& first =
+      spans[last_at_most(begin, buffer.span_count, [&](u32 i) { return spans[i].output_start; })];
+  Executor<FragmentTarget> sink = {{first.output_start, buffer.capacity},
+                                   shared.executor,
+                                   {{global(buffer.output)}, begin, max(begin, end)}};
+  const Snappy stream = {{shared, input_of(buffer)}};
+  Fault fault = Fault::None;
+  for (u32 at = first.entry; sink.position < end && fault == Fault::None;)
+    fault = stream.block_decode_window(at, buffer.input_bytes, sink);
+  if (sink.target.reaches_back) buffer.is_pending = true;
+  if (threadIdx.x == 0) report(buffer.outcome->fault, fault);
+}
+
 STREAM_KERNELS(snappy, 4, Snappy)
+KERNEL(snappy_fragments, 4, execute_fragments)

@@ -16,13 +16,13 @@ DEVICE_INLINE Bytes input_of(const CodecBuffer& buffer) {
 
 /// The buffer that owns this block's span, and the span's number in it.
 struct SpanPlace {
-  const CodecBuffer& buffer;
+  CodecBuffer& buffer;
   u32 index;
 };
 
 DEVICE_INLINE SpanPlace find_span(const CodecArgs& args) {
   const u32 span = args.first_span + blockIdx.x;
-  const CodecBuffer& buffer = args.buffers[last_at_most(
+  CodecBuffer& buffer = args.buffers[last_at_most(
       span, args.split_count, [&](u32 i) { return args.buffers[i].first_span; })];
   return {buffer, span - buffer.first_span};
 }

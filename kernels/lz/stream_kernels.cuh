@@ -9,6 +9,7 @@
 //   close(written)              checks what the stream declares about its size.
 #pragma once
 
+#include "checksum/crc32.cuh"
 #include "lz/spans.cuh"
 
 constexpr u64 kNoGuess = ~0ull;
@@ -23,11 +24,13 @@ DEVICE_INLINE Fault block_decode_all(Stream stream, Sink& sink) {
 
 template <class Stream>
 DEVICE_INLINE void decompress_whole(const CodecArgs& args, typename Stream::Shared& shared) {
-  const CodecBuffer& buffer = args.buffers[args.split_count + blockIdx.x];
+  CodecBuffer& buffer = args.buffers[args.first_whole + blockIdx.x];
+  if (!buffer.is_pending) return;
   Executor<ByteTarget> sink = {{0, buffer.capacity}, shared.executor, {global(buffer.output)}};
   const Stream stream = {shared, input_of(buffer), args.framing};
   const Fault fault = buffer.input_bytes ? block_decode_all(stream, sink) : Fault::None;
   block_finish(buffer, fault, sink.position);
+  if (threadIdx.x == 0) buffer.members = sink.members;
 }
 
 template <class Stream>
@@ -35,7 +38,7 @@ DEVICE_INLINE Span block_measure(Stream stream, u64 entry, u64 limit, u32 capaci
   Measurer sink = {0, capacity};
   u64 exit = entry;
   const Fault fault = stream.decode(exit, limit, sink);
-  return {entry, exit, 0, sink.position, u32(fault)};
+  return {entry, exit, sink.members, 0, sink.position, u32(fault)};
 }
 
 template <class Stream>
@@ -53,9 +56,9 @@ DEVICE_INLINE void measure_spans(const CodecArgs& args, typename Stream::Shared&
 }
 
 template <class Stream>
-DEVICE_INLINE Fault block_stitch(Stream stream, const CodecBuffer& buffer, Span* spans,
-                                 u32& written) {
+DEVICE_INLINE Fault block_stitch(Stream stream, CodecBuffer& buffer, Span* spans, u32& written) {
   u64 cursor;
+  Members members = {};
   TRY(stream.open(cursor));
   for (u32 index = 0; index < buffer.span_count; index++) {
     Span span = spans[index];
@@ -67,15 +70,18 @@ DEVICE_INLINE Fault block_stitch(Stream stream, const CodecBuffer& buffer, Span*
     if (span.output_bytes > buffer.capacity - written) return Fault::OutputTooSmall;
     span.output_start = written;
     if (threadIdx.x == 0) spans[index] = span;
+    members = {members.residue ^ crc_postpone(span.members.residue, written),
+               members.bytes + span.members.bytes};
     written += span.output_bytes;
     cursor = span.exit;
   }
+  if (threadIdx.x == 0) buffer.members = members;
   return stream.close(written);
 }
 
 template <class Stream>
 DEVICE_INLINE void stitch_spans(const CodecArgs& args, typename Stream::Shared& shared) {
-  const CodecBuffer& buffer = args.buffers[blockIdx.x];
+  CodecBuffer& buffer = args.buffers[blockIdx.x];
   u32 written = 0;
   const Fault fault = block_stitch(Stream{shared, input_of(buffer), args.framing}, buffer,
                                    args.spans + buffer.first_span, written);
@@ -85,7 +91,7 @@ DEVICE_INLINE void stitch_spans(const CodecArgs& args, typename Stream::Shared& 
 template <class Stream>
 DEVICE_INLINE void execute_spans(const CodecArgs& args, typename Stream::Shared& shared) {
   const auto [buffer, index] = find_span(args);
-  if (block_recorded_fault(buffer) != Fault::None) return;
+  if (!buffer.is_pending || block_recorded_fault(buffer) != Fault::None) return;
   const Span span = args.spans[buffer.first_span + index];
   const CellTarget target =
       cells_in_window(args, buffer, span.output_start, span.output_start + span.output_bytes);

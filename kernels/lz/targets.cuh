@@ -34,6 +34,20 @@ struct ByteTarget {
   }
 };
 
+/// The output from `begin` to `end`, for a block that expects to need no byte from before it.
+struct FragmentTarget : ByteTarget {
+  u32 begin;
+  u32 end;
+  mutable bool reaches_back = false;  // Each thread has its own.
+
+  DEVICE_INLINE u32 clip(u32 position) const { return min(max(position, begin), end); }
+
+  DEVICE_INLINE u32 load(u32 origin, const u8* literals) const {
+    reaches_back |= origin < begin;
+    return ByteTarget::load(origin, literals);
+  }
+};
+
 /// Cells for the output positions from `begin` to `end`, for a block that decodes only those.
 struct CellTarget {
   using Cell = i32;

@@ -135,8 +135,9 @@ DEVICE_INLINE Fault read_block(Bytes in, ZstdCursor& cursor, ZstdBlock& block) {
   block.end = at + (block.kind == ZstdBlockKind::Rle ? 1 : size);
   const bool is_last = header & 1;
   block.content_bytes = is_last ? cursor.content_bytes : kUnknownSize;
+  block.has_checksum = is_last && cursor.has_checksum;
   cursor.in_frame = !is_last;
-  cursor.at = block.end + (is_last && cursor.has_checksum ? kChecksumBytes : 0);
+  cursor.at = block.end + (block.has_checksum ? kChecksumBytes : 0);
   if (cursor.at > in.size) return Fault::Truncated;
   if (block.kind == ZstdBlockKind::Compressed) {
     TRY(read_literals_header(in, at, cursor, block));

@@ -1,5 +1,6 @@
 // Executes prepared zstd buffers in spans (see lz/spans.cuh). A span is a run of whole blocks, so
 // nothing is guessed; what crosses from one block to the next is its size and its repeat offsets.
+#include "zstd/checksum.cuh"
 #include "zstd/sequences.cuh"
 
 struct BlockRange {
@@ -107,6 +108,21 @@ DEVICE_INLINE void execute_blocks(const CodecArgs& args, SequenceShared& shared)
   if (threadIdx.x == 0) report(buffer.outcome->fault, fault);
 }
 
+/// One warp of a block checks the frames of a split buffer, once its cells have become bytes.
+DEVICE_INLINE void verify_frames(const CodecArgs& args, NoShared&) {
+  const CodecBuffer& buffer = args.buffers[blockIdx.x];
+  const BlockRange range = block_find_blocks(buffer, 0, buffer.span_count);
+  if (warp_id() > 0) return;
+  u32 frame_start = 0;
+  for (const ZstdBlock* block = range.begin; block != range.end; block++) {
+    if (block->starts_frame) frame_start = block->output_start;
+    if (block->has_checksum)
+      report(buffer.outcome->fault, warp_check_frame(buffer, *block, frame_start,
+                                                     block->output_start + block->output_bytes));
+  }
+}
+
 KERNEL(zstd_measure, 4, measure_blocks)
 KERNEL(zstd_stitch, 4, stitch_blocks)
 KERNEL(zstd_execute, 4, execute_blocks)
+KERNEL(zstd_verify, 4, verify_frames)

@@ -1,4 +1,5 @@
 // Executes prepared zstd buffers, one thread block each.
+#include "zstd/checksum.cuh"
 #include "zstd/literals.cuh"
 #include "zstd/sequences.cuh"
 
@@ -26,8 +27,9 @@ __device__ __noinline__ Fault block_prepare_round(WholeShared& shared, const Cod
   return block_recorded_fault(buffer);
 }
 
-DEVICE_INLINE Fault block_decode_frames(WholeShared& shared, const CodecBuffer* buffers,
+DEVICE_INLINE Fault block_decode_frames(WholeShared& shared, const CodecArgs& args,
                                         Executor<ByteTarget>& sink) {
+  const CodecBuffer* buffers = args.buffers;
   const CodecBuffer& buffer = buffers[blockIdx.x];
   const Workspace workspace = Workspace::of(buffer);
   Repeats repeats = {};
@@ -38,6 +40,10 @@ DEVICE_INLINE Fault block_decode_frames(WholeShared& shared, const CodecBuffer* 
       if (block.starts_frame) repeats = Repeats::at_frame_start(), frame_start = sink.position;
       TRY(block_decode(shared.sequences, buffer, block, repeats, sink));
       TRY(check_content_size(block, sink.position - frame_start));
+      if (!args.verifies_frames || !block.has_checksum) continue;
+      __syncthreads();
+      TRY(block_agree(warp_id() == 0 ? warp_check_frame(buffer, block, frame_start, sink.position)
+                                     : Fault::None));
     }
     if (!has_unlisted_blocks(*workspace.cursor, buffer)) return Fault::None;
     TRY(block_prepare_round(shared, buffers, blockIdx.x, sink.capacity - sink.position));
@@ -49,7 +55,7 @@ DEVICE_INLINE void decompress_whole(const CodecArgs& args, WholeShared& shared) 
   if (block_recorded_fault(buffer) != Fault::None || decodes_in_spans(buffer)) return;
   Executor<ByteTarget> sink = {
       {0, buffer.capacity}, shared.sequences.executor, {global(buffer.output)}};
-  const Fault fault = block_decode_frames(shared, args.buffers, sink);
+  const Fault fault = block_decode_frames(shared, args, sink);
   block_finish(buffer, fault, sink.position);
 }
 

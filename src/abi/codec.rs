@@ -8,6 +8,8 @@ shared! {
         MAX_BUFFER_BYTES = i32::MAX as u32;
         /// Cells that one block of `resolve_cells` turns into bytes.
         RESOLVE_TILE_CELLS = 2048;
+        /// The output after which Snappy compressors usually forget what came before.
+        SNAPPY_FRAGMENT_BYTES = 64 << 10;
         /// `Block_Maximum_Size` of RFC 8878.
         ZSTD_BLOCK_BYTES = 128 << 10;
         /// The shortest match that a zstd sequence can have.
@@ -57,6 +59,11 @@ shared! {
             first_span: u32,
             span_count: u32,
         }
+        /// What the trailers of some gzip members declare: the residue of their CRCs, and their sizes.
+        Members {
+            residue: u32,
+            bytes: u32,
+        }
         /// A `Job` and its `SplitPlace`, as the kernels use them.
         CodecBuffer {
             input: Ptr<u8>,
@@ -72,12 +79,20 @@ shared! {
             span_count: u32,
             block_slots: u32,
             checkpoint_slots: u32,
+            /// False while a split Snappy buffer seems to be made of independent fragments.
+            is_pending: u32,
+            /// All but the last member.
+            members: Members,
+            /// Of the output, for its checksum.
+            sums: [u32; 2],
+            unused: u32,
         }
         /// A stretch of a split buffer, which one thread block decodes.
         Span {
             /// Where decoding starts and stops, in the codec's own unit.
             entry: u64,
             exit: u64,
+            members: Members,
             output_start: u32,
             output_bytes: u32,
             fault: u32,
@@ -119,7 +134,8 @@ shared! {
             output_start: u32,
             output_bytes: u32,
             repeats: [u32; 3],
-            unused: u32,
+            /// Whether a `Content_Checksum` follows the block.
+            has_checksum: u32,
         }
         /// A round's counters: workspace dealt out, its two lists of serial work, and groups taken.
         ZstdQueue {
@@ -146,6 +162,9 @@ shared! {
             buffers: Ptr<CodecBuffer>,
             count: u32,
             split_count: u32,
+            /// The first buffers, which are tried as Snappy fragments.
+            fragmented_count: u32,
+            unused: u32,
         }
         CodecArgs {
             /// Split buffers come first.
@@ -163,6 +182,11 @@ shared! {
             /// The span that block 0 takes.
             first_span: u32,
             framing: Framing,
+            span_count: u32,
+            /// The buffer that block 0 of a kernel for whole buffers takes.
+            first_whole: u32,
+            verifies_frames: u32,
+            unused: u32,
         }
     }
 }

@@ -51,11 +51,12 @@ faults! {
     BadRun = "the run-length encoded values are invalid",
     MissingValues = "the page holds fewer values than its header declares",
     BadDelta = "the delta-encoded values are invalid",
-        BadAlp = "the ALP-encoded values are invalid",
+    BadAlp = "the ALP-encoded values are invalid",
     BadLength = "a value has an invalid length",
     BadDictionaryIndex = "a dictionary index is out of range",
     InvalidUtf8 = "a string is not valid UTF-8",
     TimestampOutOfRange = "an INT96 timestamp is beyond the range of nanoseconds; choose a coarser unit with `--int96-unit` or `ReadBuilder::int96_unit`",
+    ChecksumMismatch = "the decompressed data does not match its checksum",
 }
 
 impl std::error::Error for Fault {}

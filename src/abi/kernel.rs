@@ -55,6 +55,7 @@ kernels! {
         snappy_whole(CodecArgs),
         snappy_measure(CodecArgs),
         snappy_stitch(CodecArgs),
+        snappy_fragments(CodecArgs),
         snappy_execute(CodecArgs),
     }
     "lz/lz4.cu" {
@@ -64,6 +65,13 @@ kernels! {
         lz4_execute(CodecArgs),
         lz4_hadoop(CodecArgs),
     }
+    "lz/lz4_frame.cu" {
+        lz4_frame_whole(CodecArgs),
+        lz4_frame_measure(CodecArgs),
+        lz4_frame_stitch(CodecArgs),
+        lz4_frame_execute(CodecArgs),
+        lz4_frame_verify(CodecArgs),
+    }
     "batch/resolve.cu" {
         resolve_cells(CodecArgs),
     }
@@ -72,6 +80,10 @@ kernels! {
         deflate_measure(CodecArgs),
         deflate_stitch(CodecArgs),
         deflate_execute(CodecArgs),
+    }
+    "deflate/trailers.cu" {
+        deflate_sum(CodecArgs),
+        deflate_judge(CodecArgs),
     }
     "zstd/prepare.cu" {
         zstd_list(CodecArgs),
@@ -84,6 +96,7 @@ kernels! {
         zstd_measure(CodecArgs),
         zstd_stitch(CodecArgs),
         zstd_execute(CodecArgs),
+        zstd_verify(CodecArgs),
     }
     "parquet/index.cu" {
         index_pages(DecodeArgs),

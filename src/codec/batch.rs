@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Capacity, Codec, Jobs, Schedule, host};
+use super::{Capacity, Checksums, Codec, Jobs, Schedule, host};
 use crate::abi::Ptr;
 use crate::abi::codec::{Job, MAX_BUFFER_BYTES, Outcome};
 use crate::abi::fault::Fault;
@@ -42,6 +42,13 @@ impl Decompression {
             jobs.push(input.address(), input.len() as u32, output.address(), output.len() as u32);
         }
         Ok(Self { device, jobs })
+    }
+
+    /// Which checksums to verify; [`Checksums::Standard`] by default.
+    #[must_use]
+    pub fn checksums(mut self, checksums: Checksums) -> Self {
+        self.jobs.checksums = checksums;
+        self
     }
 
     /// The scratch that the batch runs fastest with. More is never touched.

@@ -21,6 +21,7 @@ pub fn decompress(codec: Codec, input: &[u8], output: &mut [u8]) -> Result<usize
         }
         Codec::Lz4 => lz4(input, output),
         Codec::Lz4Hadoop => hadoop_lz4(input, output).map_or_else(|| lz4(input, output), Ok),
+        Codec::Lz4Frame => read_all(lz4_flex::frame::FrameDecoder::new(input), output),
         Codec::Zstd => {
             read_all(zstd::Decoder::with_buffer(input).map_err(|_| Fault::Corrupt)?, output)
         }

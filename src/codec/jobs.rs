@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use super::Codec;
+use super::{Checksums, Codec};
 use crate::abi::Ptr;
 use crate::abi::codec::{
     Checkpoint, Job, ZSTD_CHECKPOINT_SEQUENCES, ZSTD_MIN_MATCH_BYTES, ZstdBlock, ZstdCursor,
@@ -79,6 +79,7 @@ impl AddAssign for Totals {
 #[derive(Debug, Clone)]
 pub struct Jobs {
     pub codec: Codec,
+    pub checksums: Checksums,
     pub list: Vec<Job>,
     pub totals: Totals,
     /// The largest capacity.
@@ -87,7 +88,13 @@ pub struct Jobs {
 
 impl Jobs {
     pub fn with_capacity(codec: Codec, count: usize) -> Self {
-        Self { codec, list: Vec::with_capacity(count), totals: Totals::default(), largest: 0 }
+        Self {
+            codec,
+            checksums: Checksums::default(),
+            list: Vec::with_capacity(count),
+            totals: Totals::default(),
+            largest: 0,
+        }
     }
 
     /// Both sizes are at most `MAX_BUFFER_BYTES`.

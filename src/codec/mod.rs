@@ -1,8 +1,10 @@
 //! Batched decompression: many buffers of one codec, from device memory to device memory.
 
 mod batch;
+mod checksums;
 mod host;
 mod jobs;
+mod round;
 mod schedule;
 mod split;
 
@@ -10,6 +12,7 @@ use std::fmt;
 use std::str::FromStr;
 
 pub use self::batch::{Decompression, PendingDecompression};
+pub use self::checksums::Checksums;
 pub(crate) use self::jobs::Jobs;
 pub(crate) use self::schedule::Schedule;
 pub(crate) use self::split::Capacity;
@@ -33,9 +36,11 @@ pub enum Codec {
     Zlib,
     /// Deflate with no wrapper.
     Deflate,
+    /// One frame of LZ4's frame format, as in Arrow IPC.
+    Lz4Frame,
 }
 
-const NAMES: [(Codec, &str); 7] = [
+const NAMES: [(Codec, &str); 8] = [
     (Codec::Snappy, "snappy"),
     (Codec::Lz4, "lz4"),
     (Codec::Lz4Hadoop, "lz4-hadoop"),
@@ -43,6 +48,7 @@ const NAMES: [(Codec, &str); 7] = [
     (Codec::Gzip, "gzip"),
     (Codec::Zlib, "zlib"),
     (Codec::Deflate, "deflate"),
+    (Codec::Lz4Frame, "lz4-frame"),
 ];
 
 impl fmt::Display for Codec {

@@ -1,63 +1,18 @@
-//! Lays a batch out in scratch memory and lists its launches. It touches no device.
+//! Lays a batch out in scratch memory, in as many rounds as it takes.
 
 use std::borrow::Cow;
 
 use bytemuck::Zeroable;
 
-use super::Codec;
 use super::jobs::{Jobs, Totals};
+use super::round::{Round, framing};
 use super::split::{self, Capacity, Split};
+use super::{Checksums, Codec};
 use crate::abi::Ptr;
-use crate::abi::codec::{
-    CodecArgs, CodecBuffer, DescribeArgs, Framing, Job, Outcome, RESOLVE_TILE_CELLS, SplitPlace,
-    ZstdQueue,
-};
-use crate::abi::kernel::{self, BLOCK_THREADS, BLOCK_WARPS, Kernel};
+use crate::abi::codec::{CodecArgs, CodecBuffer, DescribeArgs, Job, Outcome, ZstdQueue};
+use crate::abi::kernel::{self, BLOCK_THREADS};
 use crate::device::{Bump, Parcel, Stream};
 use crate::error::Result;
-
-struct Kernels {
-    whole: Kernel<CodecArgs>,
-    measure: Kernel<CodecArgs>,
-    stitch: Kernel<CodecArgs>,
-    execute: Kernel<CodecArgs>,
-    framing: Framing,
-}
-
-impl Kernels {
-    fn of(codec: Codec) -> Self {
-        use kernel::*;
-        let new = |[whole, measure, stitch, execute]: [_; 4], framing| Self {
-            whole,
-            measure,
-            stitch,
-            execute,
-            framing,
-        };
-        let deflate = [deflate_whole, deflate_measure, deflate_stitch, deflate_execute];
-        match codec {
-            Codec::Snappy => {
-                new([snappy_whole, snappy_measure, snappy_stitch, snappy_execute], Framing::Raw)
-            }
-            Codec::Lz4 => new([lz4_whole, lz4_measure, lz4_stitch, lz4_execute], Framing::Raw),
-            Codec::Lz4Hadoop => {
-                new([lz4_hadoop, lz4_measure, lz4_stitch, lz4_execute], Framing::Hadoop)
-            }
-            Codec::Zstd => new([zstd_whole, zstd_measure, zstd_stitch, zstd_execute], Framing::Raw),
-            Codec::Gzip => new(deflate, Framing::Gzip),
-            Codec::Zlib => new(deflate, Framing::Zlib),
-            Codec::Deflate => new(deflate, Framing::Raw),
-        }
-    }
-}
-
-/// Buffers that are decompressed together. Rounds run one after another, in the same scratch.
-#[derive(Debug)]
-struct Round {
-    describe: DescribeArgs,
-    places: Vec<SplitPlace>,
-    launches: Vec<(Kernel<CodecArgs>, u32, CodecArgs)>,
-}
 
 /// A batch, ready to be queued.
 #[derive(Debug)]
@@ -166,7 +121,7 @@ impl<'a> Schedule<'a> {
         capacity: Capacity,
         mut scratch: Bump,
     ) {
-        let (codec, kernels) = (self.jobs.codec, Kernels::of(self.jobs.codec));
+        let codec = self.jobs.codec;
         let jobs =
             self.order[first..][..count].iter().map(|&index| &self.jobs.list[index as usize]);
         let spare = scratch.remaining() - totals.scratch_bytes() - Self::ROUND_ALIGNMENT_BYTES;
@@ -183,36 +138,25 @@ impl<'a> Schedule<'a> {
             literal_jobs: scratch.take(totals.block_slots),
             buffer_count: count,
             split_count,
-            framing: kernels.framing,
+            span_count: split.spans as u32,
+            framing: framing(codec),
+            verifies_frames: (self.jobs.checksums == Checksums::All).into(),
             ..Zeroable::zeroed()
         };
         self.scratch_end = self.scratch_end.max(scratch.position());
 
         let describe =
             DescribeArgs { order, places, workspaces, count, split_count, ..self.arrays };
-        let mut round = Round {
-            describe,
-            places: split::place(codec, jobs.take(split.buffers)),
-            launches: Vec::new(),
-        };
-        let is_zstd = codec == Codec::Zstd;
-        if is_zstd {
-            round.launches.push((kernel::zstd_list, count.div_ceil(BLOCK_WARPS), args));
-            round.launches.push((
-                kernel::zstd_prepare,
-                totals.block_slots.min(capacity.resident_blocks.into()) as u32,
+        let places = split::place(codec, jobs.take(split.buffers));
+        let mut round = Round { describe, places, launches: Vec::new() };
+        if codec == Codec::Zstd {
+            round.add_zstd_preparation(
+                totals.block_slots.min(capacity.resident_blocks.into()),
                 args,
-            ));
+            );
         }
-        if split.buffers > 0 {
-            round.add_spans(&kernels, split, args);
-        }
-        // zstd's kernel also takes over the split buffers that turn out to have too many blocks.
-        round.launches.push((
-            kernels.whole,
-            if is_zstd { count } else { count - split_count },
-            args,
-        ));
+        round.add_decompression(codec, split, args);
+        round.add_checks(codec, self.jobs.checksums, args);
         self.rounds.push(round);
     }
 
@@ -253,27 +197,5 @@ impl<'a> Schedule<'a> {
                     .try_for_each(|(kernel, blocks, args)| stream.launch(*kernel, *blocks, args))
             },
         )
-    }
-}
-
-impl Round {
-    fn add_spans(&mut self, kernels: &Kernels, split: Split, args: CodecArgs) {
-        self.launches.extend([
-            (kernels.measure, split.spans as u32, args),
-            (kernels.stitch, args.split_count, args),
-        ]);
-        let owner = |cell: u64| {
-            self.places[self.places.partition_point(|place| place.first_cell <= cell) - 1]
-        };
-        for window_begin in (0..split.cells).step_by(split.window_cells as usize) {
-            let window_end = split.cells.min(window_begin + split.window_cells);
-            let (first_span, last) = (owner(window_begin).first_span, owner(window_end - 1));
-            let args = CodecArgs { window_begin, window_end, first_span, ..args };
-            let tiles = (window_end - window_begin) as u32 / RESOLVE_TILE_CELLS;
-            self.launches.extend([
-                (kernels.execute, last.first_span + last.span_count - first_span, args),
-                (kernel::resolve_cells, tiles, args),
-            ]);
-        }
     }
 }

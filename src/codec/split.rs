@@ -6,11 +6,15 @@
 
 use super::Codec;
 use super::jobs::weight;
-use crate::abi::codec::{Job, RESOLVE_TILE_CELLS, Span, SplitPlace};
+use crate::abi::codec::{Job, RESOLVE_TILE_CELLS, SNAPPY_FRAGMENT_BYTES, Span, SplitPlace};
 use crate::device::{Bump, Device};
 
 /// A split buffer is parsed twice, and goes through cells.
 const SPLIT_COST: f64 = 2.5;
+/// Snappy is parsed twice and a half, but usually needs no cells.
+const FRAGMENTS_COST: f64 = 1.6;
+/// The cells that Snappy might need are only worth their idle launches in this many windows.
+const MAX_SPARE_WINDOWS: u64 = 4;
 /// A window of cells with this many for each block keeps them all busy; a larger one gains nothing.
 const WINDOW_CELLS_PER_BLOCK: u64 = 248 << 10;
 const BLOCKS_PER_MULTIPROCESSOR: u32 = 4;
@@ -35,7 +39,8 @@ impl Capacity {
 /// The output that a span aims for. zstd and deflate spans are made of whole blocks.
 fn span_bytes(codec: Codec) -> u32 {
     match codec {
-        Codec::Snappy | Codec::Lz4 | Codec::Lz4Hadoop => 64 << 10,
+        Codec::Snappy => SNAPPY_FRAGMENT_BYTES,
+        Codec::Lz4 | Codec::Lz4Hadoop | Codec::Lz4Frame => 64 << 10,
         Codec::Zstd => 128 << 10,
         Codec::Gzip | Codec::Zlib | Codec::Deflate => 192 << 10,
     }
@@ -67,6 +72,7 @@ pub struct Split {
     pub buffers: usize,
     pub spans: u64,
     pub cells: u64,
+    /// Zero leaves a Snappy buffer whose fragments are not independent to one thread block.
     pub window_cells: u64,
 }
 
@@ -97,25 +103,34 @@ impl Split {
             split.cells += cell_count(job);
             let listed = Bump::size_of::<SplitPlace>(split.buffers as u64)
                 + Bump::size_of::<Span>(split.spans);
-            let room = scratch_bytes.saturating_sub(listed) / size_of::<u32>() as u64;
-            let tile = u64::from(RESOLVE_TILE_CELLS);
-            let largest =
-                room.min(WINDOW_CELLS_PER_BLOCK * u64::from(capacity.blocks)) / tile * tile;
-            if largest == 0 {
-                break;
-            }
-            let windows = split.cells.div_ceil(largest);
-            split.window_cells = split.cells.div_ceil(windows).next_multiple_of(tile);
-
+            let Some(room) = scratch_bytes.checked_sub(listed) else { break };
+            let windows = split.fit_windows(room, capacity);
             // Each window ends with the card waiting for its last spans.
-            let split_time = SPLIT_COST
-                * (split.cells as f64 / blocks
-                    + windows as f64 * f64::from(span_bytes(codec)) / 2.0);
+            let time_in = |windows: u64| {
+                split.cells as f64 / blocks + windows as f64 * f64::from(span_bytes(codec)) / 2.0
+            };
+            let split_time = match (codec, windows) {
+                (Codec::Snappy, _) => FRAGMENTS_COST * time_in(1),
+                (_, Some(windows)) => SPLIT_COST * time_in(windows),
+                (_, None) => break,
+            };
+            if codec == Codec::Snappy && windows.is_none_or(|windows| windows > MAX_SPARE_WINDOWS) {
+                split.window_cells = 0;
+            }
             let time = split_time + whole_time(whole_work, jobs.peek().copied());
             if time < best.1 {
                 best = (split, time);
             }
         }
         best.0
+    }
+
+    /// Sizes the window for `room_bytes`, and says how many there are; `None` if no tile fits.
+    fn fit_windows(&mut self, room_bytes: u64, capacity: Capacity) -> Option<u64> {
+        let (tile, room) = (u64::from(RESOLVE_TILE_CELLS), room_bytes / size_of::<u32>() as u64);
+        let largest = room.min(WINDOW_CELLS_PER_BLOCK * u64::from(capacity.blocks)) / tile * tile;
+        let windows = (largest > 0).then(|| self.cells.div_ceil(largest))?;
+        self.window_cells = self.cells.div_ceil(windows).next_multiple_of(tile);
+        Some(windows)
     }
 }

@@ -8,8 +8,9 @@ use flate2::{Compression, GzBuilder};
 use pagelift::Codec;
 use zstd::stream::raw::CParameter;
 
-use crate::support::compress::{assert_bytes, compress, decompress_one, varint};
+use crate::support::compress::{assert_bytes, compress, decompress_one, decompress_with, varint};
 use crate::support::data::{Kind, generate};
+use crate::support::engine;
 
 #[track_caller]
 fn assert_gives(codec: Codec, input: &[u8], expected: &[u8]) {
@@ -34,7 +35,16 @@ fn snappy_with_every_element_form() {
             (0..length).for_each(|_| expected.push(expected[expected.len() - offset]));
         }
     }
-    assert_gives(Codec::Snappy, &[varint(expected.len() as u64), elements].concat(), &expected);
+    let buffer = [([varint(expected.len() as u64), elements].concat(), expected.len())];
+    // Its fragments are not independent. The second scratch has room for spans, but not for cells.
+    for spare in [u64::MAX, 4000] {
+        let scratch = |least: u64, best| least.saturating_add(spare).min(best);
+        assert_bytes(
+            &decompress_with(&engine(), Codec::Snappy, &buffer, scratch)[0],
+            &expected,
+            spare,
+        );
+    }
 }
 
 #[test]

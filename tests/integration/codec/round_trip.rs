@@ -65,3 +65,8 @@ fn large_zstd() {
 fn large_gzip() {
     large_buffers(Codec::Gzip);
 }
+
+#[test]
+fn large_lz4_frames() {
+    large_buffers(Codec::Lz4Frame);
+}

@@ -4,9 +4,10 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::{DeflateEncoder, GzEncoder, ZlibEncoder};
-use pagelift::{Codec, Engine, Fault, StreamHandle};
+use lz4_flex::frame::{BlockMode, BlockSize, FrameEncoder, FrameInfo};
+use pagelift::{Checksums, Codec, Engine, Fault, StreamHandle};
 
-pub const CODECS: [Codec; 7] = [
+pub const CODECS: [Codec; 8] = [
     Codec::Snappy,
     Codec::Lz4,
     Codec::Lz4Hadoop,
@@ -14,6 +15,7 @@ pub const CODECS: [Codec; 7] = [
     Codec::Gzip,
     Codec::Zlib,
     Codec::Deflate,
+    Codec::Lz4Frame,
 ];
 
 /// `effort` is from 0 to 9, and picks a level where the codec has them.
@@ -29,6 +31,17 @@ pub fn compress(codec: Codec, effort: u32, bytes: &[u8]) -> Vec<u8> {
                     out.extend((chunk.len() as u32).to_be_bytes().into_iter().chain(chunk));
                 }
             }
+        }
+        Codec::Lz4Frame => {
+            let frame = FrameInfo::new()
+                .block_size(if effort < 8 { BlockSize::Max64KB } else { BlockSize::Max1MB })
+                .block_mode([BlockMode::Linked, BlockMode::Independent][effort as usize % 2])
+                .block_checksums(effort % 3 == 1)
+                .content_checksum(effort > 2)
+                .content_size((effort % 4 == 0).then_some(bytes.len() as u64));
+            let mut encoder = FrameEncoder::with_frame_info(frame, out);
+            encoder.write_all(bytes).unwrap();
+            out = encoder.finish().unwrap();
         }
         Codec::Zstd => {
             out = zstd::bulk::compress(bytes, [-7, -1, 1, 2, 3, 5, 9, 13, 17, 22][effort as usize])
@@ -50,6 +63,16 @@ pub type Decompressed = Result<Vec<u8>, Fault>;
 pub fn decompress_with(
     engine: &Engine,
     codec: Codec,
+    buffers: &[(Vec<u8>, usize)],
+    pick: impl Fn(u64, u64) -> u64,
+) -> Vec<Decompressed> {
+    decompress_checking(engine, codec, Checksums::All, buffers, pick)
+}
+
+pub fn decompress_checking(
+    engine: &Engine,
+    codec: Codec,
+    checksums: Checksums,
     buffers: &[(Vec<u8>, usize)],
     pick: impl Fn(u64, u64) -> u64,
 ) -> Vec<Decompressed> {
@@ -79,7 +102,7 @@ pub fn decompress_with(
         .zip(&ranges)
         .map(|((input, _), range)| (*input, output.span().slice(range.clone())));
 
-    let batch = engine.decompression(codec, spans).unwrap();
+    let batch = engine.decompression(codec, spans).unwrap().checksums(checksums);
     let scratch_bytes = pick(batch.min_scratch_bytes(), batch.scratch_bytes());
     let scratch = engine.upload(&vec![GUARD; scratch_bytes as usize + 2]).unwrap();
     // SAFETY: the spans are distinct, and their buffers outlive the wait.
