@@ -52,7 +52,11 @@ mod emulator {
         checked.include(kernels).include(out).flag("-xc++").flag("-fno-strict-aliasing");
         checked.flag("-include").flag(kernels.join("emulator/cuda.h"));
         checked.flag("-fsanitize=kernel-address,alignment");
-        let is_clang = base.get_compiler().is_like_clang();
+        println!("cargo::rerun-if-env-changed=PAGELIFT_FUZZ_BUILD");
+        if env::var_os("PAGELIFT_FUZZ_BUILD").is_some() {
+            checked.compiler("clang++").flag("-fsanitize-coverage=inline-8bit-counters,pc-table");
+        }
+        let is_clang = checked.get_compiler().is_like_clang();
         for option in
             ["asan-instrumentation-with-call-threshold=0", "asan-stack=0", "asan-globals=0"]
         {

@@ -2,8 +2,9 @@
 
 use std::fmt;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use arrow::datatypes::Fields;
 use arrow::error::ArrowError;
 
 use crate::abi::fault::Fault;
@@ -17,7 +18,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Location {
     /// The path that the file was opened by.
     pub file: PathBuf,
-    /// Counted from 0.
+    /// Counted from 0. In an IPC file it is the message, whose schema is number 0.
     pub row_group: usize,
     /// The column's name.
     pub column: String,
@@ -43,12 +44,22 @@ pub enum Error {
     #[non_exhaustive]
     Io { path: PathBuf, cause: io::Error },
 
-    /// A file is not Parquet, or its footer is damaged.
+    /// A file is neither Parquet nor Arrow IPC, or its metadata is damaged.
     #[error("{}: {reason}", path.display())]
     #[non_exhaustive]
     InvalidFile { path: PathBuf, reason: String },
 
-    /// A page is damaged.
+    /// A file asks for more than one of the limits in docs/formats.md.
+    #[error("{}: {excess}, which is pagelift's limit", path.display())]
+    #[non_exhaustive]
+    OverLimit { path: PathBuf, excess: String },
+
+    /// A file is encrypted, and a key is missing or wrong.
+    #[error("{}: {reason}", path.display())]
+    #[non_exhaustive]
+    Encrypted { path: PathBuf, reason: String },
+
+    /// A page, or a buffer of an IPC file, is damaged.
     #[error("{location}: {fault}")]
     #[non_exhaustive]
     Damaged { location: Box<Location>, fault: Fault },
@@ -85,8 +96,8 @@ pub enum Error {
     #[error("{0}")]
     InvalidArgument(String),
 
-    /// Even one row is more than an array of the column's type can hold.
-    #[error("column {column:?} does not fit in one Arrow array")]
+    /// Even one row is more than an array of the column's type, or a batch, can hold.
+    #[error("column {column:?} does not fit in one Arrow array, even a row at a time")]
     #[non_exhaustive]
     TooLarge { column: String },
 
@@ -111,6 +122,13 @@ pub enum Error {
     /// A mistake in pagelift itself.
     #[error("internal error: {0}")]
     Internal(String),
+}
+
+impl Error {
+    pub(crate) fn unknown_column(path: &Path, name: &str, fields: &Fields) -> Self {
+        let available = fields.iter().map(|field| field.name().clone()).collect();
+        Self::UnknownColumn { path: path.to_owned(), column: name.to_owned(), available }
+    }
 }
 
 /// Runs `work`, and turns a panic into its message.

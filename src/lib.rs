@@ -29,9 +29,13 @@ mod plan;
 
 mod array;
 
+mod reshape;
+
 mod codec;
 
 mod decode;
+
+mod ipc;
 
 mod read;
 
@@ -42,7 +46,7 @@ pub use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer, DeviceSpan};
 pub use crate::codec::{Checksums, Codec, Decompression, PendingDecompression};
 pub use crate::device::StreamHandle;
 pub use crate::error::{Error, Location, Result};
-pub use crate::plan::Input;
+pub use crate::plan::{Input, StringLayout};
 pub use crate::read::{
     DeviceChoice, Engine, EngineBuilder, MemoryUsage, Metrics, ReadBuilder, Reader,
 };

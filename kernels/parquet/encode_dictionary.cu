@@ -10,7 +10,7 @@ DEVICE_INLINE Distinct operator+(const Distinct& a, const Distinct& b) {
 DEVICE_INLINE u32 own_row() { return blockIdx.x * kThreads + threadIdx.x; }
 
 DEVICE_INLINE bool has_value(const EncodeArgs& args, u32 row) {
-  return row < args.rows && (!args.validity || args.validity[row / 32] >> row % 32 & 1);
+  return row < args.rows && is_valid(args.validity, row);
 }
 
 DEVICE_INLINE Bytes value_at(const EncodeArgs& args, u32 row) {

@@ -56,10 +56,7 @@ DEVICE_INLINE Fault block_index_values(IndexShared& shared, const PageTask& page
 
 DEVICE_INLINE Fault block_index_page(IndexShared& shared, const PageTask& page,
                                      const ColumnTask& column, PageIndex& index) {
-  if (page.outcome) {
-    TRY(Fault(page.outcome->fault));
-    if (page.outcome->written != page.body_bytes) return Fault::SizeMismatch;
-  }
+  TRY(check_body(page.check, page.outcome, page.body_bytes));
   Bytes body = {global(page.body), page.body_bytes};
   TRY(block_index_levels(shared.levels, page, body, index.count));
   index.values = const_cast<u8*>(body.data);

@@ -1,6 +1,7 @@
 // The definition levels of a flat column: one bit a row, which says whether it has a value.
 #pragma once
 
+#include "parquet/body.cuh"
 #include "parquet/runs.cuh"
 
 union LevelShared {
@@ -8,18 +9,6 @@ union LevelShared {
   u32 levels[kWarps][kTileRows];
   u32 partials[kWarps];
 };
-
-/// Finds the levels of a page, and cuts them off the front of `body` if they are there.
-DEVICE_INLINE Fault find_levels(const PageTask& page, Bytes& body, Bytes& levels) {
-  levels = {global(page.levels), page.levels_bytes};
-  if (page.level_layout == LevelLayout::Separate) return Fault::None;
-  const bool is_prefixed = page.level_layout == LevelLayout::Prefixed;
-  const u32 at = is_prefixed ? 4 : 0, size = is_prefixed ? body.word(0) : divide_up(page.slots, 8);
-  if (!body.holds(at, size)) return Fault::BadLevels;
-  levels = {body.data + at, size};
-  body = body.from(at + size);
-  return Fault::None;
-}
 
 /// Most pages of a nullable column are one run of ones.
 DEVICE_INLINE bool is_all_present(Bytes levels, u32 slots) {
@@ -58,14 +47,14 @@ DEVICE_INLINE Fault block_index_levels(LevelShared& shared, const PageTask& page
                                        u32& count) {
   count = page.slots;
   if (page.level_layout == LevelLayout::Absent) return Fault::None;
-  Bytes levels;
-  TRY(find_levels(page, body, levels));
-  if (page.level_layout == LevelLayout::BitPacked)
+  Bytes levels = {global(page.levels), page.levels_bytes};
+  TRY(cut_levels(page.level_layout, page.slots, body, levels));
+  if (page.level_layout == LevelLayout::BitPacked) {
     block_reverse_levels(page, levels);
-  else if (is_all_present(levels, page.slots))
-    return Fault::None;
-  else
+  } else if (page.level_layout != LevelLayout::Expanded) {
+    if (is_all_present(levels, page.slots)) return Fault::None;
     TRY(block_expand_levels(shared, page, levels));
+  }
 
   // Two empty words follow, so that any row, and the end, can read a pair.
   const u32 words = divide_up(page.slots, 32);

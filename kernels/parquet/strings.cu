@@ -1,7 +1,7 @@
 // Writes strings and binary values. Their size is measured first, so that the host can allocate it.
+#include "common/utf8.cuh"
 #include "parquet/byte_arrays.cuh"
 #include "parquet/tile.cuh"
-#include "parquet/utf8.cuh"
 
 // Up to this length each lane copies its own string; the warp shares longer ones.
 constexpr u32 kShortBytes = 64;
@@ -134,15 +134,6 @@ DEVICE_INLINE void write_tile(const DecodeArgs& args, WarpScratch (&scratch)[kWa
     tile.warp_check(args, cuts_valid && lane_is_utf8(data + begin, at - begin), Fault::InvalidUtf8);
 }
 
-/// Moves offsets along, when their data is joined to that of earlier rows.
-DEVICE_INLINE void shift_each_offset(const ShiftArgs& args, NoShared&) {
-  const u32 i = blockIdx.x * kThreads + threadIdx.x;
-  if (i < args.count)
-    store_integer(args.offsets, args.offset_bytes, i,
-                  load_integer(args.offsets, args.offset_bytes, i) + args.shift);
-}
-
 KERNEL(measure_strings, 6, measure_tile)
 KERNEL(place_strings, 4, place_tiles)
 KERNEL(write_strings, 4, write_tile)
-KERNEL(shift_offsets, 4, shift_each_offset)

@@ -9,10 +9,12 @@ shared! {
         TILE_ROWS = 512;
         /// Values between two `RunMark`s.
         MARK_VALUES = 512;
-                /// The part of a PLAIN string page in which one thread finds the values.
+        /// The part of a PLAIN string page in which one thread finds the values.
         SHARE_BYTES = 512;
         /// Readable bytes on either side of a page, so that kernels may load whole words.
         PAGE_SLACK_BYTES = 16;
+        /// The part of a page whose CRC one thread block computes.
+        CRC_SHARE_BYTES = 256 << 10;
     }
     enums {
         ValueEncoding {
@@ -34,6 +36,8 @@ shared! {
             BitPacked,
             /// V2: runs, outside the compressed body.
             Separate,
+            /// A nested column: `write_levels` has already set the page's validity bits.
+            Expanded,
         }
         Storage {
             Boolean,
@@ -55,6 +59,8 @@ shared! {
             Keys,
             Offsets,
             Views,
+            /// Only the levels are wanted.
+            Nothing,
         }
     }
     structs {
@@ -63,7 +69,7 @@ shared! {
             at: u32,
             first_value: u32,
         }
-                /// The values that start in `SHARE_BYTES` of a page.
+        /// The values that start in `SHARE_BYTES` of a page.
         Share {
             entry: u32,
             exit: u32,
@@ -95,6 +101,20 @@ shared! {
             string_bytes: u64,
             nulls: u64,
         }
+        /// The stored bytes of a page that has a CRC.
+        PageCheck {
+            data: Ptr<u8>,
+            bytes: u32,
+            crc: u32,
+            first_block: u32,
+            /// Starts at zero, and ends there if the two agree.
+            residue: u32,
+        }
+        PageCheckArgs {
+            checks: Ptr<PageCheck>,
+            count: u32,
+            unused: u32,
+        }
         /// A page, the rows wanted from it, and its scratch arrays. Those it has no use for are
         /// null.
         PageTask {
@@ -102,6 +122,7 @@ shared! {
             body: Ptr<u8>,
             /// From decompressing the body; null if it was not compressed.
             outcome: Ptr<Outcome>,
+            check: Ptr<PageCheck>,
             validity: Ptr<ValidityWord>,
             marks: Ptr<RunMark>,
             /// Where each byte array starts, and where the last one ends.
@@ -133,7 +154,7 @@ shared! {
         /// What `index_pages` learns about a page.
         PageIndex {
             values: Ptr<u8>,
-                        values_bytes: u32,
+            values_bytes: u32,
             /// Values that are not null.
             count: u32,
             /// `Plain` once the values have been unpacked.
@@ -159,12 +180,6 @@ shared! {
             first_tile: u32,
             tile_count: u32,
             page_count: u32,
-        }
-        ShiftArgs {
-            offsets: Ptr<u8>,
-            shift: u64,
-            count: u32,
-            offset_bytes: u32,
         }
         /// Distinct values and their bytes.
         Distinct {

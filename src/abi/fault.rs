@@ -47,7 +47,7 @@ faults! {
     RowCountMismatch = "the pages do not hold the row group's number of rows",
     MissingDictionary = "the page is dictionary-encoded, but no dictionary comes before it",
     BadEncoding = "the encoding does not apply to the column's type",
-    BadLevels = "the definition levels are invalid",
+    BadLevels = "the repetition or definition levels are invalid",
     BadRun = "the run-length encoded values are invalid",
     MissingValues = "the page holds fewer values than its header declares",
     BadDelta = "the delta-encoded values are invalid",
@@ -57,6 +57,10 @@ faults! {
     InvalidUtf8 = "a string is not valid UTF-8",
     TimestampOutOfRange = "an INT96 timestamp is beyond the range of nanoseconds; choose a coarser unit with `--int96-unit` or `ReadBuilder::int96_unit`",
     ChecksumMismatch = "the decompressed data does not match its checksum",
+    PageChecksumMismatch = "the page does not match its CRC-32; `--checksums off` or `Checksums::Off` reads it anyway",
+    NotAuthentic = "the page cannot be decrypted: its key is wrong, or it is damaged",
+    BadNesting = "the columns of a nested field disagree, or do not fit its type",
+    BadArray = "an array's offsets, views, keys or null count are invalid",
 }
 
 impl std::error::Error for Fault {}

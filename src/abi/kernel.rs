@@ -2,8 +2,10 @@
 
 use bytemuck::Pod;
 
+use super::arrow::{BitsArgs, ListArgs, ShiftArgs, SpreadArgs, ValidateArgs};
 use super::codec::{CodecArgs, DescribeArgs};
-use super::decode::{DecodeArgs, EncodeArgs, ShiftArgs};
+use super::decode::{DecodeArgs, EncodeArgs, PageCheckArgs};
+use super::levels::LevelArgs;
 
 /// Threads in every block. The shared memory of this many fits the 64 KiB of sm_75.
 pub const BLOCK_THREADS: u32 = 256;
@@ -98,6 +100,15 @@ kernels! {
         zstd_execute(CodecArgs),
         zstd_verify(CodecArgs),
     }
+    "parquet/page_check.cu" {
+        sum_pages(PageCheckArgs),
+    }
+    "parquet/nested.cu" {
+        mark_levels(LevelArgs),
+        count_levels(LevelArgs),
+        place_levels(LevelArgs),
+        write_levels(LevelArgs),
+    }
     "parquet/index.cu" {
         index_pages(DecodeArgs),
     }
@@ -116,7 +127,6 @@ kernels! {
         measure_strings(DecodeArgs),
         place_strings(DecodeArgs),
         write_strings(DecodeArgs),
-        shift_offsets(ShiftArgs),
     }
     "parquet/encode_dictionary.cu" {
         insert_values(EncodeArgs),
@@ -124,5 +134,14 @@ kernels! {
         place_distinct(EncodeArgs),
         gather_distinct(EncodeArgs),
         write_repeated_keys(EncodeArgs),
+    }
+    "arrow/reshape.cu" {
+        copy_bits(BitsArgs),
+        shift_offsets(ShiftArgs),
+        measure_lists(ListArgs),
+        spread_items(SpreadArgs),
+    }
+    "arrow/validate.cu" {
+        validate_arrays(ValidateArgs),
     }
 }

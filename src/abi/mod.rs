@@ -6,10 +6,12 @@
 #[macro_use]
 mod define;
 
+pub mod arrow;
 pub mod codec;
 pub mod decode;
 pub mod fault;
 pub mod kernel;
+pub mod levels;
 
 pub use define::Ptr;
 
@@ -20,6 +22,8 @@ pub fn header() -> String {
         fault::declarations(),
         codec::declarations(),
         decode::declarations(),
+        levels::declarations(),
+        arrow::declarations(),
         kernel::declarations(),
     ];
     format!("#pragma once\n{}", parts.concat())

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::buffer::{Buffer, MutableBuffer};
 
+use crate::abi::Ptr;
 use crate::device::{Allocation, Stream};
 use crate::error::Result;
 
@@ -70,6 +71,21 @@ impl DeviceBuffer {
 
     pub(crate) fn from_host(buffer: Buffer) -> Self {
         Self(Memory::Host(buffer))
+    }
+
+    pub(crate) fn upload(bytes: &[u8], stream: &Stream) -> Result<Self> {
+        let memory = stream.allocate(bytes.len() as u64)?;
+        // SAFETY: the allocation has this size, and outlives the wait.
+        stream.settle(|| unsafe { stream.upload(memory.ptr(), bytes) })?;
+        Ok(Self::new(memory))
+    }
+
+    pub(crate) fn ptr<T>(&self) -> Ptr<T> {
+        Ptr::at(self.span().address())
+    }
+
+    pub(crate) fn ptr_or_null<T>(buffer: Option<&Self>) -> Ptr<T> {
+        buffer.map_or(Ptr::NULL, Self::ptr)
     }
 
     /// Where the bytes are.

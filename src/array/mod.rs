@@ -34,6 +34,19 @@ impl DeviceArray {
         }
     }
 
+    /// An array with no buffers or children.
+    pub(crate) fn bare(data_type: DataType, len: usize) -> Self {
+        let null_count = if data_type.is_null() { len } else { 0 };
+        Self {
+            data_type,
+            len,
+            null_count,
+            validity: None,
+            buffers: Vec::new(),
+            children: Vec::new(),
+        }
+    }
+
     /// The Arrow type, which says what the buffers and children are.
     pub fn data_type(&self) -> &DataType {
         &self.data_type
@@ -80,7 +93,7 @@ impl DeviceArray {
         self.to_data().map(make_array)
     }
 
-    fn to_data(&self) -> Result<ArrayData> {
+    pub(crate) fn to_data(&self) -> Result<ArrayData> {
         let buffers: Result<Vec<Buffer>> = self.buffers.iter().map(DeviceBuffer::to_host).collect();
         let children: Result<Vec<ArrayData>> = self.children.iter().map(Self::to_data).collect();
         let validity = self.validity.as_ref().map(DeviceBuffer::to_host).transpose()?;

@@ -13,6 +13,7 @@ use std::str::FromStr;
 
 pub use self::batch::{Decompression, PendingDecompression};
 pub use self::checksums::Checksums;
+pub(crate) use self::host::decompress as decompress_on_host;
 pub(crate) use self::jobs::Jobs;
 pub(crate) use self::schedule::Schedule;
 pub(crate) use self::split::Capacity;

@@ -86,7 +86,7 @@ impl Round {
     }
 
     /// For the codecs that leave their checksums until all output is written.
- pub fn add_checks(&mut self, codec: Codec, checksums: Checksums, args: CodecArgs) {
+    pub fn add_checks(&mut self, codec: Codec, checksums: Checksums, args: CodecArgs) {
         let CodecArgs { buffer_count, split_count, span_count, .. } = args;
         match (codec, checksums) {
             (Codec::Gzip | Codec::Zlib, Checksums::Standard | Checksums::All) => {
@@ -95,7 +95,7 @@ impl Round {
                     (deflate_judge, buffer_count.div_ceil(BLOCK_THREADS), args),
                 ])
             }
-            
+
             (Codec::Lz4Frame, Checksums::All) => {
                 self.launches.push((lz4_frame_verify, buffer_count.div_ceil(BLOCK_WARPS), args))
             }

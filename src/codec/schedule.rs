@@ -26,9 +26,38 @@ pub struct Schedule<'a> {
     pub scratch_end: u64,
 }
 
+impl Schedule<'static> {
+    /// Batches of different codecs in one scratch, which has the `one_round_bytes` of all. Each may
+    /// use whatever the later ones do not need.
+    pub fn side_by_side(batches: Vec<Jobs>, capacity: Capacity, mut scratch: Bump) -> Vec<Self> {
+        let mut reserved: u64 = batches.iter().map(Self::one_round_bytes).sum();
+        let schedule = |jobs: Jobs| {
+            reserved -= Self::one_round_bytes(&jobs);
+            let schedule = Self::new(
+                Cow::Owned(jobs),
+                capacity,
+                Bump::new(scratch.position(), scratch.remaining() - reserved),
+            );
+            scratch.take::<u8>(schedule.scratch_end - scratch.position());
+            schedule
+        };
+        batches.into_iter().map(schedule).collect()
+    }
+
+    /// The scratch, up to `limit` and beyond their own, that would speed up their large buffers.
+    pub fn extra_bytes(batches: Vec<Jobs>, capacity: Capacity, limit: u64) -> u64 {
+        batches.into_iter().fold(0, |extra, jobs| {
+            let counted = Self::one_round_bytes(&jobs);
+            let schedule =
+                Self::new(Cow::Owned(jobs), capacity, Bump::new(0, counted + limit - extra));
+            limit.min(extra + schedule.wanted_bytes() - counted)
+        })
+    }
+}
+
 impl<'a> Schedule<'a> {
     /// What any batch needs, beyond what its buffers add: the alignment of its arrays, and a queue.
-    const FIXED_BYTES: u64 =
+    pub const FIXED_BYTES: u64 =
         4 * Bump::ALIGNMENT + Self::ROUND_ALIGNMENT_BYTES + Bump::size_of::<ZstdQueue>(1);
     const ROUND_ALIGNMENT_BYTES: u64 = 3 * Bump::ALIGNMENT;
     const DESCRIPTOR_BYTES: u64 =

@@ -1,207 +1,164 @@
-//! The output arrays of a batch, and the waves that fill them.
+//! The outputs of a batch of Parquet rows, and the waves that fill them.
 
-use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 
-use super::dictionary;
-use super::format::{Format, value_type};
-use super::output::Output;
+use super::assemble::Assembly;
+use super::job::{Job, Worker};
+use super::leaf::{LeafPlanner, Part, Recipe};
+use super::output::Target;
 use super::page::PagePlan;
-use super::wave::{Wave, WaveBuilder, dictionary_for};
-use crate::abi::fault::Fault;
-use crate::array::{DeviceArray, DeviceBatch};
-use crate::device::{Arena, Stream};
+use super::wave::{Wave, dictionary_for};
+use crate::array::DeviceBatch;
+use crate::codec::{Checksums, Jobs};
+use crate::device::{Arena, Mailbox};
 use crate::error::{Location, Result};
-use crate::plan::{BatchPlan, Chunk, Page, RowGroup, encoding};
-
-/// What a column is made from. Its outputs are the next ones in the batch's list.
-#[derive(Debug, Clone, Copy)]
-enum Recipe {
-    /// None: the null type has no buffers.
-    Nulls,
-    Values,
-    /// The stored dictionary, then the stored indices.
-    StoredDictionary,
-    /// The values, from which a dictionary is then built.
-    BuiltDictionary,
-}
-
-/// Rows of a column chunk.
-struct Part {
-    chunk: Arc<Chunk>,
-    format: Format,
-    rows: Range<u64>,
-}
+use crate::plan::{RowGroup, Segment};
 
 #[derive(Debug)]
 pub struct BatchDecoder {
+    /// With no fields for a survey.
     schema: SchemaRef,
-    rows: u32,
+    rows: usize,
     recipes: Vec<Recipe>,
-    pub(super) outputs: Vec<Output>,
+    pub(super) targets: Vec<Target>,
+    pub(super) waves: Vec<Wave>,
+    pub(super) checksums: Checksums,
+    /// Of all its columns, so far.
+    pub(super) string_bytes: AtomicU64,
 }
 
 impl BatchDecoder {
-    /// Plans a batch in waves of about `wave_bytes` of scratch.
+    /// Plans a batch in waves of about `wave_bytes` of scratch. A row group that it cuts has been
+    /// surveyed, if it needs to be.
     pub fn plan(
         schema: &SchemaRef,
-        batch: &BatchPlan,
+        segments: &[Segment],
+        checksums: Checksums,
         wave_bytes: u64,
-    ) -> Result<(Self, Vec<Wave>)> {
-        let mut decoder = Self {
-            schema: schema.clone(),
-            rows: batch.rows() as u32,
-            recipes: Vec::new(),
-            outputs: Vec::new(),
-        };
-        let mut waves = WaveBuilder::new(wave_bytes);
+    ) -> Result<Self> {
+        let (mut planner, mut recipes) = (LeafPlanner::new(wave_bytes), Vec::new());
         for (column, field) in schema.fields().iter().enumerate() {
-            let mut parts = Vec::new();
-            for segment in &batch.segments {
-                parts.extend(
-                    flat_chunk(&segment.group, column, field)?.map(|(chunk, format)| Part {
-                        chunk,
-                        format,
-                        rows: segment.rows.clone(),
-                    }),
-                );
-            }
-            let recipe = decoder.add_column(field, parts, &mut waves)?;
-            decoder.recipes.push(recipe);
-        }
-        Ok((decoder, waves.finish()))
-    }
-
-    fn add_column(
-        &mut self,
-        field: &Field,
-        mut parts: Vec<Part>,
-        waves: &mut WaveBuilder,
-    ) -> Result<Recipe> {
-        let DataType::Dictionary(key_type, values_type) = field.data_type() else {
-            if parts.is_empty() {
-                return Ok(Recipe::Nulls);
-            }
-            return self
-                .add_output(field, field.data_type(), &parts, waves)
-                .map(|()| Recipe::Values);
-        };
-        let is_one_part = parts.len() == 1;
-        let Part { chunk, format, rows } = &mut parts[0];
-        let is_indexed = |page: &Page| {
-            [encoding::PLAIN_DICTIONARY, encoding::RLE_DICTIONARY].contains(&page.header.encoding)
-        };
-        let fits_keys = |page: &Page| page.header.values <= dictionary::max_entries(key_type);
-        let Some(stored) = chunk.dictionary.filter(|page| {
-            is_one_part && fits_keys(page) && chunk.pages_with(rows).iter().all(is_indexed)
-        }) else {
-            dictionary::check_buildable(chunk, format)?;
-            return self
-                .add_output(field, values_type, &parts, waves)
-                .map(|()| Recipe::BuiltDictionary);
-        };
-        if stored.header.values > 0 {
-            waves.add(self.outputs.len(), format, PagePlan::new(chunk, &stored, format)?)?;
-        }
-        self.outputs.push(Output::new(
-            field.name(),
-            values_type,
-            format,
-            stored.header.values,
-            false,
-        ));
-        *format = format.keys(key_type.primitive_width().unwrap_or_default() as u32);
-        self.add_output(field, key_type, &parts, waves).map(|()| Recipe::StoredDictionary)
-    }
-
-    fn add_output(
-        &mut self,
-        field: &Field,
-        data_type: &DataType,
-        parts: &[Part],
-        waves: &mut WaveBuilder,
-    ) -> Result<()> {
-        let has_validity = parts.iter().any(|part| part.format.has_levels);
-        let mut output_row = 0;
-        for Part { chunk, format, rows } in parts {
-            for page in chunk.pages_with(rows) {
-                let mut plan = PagePlan::new(chunk, page, format)?.select(rows);
-                plan.is_direct = !has_validity && plan.has_arrow_layout(format);
-                plan.output_row = output_row;
-                output_row += plan.rows.len() as u32;
-                waves.add(self.outputs.len(), format, plan)?;
+            for (number, leaf) in segments[0].group.file.columns[column].leaves.iter().enumerate() {
+                let parts = segments
+                    .iter()
+                    .map(|segment| Part::new(segment, column, number))
+                    .collect::<Result<_>>()?;
+                recipes.push(planner.add(field.name(), &leaf.path[leaf.path.len() - 1], parts)?);
             }
         }
-        self.outputs.push(Output::new(
-            field.name(),
-            data_type,
-            &parts[0].format,
-            self.rows,
-            has_validity,
-        ));
-        Ok(())
+        let rows = segments.iter().map(Segment::len).sum::<u64>() as usize;
+        Ok(Self::new(schema.clone(), rows, recipes, planner, checksums))
     }
 
-    /// Assembles the batch, after all of its waves. Also gives the most of the arena that was in
-    /// use while it held a part.
-    pub fn finish(self, stream: &Stream, arena: &Arena) -> Result<(DeviceBatch, u64)> {
-        let (rows, mut peak) = (self.rows as usize, 0);
-        let mut outputs = self.outputs.into_iter();
-        let mut next = || outputs.next().expect("each recipe has its outputs").finish(stream);
-        let mut columns = Vec::with_capacity(self.recipes.len());
-        for (recipe, field) in self.recipes.iter().zip(self.schema.fields()) {
-            let data_type = field.data_type().clone();
-            columns.push(match recipe {
-                Recipe::Nulls => DeviceArray {
-                    data_type,
-                    len: rows,
-                    null_count: rows,
-                    validity: None,
-                    buffers: vec![],
-                    children: vec![],
-                },
-                Recipe::Values => next()?,
-                Recipe::StoredDictionary => {
-                    let values = next()?;
-                    DeviceArray { data_type, children: vec![values], ..next()? }
-                }
-                Recipe::BuiltDictionary => {
-                    dictionary::build(field, next()?, stream, arena, &mut peak)?
-                }
-            });
+    /// A job that only counts levels, to find the rows of a group's pages where their headers do
+    /// not tell. `None` if all are known.
+    pub fn survey(
+        group: &Arc<RowGroup>,
+        checksums: Checksums,
+        wave_bytes: u64,
+    ) -> Result<Option<Self>> {
+        let mut planner = LeafPlanner::new(wave_bytes);
+        for part in all_parts(group)? {
+            if part.chunk.row_starts.get().is_none() {
+                let format = part.format.levels_alone();
+                planner.add_output("", &DataType::Null, vec![Part { format, ..part }])?;
+            }
         }
-        Ok((DeviceBatch { schema: self.schema, columns, num_rows: rows }, peak))
+        let is_needed = !planner.targets.is_empty();
+        Ok(is_needed
+            .then(|| Self::new(Arc::new(Schema::empty()), 0, Vec::new(), planner, checksums)))
+    }
+
+    fn new(
+        schema: SchemaRef,
+        rows: usize,
+        recipes: Vec<Recipe>,
+        planner: LeafPlanner,
+        checksums: Checksums,
+    ) -> Self {
+        Self {
+            schema,
+            rows,
+            recipes,
+            targets: planner.targets,
+            waves: planner.waves.finish(),
+            checksums,
+            string_bytes: 0.into(),
+        }
     }
 }
 
-/// A flat column's chunk in a row group; `None` for the null type, which needs none of its pages.
-fn flat_chunk(
-    group: &RowGroup,
-    column: usize,
-    field: &Field,
-) -> Result<Option<(Arc<Chunk>, Format)>> {
-    let chunk = &group.chunks(column)?[0];
-    if chunk.values != group.rows {
-        return Err(chunk.damaged(None, Fault::RowCountMismatch));
+impl Job for BatchDecoder {
+    fn wave_count(&self) -> usize {
+        self.waves.len()
     }
-    let format = value_type(field.data_type())
-        .map(|values| Format::new(chunk.metadata().column_descr(), values));
-    Ok(format
-        .transpose()
-        .map_err(|feature| chunk.unsupported(feature))?
-        .map(|format| (chunk.clone(), format)))
+
+    fn scratch_bytes(&self, wave: usize) -> u64 {
+        self.waves[wave].scratch_bytes()
+    }
+
+    fn compressed(&self, wave: usize) -> Vec<Jobs> {
+        self.waves[wave]
+            .jobs_by_codec(self.checksums, |_| (0, 0))
+            .into_iter()
+            .map(|(jobs, _)| jobs)
+            .collect()
+    }
+
+    unsafe fn run(&self, wave: usize, worker: &mut Worker) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.run_wave(&self.waves[wave], worker) }
+    }
+
+    fn finish(
+        self: Box<Self>,
+        mailbox: &mut Mailbox,
+        arena: &Arena,
+        peak: &mut u64,
+    ) -> Result<DeviceBatch> {
+        let Self { schema, rows, recipes, targets, .. } = *self;
+        let mut assembly = Assembly {
+            recipes: recipes.into_iter(),
+            targets: targets.into_iter(),
+            rows,
+            stream: &mailbox.stream,
+            arena,
+            peak,
+        };
+        let columns =
+            schema.fields().iter().map(|field| assembly.column(field)).collect::<Result<_>>()?;
+        // A survey's outputs are in no column.
+        for target in assembly.targets {
+            if let Target::Nested(fragments) = target {
+                fragments.settle_rows()?;
+            }
+        }
+        Ok(DeviceBatch { schema, columns, num_rows: rows })
+    }
+}
+
+fn all_parts(group: &Arc<RowGroup>) -> Result<Vec<Part>> {
+    let (whole, columns) = (
+        Segment { group: group.clone(), rows: 0..group.rows },
+        group.file.columns.iter().enumerate(),
+    );
+    let leaves = columns
+        .flat_map(|(number, column)| (0..column.leaves.len()).map(move |leaf| (number, leaf)));
+    leaves.map(|(column, leaf)| Part::new(&whole, column, leaf)).collect()
 }
 
 /// The page of a row group that needs the most scratch, and how much, however batches cut it.
-pub fn largest_demand(schema: &Schema, group: &RowGroup) -> Result<Option<(u64, Box<Location>)>> {
+pub fn largest_demand(group: &Arc<RowGroup>) -> Result<Option<(u64, Box<Location>)>> {
     let mut largest: Option<(u64, Box<Location>)> = None;
-    for (column, field) in schema.fields().iter().enumerate() {
-        let Some((chunk, format)) = flat_chunk(group, column, field)? else { continue };
+    for Part { chunk, format, .. } in
+        all_parts(group)?.into_iter().filter(|part| part.format.needs_pages())
+    {
         for page in &chunk.pages {
             let plan = PagePlan::new(&chunk, page, &format)?;
-            let bytes = Wave::bytes_alone(&plan, dictionary_for(&plan, &format)?.as_ref());
+            let bytes = Wave::bytes_alone(&format, &plan, dictionary_for(&plan, &format)?.as_ref());
             if largest.as_ref().is_none_or(|(most, _)| bytes > *most) {
                 largest = Some((bytes, chunk.location(Some(page.number))));
             }

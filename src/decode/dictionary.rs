@@ -1,6 +1,6 @@
 //! Builds a dictionary array on the device, where the stored dictionary will not serve.
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::DataType;
 use bytemuck::Zeroable;
 
 use super::format::Format;
@@ -28,18 +28,22 @@ pub fn check_buildable(chunk: &Chunk, format: &Format) -> Result<()> {
     }
 }
 
-/// Turns `values` into an array of the field's dictionary type, and raises `peak` to the arena's
+/// Turns `values` into an array of a dictionary type, and raises `peak` to the arena's
 /// use.
 pub fn build(
-    field: &Field,
+    column: &str,
+    data_type: &DataType,
     values: DeviceArray,
     stream: &Stream,
     arena: &Arena,
     peak: &mut u64,
 ) -> Result<DeviceArray> {
-    let DataType::Dictionary(key_type, _) = field.data_type() else { return Ok(values) };
+    let DataType::Dictionary(key_type, _) = data_type else { return Ok(values) };
     // Either limit is met by cutting the batch.
-    let too_large = || Error::TooLarge { column: field.name().clone() };
+    let too_large = || Error::TooLarge { column: column.into() };
+    if values.len > i32::MAX as usize {
+        return Err(too_large());
+    }
     let (rows, max_entries) = (values.len as u32, max_entries(key_type));
     let blocks = rows.div_ceil(BLOCK_THREADS);
     let table_slots = (2 * u64::from(rows.min(max_entries))).next_power_of_two();
@@ -52,17 +56,15 @@ pub fn build(
     *peak = lease.arena_bytes_in_use.max(*peak);
 
     let (mut scratch, has_offsets) = (lease.bump(), values.buffers.len() == 2);
-    let address =
-        |buffer: Option<&DeviceBuffer>| buffer.map_or(0, |buffer| buffer.span().address());
     let mut args = EncodeArgs {
-        validity: Ptr::at(address(values.validity.as_ref())),
-        offsets: Ptr::at(address(values.buffers.first().filter(|_| has_offsets))),
-        values: Ptr::at(address(values.buffers.last())),
+        validity: DeviceBuffer::ptr_or_null(values.validity.as_ref()),
+        offsets: DeviceBuffer::ptr_or_null(values.buffers.first().filter(|_| has_offsets)),
+        values: DeviceBuffer::ptr_or_null(values.buffers.last()),
         table: scratch.take(table_slots),
         entries: scratch.take(1),
         distinct: scratch.take(u64::from(blocks) + 1),
         rows,
-        width: (values.buffers[0].len() / (u64::from(rows) + u64::from(has_offsets))) as u32,
+        width: (values.buffers[0].len() / (u64::from(rows) + u64::from(has_offsets)).max(1)) as u32,
         key_bytes: key_type.primitive_width().unwrap_or_default() as u32,
         max_entries,
         table_mask: (table_slots - 1) as u32,
@@ -105,7 +107,7 @@ pub fn build(
         ..values.clone()
     };
     Ok(DeviceArray {
-        data_type: field.data_type().clone(),
+        data_type: data_type.clone(),
         buffers: vec![DeviceBuffer::new(keys)],
         children: vec![dictionary],
         ..values

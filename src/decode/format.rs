@@ -1,21 +1,27 @@
 //! How a column's stored values become those of the Arrow type that the `parquet` crate chose.
 
+use std::sync::Arc;
+
 use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use parquet::basic::Type as Physical;
-use parquet::schema::types::ColumnDescriptor;
+use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
 
+use super::nesting::Nesting;
 use crate::abi::decode::{Conversion, Storage};
 use crate::error::{Error, Result};
-use crate::plan::Scan;
+use crate::plan::{FileColumn, Scan};
 
 const MILLIS_PER_DAY: u32 = 86_400_000;
 /// An `INTERVAL` is months, days and milliseconds.
 const INTERVAL_DAYS_AT: u32 = 4;
 
 /// The fields of a `ColumnTask` that the schema decides.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Format {
     pub physical: Physical,
+    /// `None` for a top-level column.
+    pub nesting: Option<Arc<Nesting>>,
+    /// Whether its slots can be null.
     pub has_levels: bool,
     pub storage: Storage,
     pub conversion: Conversion,
@@ -26,8 +32,26 @@ pub struct Format {
 }
 
 impl Format {
-    /// `data_type` is not a dictionary. The error continues a sentence that starts with the column.
-    pub fn new(column: &ColumnDescriptor, data_type: &DataType) -> Result<Self, String> {
+    /// Of leaf number `number`. The error continues a sentence that starts with the column.
+    pub fn of_leaf(
+        schema: &SchemaDescriptor,
+        column: &FileColumn,
+        number: usize,
+    ) -> Result<Self, String> {
+        let leaf = &column.leaves[number];
+        let format = Self::new(
+            &schema.column(leaf.index),
+            value_type(leaf.path[leaf.path.len() - 1].data_type()),
+        )?;
+        if leaf.path.len() == 1 && schema.column(leaf.index).max_rep_level() == 0 {
+            return Ok(format);
+        }
+        let nesting = Nesting::new(schema, leaf).ok_or("has lists that its Arrow type does not")?;
+        let has_levels = nesting.leaf_has_validity && format.conversion != Conversion::Nothing;
+        Ok(Self { nesting: Some(Arc::new(nesting)), has_levels, ..format })
+    }
+
+    fn new(column: &ColumnDescriptor, data_type: &DataType) -> Result<Self, String> {
         use {DataType as T, Physical as P};
         let physical = column.physical_type();
         let unsupported =
@@ -44,9 +68,7 @@ impl Format {
             P::BYTE_ARRAY => (Storage::ByteArray, width),
         };
         let (conversion, value_bytes, parameter) = match (physical, data_type) {
-            _ if column.max_rep_level() > 0 || data_type.is_nested() => {
-                return Err("is nested, which only the cpu device supports".into());
-            }
+            (_, T::Null) => (Conversion::Nothing, 0, 0),
             (P::BOOLEAN, T::Boolean) => (Conversion::Bits, 0, 0),
             (P::INT32, T::Date64) => (Conversion::Integer, width, MILLIS_PER_DAY),
             (P::INT32 | P::INT64 | P::FLOAT | P::DOUBLE, _) if width == stored_bytes => {
@@ -74,6 +96,7 @@ impl Format {
         let (has_levels, is_utf8) = (column.max_def_level() > 0, data_type.is_string());
         Ok(Self {
             physical,
+            nesting: None,
             has_levels,
             storage,
             conversion,
@@ -87,6 +110,30 @@ impl Format {
     /// The same column, read as the indices of its dictionary.
     pub fn keys(self, key_bytes: u32) -> Self {
         Self { conversion: Conversion::Keys, value_bytes: key_bytes, is_utf8: false, ..self }
+    }
+
+    /// The same column, for its levels to be counted.
+    pub fn levels_alone(&self) -> Self {
+        let nesting = self
+            .nesting
+            .as_deref()
+            .map(|nesting| Arc::new(Nesting { shared: nesting.nodes.len(), ..nesting.clone() }));
+        Self {
+            nesting,
+            has_levels: false,
+            conversion: Conversion::Nothing,
+            value_bytes: 0,
+            ..self.clone()
+        }
+    }
+
+    pub fn needs_pages(&self) -> bool {
+        self.nesting.is_some() || self.conversion != Conversion::Nothing
+    }
+
+    /// The lists and structs above it.
+    pub fn node_count(&self) -> usize {
+        self.nesting.as_ref().map_or(0, |nesting| nesting.nodes.len())
     }
 
     /// Whether the values go in a data buffer whose size is only known once they are measured.
@@ -104,27 +151,26 @@ fn nanoseconds_in(unit: TimeUnit) -> u32 {
     }
 }
 
-/// The type of the values that pages hold for a column; `None` if they hold none.
-pub fn value_type(data_type: &DataType) -> Option<&DataType> {
-    match data_type {
-        DataType::Null => None,
-        DataType::Dictionary(_, values) => Some(values),
-        other => Some(other),
-    }
+/// The type of the values that pages hold for a leaf.
+pub fn value_type(data_type: &DataType) -> &DataType {
+    if let DataType::Dictionary(_, values) = data_type { values } else { data_type }
 }
 
 /// Refuses a scan with a column that the kernels cannot decode, before any of it is read.
 pub fn check_schema(scan: &Scan) -> Result<()> {
-    for file in &scan.files {
-        for (field, column) in scan.schema.fields().iter().zip(&file.columns) {
-            let Some(values) = value_type(field.data_type()) else { continue };
-            let format =
-                Format::new(&file.file.footer.parquet_schema().column(column.leaves.start), values);
-            format.map_err(|feature| Error::Unsupported {
-                path: file.file.path().to_owned(),
-                column: field.name().clone(),
-                feature,
-            })?;
+    for file in scan.parquet_files() {
+        for (column, leaf) in file
+            .columns
+            .iter()
+            .flat_map(|column| (0..column.leaves.len()).map(move |leaf| (column, leaf)))
+        {
+            Format::of_leaf(file.file.footer.parquet_schema(), column, leaf).map_err(
+                |feature| Error::Unsupported {
+                    path: file.file.path().to_owned(),
+                    column: column.field.name().clone(),
+                    feature,
+                },
+            )?;
         }
     }
     Ok(())

@@ -1,148 +1,162 @@
 //! Places a wave in its scratch memory, and writes the descriptors that its kernels read.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
-
 use bytemuck::Zeroable;
+use rayon::prelude::*;
 
+use super::body::open_on_host;
+use super::levels::LevelLayouts;
 use super::output::Destination;
-use super::page::Body;
 use super::wave::{Piece, Wave, WavePage};
 use crate::abi::Ptr;
-use crate::abi::decode::{ColumnTask, DecodeArgs, PAGE_SLACK_BYTES, PageTask};
+use crate::abi::decode::{
+    CRC_SHARE_BYTES, ColumnTask, DecodeArgs, PAGE_SLACK_BYTES, PageCheck, PageCheckArgs, PageTask,
+};
 use crate::abi::kernel::BLOCK_THREADS;
-use crate::codec::{Capacity, Jobs, Schedule};
-use crate::device::Bump;
+use crate::codec::{Capacity, Checksums, Schedule};
+use crate::device::{Bump, Stager};
+use crate::error::Result;
 use crate::plan::PageKind;
+use crate::source::Stretch;
 
+/// The descriptors of the kernels that decode values.
 #[derive(Debug)]
-pub struct WaveLayout<'a> {
-    pub(super) wave: &'a Wave,
-    /// Where the wave's stretches go.
-    pub staged: Ptr<u8>,
-    pub(super) columns: Vec<ColumnTask>,
-    pub(super) pages: Vec<PageTask>,
-    pub(super) schedules: Vec<Schedule<'static>>,
+pub struct ValueLayout<'a> {
+    pub wave: &'a Wave,
+    staged: Ptr<u8>,
+    pub columns: Vec<ColumnTask>,
+    pub pages: Vec<PageTask>,
+    pub checks: Vec<PageCheck>,
+    pub check_args: PageCheckArgs,
+    pub check_blocks: u32,
     /// Its tiles are all of the wave's: first those of fixed width, then the strings.
-    pub(super) args: DecodeArgs,
-    pub(super) fixed_tiles: u32,
-    pub(super) share_blocks: u32,
+    pub args: DecodeArgs,
+    /// One for each piece, and then one for each of their nodes.
+    pub report_count: usize,
+    pub fixed_tiles: u32,
+    pub share_blocks: u32,
 }
 
-/// For each codec, its jobs and their pages' places in the wave. `addresses(place)` gives a page's
-/// input and output.
-fn jobs_by_codec(wave: &Wave, addresses: impl Fn(usize) -> (u64, u64)) -> Vec<(Jobs, Vec<usize>)> {
-    let mut by_codec = BTreeMap::new();
-    for (place, page) in wave.pages.iter().enumerate() {
-        let Body { codec: Some(codec), file_range, bytes } = &page.plan.body else { continue };
-        let (jobs, places) = by_codec
-            .entry(*codec)
-            .or_insert_with(|| (Jobs::with_capacity(*codec, wave.pages.len()), Vec::new()));
-        let (input, output) = addresses(place);
-        jobs.push(input, (file_range.end - file_range.start) as u32, output, *bytes);
-        places.push(place);
+/// `scratch` has at least the wave's `scratch_bytes`, and `destinations` is one for each piece.
+pub fn lay_out<'a>(
+    wave: &'a Wave,
+    destinations: &[Destination],
+    checksums: Checksums,
+    capacity: Capacity,
+    mut scratch: Bump,
+) -> (ValueLayout<'a>, LevelLayouts<'a>, Vec<Schedule<'static>>) {
+    let mut values = ValueLayout::new(wave, &mut scratch);
+    for (piece, destination) in wave.pieces.iter().zip(destinations) {
+        for page in &wave.pages[piece.pages.clone()] {
+            values.add_page(page, piece, destination, checksums, &mut scratch);
+        }
+        values.columns.push(column_task(piece, destination));
     }
-    by_codec.into_values().collect()
-}
+    values.number_tiles();
+    let mut levels = LevelLayouts::new(wave, &values.pages, &mut scratch);
+    scratch.take::<u8>(PAGE_SLACK_BYTES.into());
 
-impl Wave {
-    /// The scratch, up to `limit` and beyond the wave's own, that would speed up its large pages.
-    pub fn extra_bytes(&self, capacity: Capacity, limit: u64) -> u64 {
-        jobs_by_codec(self, |_| (0, 0)).into_iter().fold(0, |extra, (jobs, _)| {
-            let counted = Schedule::one_round_bytes(&jobs);
-            let schedule =
-                Schedule::new(Cow::Owned(jobs), capacity, Bump::new(0, counted + limit - extra));
-            limit.min(extra + schedule.wanted_bytes() - counted)
-        })
+    let addresses =
+        |place: usize| (values.staged_body(&wave.pages[place]), values.pages[place].body.0);
+    let (jobs, places): (Vec<_>, Vec<_>) =
+        wave.jobs_by_codec(checksums, addresses).into_iter().unzip();
+    let schedules = Schedule::side_by_side(jobs, capacity, scratch);
+    for (schedule, places) in schedules.iter().zip(places) {
+        places
+            .into_iter()
+            .enumerate()
+            .for_each(|(job, place)| values.pages[place].outcome = schedule.outcomes().add(job));
     }
+    levels.take_outcomes(&values.pages);
+    (values, levels, schedules)
 }
 
-impl<'a> WaveLayout<'a> {
-    /// `scratch` has at least the wave's `scratch_bytes`, and `destinations` is one for each piece.
-    pub(super) fn new(
-        wave: &'a Wave,
-        destinations: &[Destination],
-        capacity: Capacity,
-        mut scratch: Bump,
-    ) -> Self {
-        let tiles_of = |piece: &Piece| {
-            wave.pages[piece.pages.clone()].iter().map(|page| page.plan.tiles()).sum::<u32>()
-        };
-        let tile_count: u32 = wave.pieces.iter().map(tiles_of).sum();
-        let fixed_tiles =
-            wave.pieces.iter().filter(|piece| !piece.format.is_string()).map(tiles_of).sum();
-        let (piece_count, page_count) = (wave.pieces.len() as u64, wave.pages.len() as u64);
+impl<'a> ValueLayout<'a> {
+    fn new(wave: &'a Wave, scratch: &mut Bump) -> Self {
+        let tile_count = wave.pages.iter().map(|page| u64::from(page.plan.tiles())).sum();
+        let check_count = wave.pages.iter().filter(|page| page.plan.has_device_crc()).count();
+        let (piece_count, page_count) = (wave.pieces.len(), wave.pages.len() as u64);
+        let report_count =
+            piece_count + wave.pieces.iter().map(|piece| piece.format.node_count()).sum::<usize>();
         // What is uploaded together, or fetched together, lies together. The descriptors are also
         // the slack before the first page.
+        let checks = scratch.take(check_count as u64);
         let args = DecodeArgs {
-            columns: scratch.take(piece_count),
+            columns: scratch.take(piece_count as u64),
             pages: scratch.take(page_count),
-            reports: scratch.take(piece_count),
+            reports: scratch.take(report_count as u64),
             faults: scratch.take(page_count),
             indexes: scratch.take(page_count),
-            tile_pages: scratch.take(tile_count.into()),
-            tile_bytes: scratch.take(tile_count.into()),
-            tile_count,
+            tile_pages: scratch.take(tile_count),
+            tile_bytes: scratch.take(tile_count),
             page_count: page_count as u32,
             ..Zeroable::zeroed()
         };
-        let staged = scratch.take(wave.staged_bytes);
-        let mut layout = Self {
+        Self {
             wave,
-            staged,
+            // Even where nothing is staged, pages have an address.
+            staged: scratch.take(wave.staged_bytes.max(1)),
             columns: Vec::new(),
             pages: Vec::new(),
-            schedules: Vec::new(),
+            checks: Vec::new(),
+            check_args: PageCheckArgs { checks, count: 0, unused: 0 },
+            check_blocks: 0,
             args,
-            fixed_tiles,
+            report_count,
+            fixed_tiles: 0,
             share_blocks: 0,
-        };
-
-        let mut next_tile = [0, fixed_tiles];
-        for (piece, destination) in wave.pieces.iter().zip(destinations) {
-            let next_tile = &mut next_tile[usize::from(piece.format.is_string())];
-            let column = column_task(piece, destination, *next_tile, tiles_of(piece));
-            for page in &wave.pages[piece.pages.clone()] {
-                let task = layout.page_task(page, &column, *next_tile, &mut scratch);
-                layout.pages.push(task);
-                *next_tile += page.plan.tiles();
-                layout.share_blocks += (page.plan.arrays.shares as u32).div_ceil(BLOCK_THREADS);
-            }
-            layout.columns.push(column);
         }
-        scratch.take::<u8>(PAGE_SLACK_BYTES.into());
-        layout.schedule_codecs(capacity, scratch);
-        layout
     }
 
     /// Where the body of a page is staged, before any decompression.
     fn staged_body(&self, page: &WavePage) -> u64 {
-        self.staged.0 + page.staged_at + (page.plan.body.file_range.start - page.plan.page.offset)
+        self.staged.0 + page.staged_at + page.plan.staged_before_body()
     }
 
-    fn page_task(
-        &self,
+    fn add_check(&mut self, page: &WavePage, crc: u32) -> Ptr<PageCheck> {
+        let (header, check) =
+            (&page.plan.page.header, self.check_args.checks.add(self.checks.len()));
+        let (data, bytes) = (
+            Ptr::at(self.staged_body(page) - u64::from(header.level_bytes())),
+            header.compressed_bytes,
+        );
+        self.checks.push(PageCheck {
+            data,
+            bytes,
+            crc,
+            first_block: self.check_blocks,
+            residue: 0,
+        });
+        self.check_args.count += 1;
+        self.check_blocks += bytes.div_ceil(CRC_SHARE_BYTES).max(1);
+        check
+    }
+
+    fn add_page(
+        &mut self,
         page: &WavePage,
-        column: &ColumnTask,
-        first_tile: u32,
+        piece: &Piece,
+        destination: &Destination,
+        checksums: Checksums,
         scratch: &mut Bump,
-    ) -> PageTask {
+    ) {
         let (plan, header) = (&page.plan, &page.plan.page.header);
         let levels_bytes = if let PageKind::V2 { definition_bytes, .. } = header.kind {
             definition_bytes
         } else {
             0
         };
-        PageTask {
+        let crc = header.crc.filter(|_| plan.has_device_crc() && checksums != Checksums::Off);
+        let task = PageTask {
             levels: Ptr::at(self.staged_body(page) - u64::from(levels_bytes)),
             body: match plan.body.codec {
                 None => Ptr::at(self.staged_body(page)),
-                Some(_) if plan.is_direct => {
-                    column.values.add(plan.output_row as usize * column.value_bytes as usize)
-                }
+                Some(_) if plan.is_direct => destination
+                    .values
+                    .add(plan.output_row as usize * piece.format.value_bytes as usize),
                 Some(_) => scratch.take(plan.body.bytes.into()),
             },
             outcome: Ptr::NULL,
+            check: crc.map_or(Ptr::NULL, |crc| self.add_check(page, crc)),
             validity: scratch.take(plan.arrays.validity),
             marks: scratch.take(plan.arrays.marks),
             starts: scratch.take(plan.arrays.starts),
@@ -164,41 +178,59 @@ impl<'a> WaveLayout<'a> {
             skip: plan.rows.start,
             take: if plan.is_direct { 0 } else { plan.rows.len() as u32 },
             output_row: plan.output_row,
-            first_tile,
+            first_tile: 0,
             tile_rows: plan.tile_rows,
             first_share_block: self.share_blocks,
-        }
+        };
+        self.pages.push(task);
+        self.share_blocks += (plan.arrays.shares as u32).div_ceil(BLOCK_THREADS);
     }
 
-    /// Each codec may use whatever the later ones do not need.
-    fn schedule_codecs(&mut self, capacity: Capacity, mut scratch: Bump) {
-        let batches = jobs_by_codec(self.wave, |place| {
-            (self.staged_body(&self.wave.pages[place]), self.pages[place].body.0)
-        });
-        let mut reserved: u64 =
-            batches.iter().map(|(jobs, _)| Schedule::one_round_bytes(jobs)).sum();
-        for (jobs, places) in batches {
-            reserved -= Schedule::one_round_bytes(&jobs);
-            let schedule = Schedule::new(
-                Cow::Owned(jobs),
-                capacity,
-                Bump::new(scratch.position(), scratch.remaining() - reserved),
-            );
-            scratch.take::<u8>(schedule.scratch_end - scratch.position());
-            for (job, place) in places.into_iter().enumerate() {
-                self.pages[place].outcome = schedule.outcomes().add(job);
+    /// Follows the rows that the pages take, which are at most those that were planned.
+    pub fn number_tiles(&mut self) {
+        let mut next = 0;
+        for are_strings in [false, true] {
+            self.fixed_tiles = next;
+            let pieces = self.wave.pieces.iter().zip(&mut self.columns);
+            for (piece, column) in
+                pieces.filter(|(piece, _)| piece.format.is_string() == are_strings)
+            {
+                column.first_tile = next;
+                for page in &mut self.pages[piece.pages.clone()] {
+                    page.first_tile = next;
+                    next += page.take.div_ceil(page.tile_rows);
+                }
+                column.tile_count = next - column.first_tile;
             }
-            self.schedules.push(schedule);
         }
+        self.args.tile_count = next;
+    }
+
+    /// What to stage. The pages that need the host are opened here.
+    pub fn stretches(&self, checksums: Checksums, stager: &Stager) -> Result<Vec<Stretch>> {
+        let (mut stretches, mut on_host) = (Vec::new(), Vec::new());
+        for WavePage { plan, staged_at, .. } in &self.wave.pages {
+            let to = self.staged.0 + staged_at;
+            match plan.body.is_host {
+                true => on_host.push((plan, to)),
+                false => Stretch::of_file(&plan.chunk.file.file.source, plan.page.file_range(), to)
+                    .append_to(&mut stretches),
+            }
+        }
+        if !on_host.is_empty() {
+            let opened = on_host.par_iter().map(|(plan, to)| {
+                Ok(Stretch::of_memory(open_on_host(&plan.chunk, &plan.page, checksums)?, *to))
+            });
+            // Collected in two steps, so that the error is that of the first bad page.
+            for stretch in stager.install(|| opened.collect::<Vec<Result<_>>>()) {
+                stretches.push(stretch?);
+            }
+        }
+        Ok(stretches)
     }
 }
 
-fn column_task(
-    piece: &Piece,
-    destination: &Destination,
-    first_tile: u32,
-    tile_count: u32,
-) -> ColumnTask {
+fn column_task(piece: &Piece, destination: &Destination) -> ColumnTask {
     let format = &piece.format;
     ColumnTask {
         validity: destination.validity,
@@ -209,7 +241,7 @@ fn column_task(
         value_bytes: format.value_bytes,
         parameter: format.parameter,
         is_utf8: format.is_utf8.into(),
-        first_tile,
-        tile_count,
+        first_tile: 0,
+        tile_count: 0,
     }
 }

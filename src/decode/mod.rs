@@ -1,19 +1,26 @@
 //! From the pages of a batch to its Arrow buffers.
 //!
-//! `batch` decides the output arrays and deals the pages to waves that fit the scratch budget.
-//! `layout` places one wave in its scratch memory, `run` launches it, and `output` holds the arrays
-//! until the last wave has filled them.
+//! `batch` and `leaf` decide the outputs and deal the pages to waves that fit the scratch budget.
+//! `layout` places one wave in its scratch memory, and `run` launches it, with `levels` for nested
+//! columns. `output` and `fragments` hold the buffers until `assemble` makes arrays of them.
 
+mod assemble;
 mod batch;
+mod body;
 mod dictionary;
 mod format;
+mod fragments;
+mod job;
 mod layout;
+mod leaf;
+mod levels;
+mod nesting;
 mod output;
 mod page;
 mod run;
 mod wave;
 
 pub use self::batch::{BatchDecoder, largest_demand};
+pub use self::body::{Body, needs_host, read_checked};
 pub use self::format::check_schema;
-pub use self::page::Body;
-pub use self::wave::{Stretch, Wave};
+pub use self::job::{Job, Probe, Worker};

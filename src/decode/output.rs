@@ -6,18 +6,31 @@ use arrow::datatypes::DataType;
 use parking_lot::Mutex;
 
 use super::format::Format;
+use super::fragments::Fragments;
 use crate::abi::Ptr;
-use crate::abi::decode::{Conversion, ShiftArgs};
+use crate::abi::arrow::ShiftArgs;
+use crate::abi::decode::Conversion;
 use crate::abi::kernel::{self, BLOCK_THREADS};
 use crate::array::{DeviceArray, DeviceBuffer};
 use crate::device::{Allocation, Stream};
 use crate::error::{Error, Result};
+
+/// What the pieces of one leaf fill.
+#[derive(Debug)]
+pub enum Target {
+    Flat(Output),
+    Nested(Fragments),
+}
 
 /// Where kernels write an array.
 #[derive(Debug, Clone, Copy)]
 pub struct Destination {
     pub validity: Ptr<u32>,
     pub values: Ptr<u8>,
+}
+
+impl Destination {
+    pub const NOWHERE: Self = Self { validity: Ptr::NULL, values: Ptr::NULL };
 }
 
 /// The string data of one piece. Its offsets or views count from the start of `data`.
@@ -69,7 +82,7 @@ impl Output {
     /// Allocates the buffers if no wave has yet. When `is_shared`, other streams will use them too.
     pub fn destination(&self, stream: &Stream, is_shared: bool) -> Result<Destination> {
         let contents = &mut *self.contents.lock();
-        if contents.values.is_none() {
+        if contents.values.is_none() && self.conversion != Conversion::Nothing {
             let bitmap_bytes = u64::from(self.rows.div_ceil(8));
             let values = stream.allocate(match self.conversion {
                 Conversion::Bits => bitmap_bytes,
@@ -113,11 +126,11 @@ impl Output {
     /// Only large offsets reach past 2 GiB.
     fn check_addressable(&self, bytes: u64) -> Result<()> {
         let is_large = self.conversion == Conversion::Offsets && self.value_bytes == 8;
-        if is_large || i32::try_from(bytes).is_ok() {
-            Ok(())
-        } else {
-            Err(Error::TooLarge { column: self.column.clone() })
-        }
+        if is_large || i32::try_from(bytes).is_ok() { Ok(()) } else { Err(self.too_large()) }
+    }
+
+    pub fn too_large(&self) -> Error {
+        Error::TooLarge { column: self.column.clone() }
     }
 
     /// The finished array. All of its waves have ended.
@@ -135,7 +148,11 @@ impl Output {
         Ok(DeviceArray {
             data_type: self.data_type,
             len: self.rows as usize,
-            null_count: nulls as usize,
+            null_count: if self.conversion == Conversion::Nothing {
+                self.rows as usize
+            } else {
+                nulls as usize
+            },
             validity: validity.filter(|_| nulls > 0).map(DeviceBuffer::new),
             buffers: values.into_iter().chain(data).map(DeviceBuffer::new).collect(),
             children: Vec::new(),
@@ -152,16 +169,22 @@ impl Output {
             pieces.iter().try_for_each(|Strings { rows, data }| {
                 let ends = offsets.add((rows.start as usize + 1) * self.value_bytes as usize);
                 let args = ShiftArgs {
-                    offsets: ends,
+                    from: ends,
+                    to: ends,
                     shift,
-                    count: rows.len() as u32,
+                    count: rows.len() as u64,
+                    unused: 0,
                     offset_bytes: self.value_bytes as u32,
                 };
                 shift += data.bytes();
                 // SAFETY: the pieces add up to `joined`, and their rows are those of the offsets.
                 unsafe {
                     stream.copy(joined.address() + args.shift, data.address(), data.bytes())?;
-                    stream.launch(kernel::shift_offsets, args.count.div_ceil(BLOCK_THREADS), &args)
+                    stream.launch(
+                        kernel::shift_offsets,
+                        (args.count as u32).div_ceil(BLOCK_THREADS),
+                        &args,
+                    )
                 }
             })
         })?;

@@ -3,15 +3,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use parquet::basic::{Compression, Type as Physical};
+use parquet::basic::Type as Physical;
 
+use super::body::Body;
 use super::format::Format;
+use super::levels::LevelPlan;
 use crate::abi::decode::{
-    Conversion, LevelLayout, MARK_VALUES, PageIndex, PageTask, RunMark, SHARE_BYTES, Share,
-    Storage, TILE_ROWS, ValidityWord, ValueEncoding,
+    Conversion, LevelLayout, MARK_VALUES, PageCheck, PageIndex, PageTask, RunMark, SHARE_BYTES,
+    Share, Storage, TILE_ROWS, ValidityWord, ValueEncoding,
 };
 use crate::abi::fault::Fault;
-use crate::codec::{Codec, Schedule};
+use crate::codec::Schedule;
 use crate::device::Bump;
 use crate::error::Result;
 use crate::plan::{Chunk, Page, PageKind, encoding};
@@ -21,54 +23,6 @@ const TILE_BYTES: u32 = 32 << 10;
 
 /// Up to this size, one thread block finds the strings of a PLAIN page as quickly as several.
 const ONE_BLOCK_BYTES: u32 = 16 << 10;
-
-/// The part of a page that may be compressed.
-#[derive(Debug, Clone)]
-pub struct Body {
-    /// `None` if it is stored as it is.
-    pub codec: Option<Codec>,
-    pub file_range: Range<u64>,
-    /// After decompression.
-    pub bytes: u32,
-}
-
-impl Body {
-    pub fn of(chunk: &Chunk, page: &Page) -> Result<Self> {
-        let header = &page.header;
-        let codec = match chunk.metadata().compression() {
-            _ if matches!(header.kind, PageKind::V2 { is_compressed: false, .. }) => None,
-            Compression::UNCOMPRESSED => None,
-            Compression::SNAPPY => Some(Codec::Snappy),
-            Compression::GZIP(_) => Some(Codec::Gzip),
-            Compression::LZ4 => Some(Codec::Lz4Hadoop),
-            Compression::LZ4_RAW => Some(Codec::Lz4),
-            Compression::ZSTD(_) => Some(Codec::Zstd),
-            Compression::BROTLI(_) => {
-                return Err(chunk.unsupported(
-                    "is compressed with Brotli, which only the cpu device supports".into(),
-                ));
-            }
-            Compression::LZO => {
-                return Err(
-                    chunk.unsupported("is compressed with LZO, which is not supported".into())
-                );
-            }
-        };
-        let stored_bytes = header.compressed_bytes - header.level_bytes();
-        let bytes = if codec.is_some() {
-            header.uncompressed_bytes - header.level_bytes()
-        } else {
-            stored_bytes
-        };
-        let end = page.file_range().end;
-        // Writers disagree on how to compress nothing.
-        Ok(Self {
-            codec: codec.filter(|_| bytes > 0),
-            file_range: end - u64::from(stored_bytes)..end,
-            bytes,
-        })
-    }
-}
 
 /// The lengths of a page's scratch arrays, as `PageTask` names them.
 #[derive(Debug, Clone, Copy, Default)]
@@ -91,6 +45,9 @@ impl Arrays {
         has_levels: bool,
     ) -> Self {
         use ValueEncoding as E;
+        if format.conversion == Conversion::Nothing {
+            return Self::default();
+        }
         let has_runs = has_levels || [E::Dictionary, E::Rle].contains(&encoding);
         let has_starts = encoding == E::DeltaByteArray
             || (format.storage == Storage::ByteArray && encoding != E::Dictionary);
@@ -124,6 +81,8 @@ pub struct PagePlan {
     pub chunk: Arc<Chunk>,
     pub page: Page,
     pub body: Body,
+    /// For the data pages of a nested column. Its `rows` are then an upper bound.
+    pub levels: Option<LevelPlan>,
     pub level_layout: LevelLayout,
     pub encoding: ValueEncoding,
     pub arrays: Arrays,
@@ -139,16 +98,19 @@ impl PagePlan {
     pub fn new(chunk: &Arc<Chunk>, page: &Page, format: &Format) -> Result<Self> {
         let header = &page.header;
         let damaged = |fault| chunk.damaged(Some(page.number), fault);
-        let level_layout = match header.kind {
+        let layouts = level_layouts(chunk, header.kind).ok_or_else(|| damaged(Fault::BadLevels))?;
+        let nesting = format.nesting.as_ref().filter(|_| header.kind != PageKind::Dictionary);
+        let level_layout = match nesting {
             _ if !format.has_levels => LevelLayout::Absent,
-            PageKind::V1 { level_encoding: encoding::RLE } => LevelLayout::Prefixed,
-            PageKind::V1 { level_encoding: encoding::BIT_PACKED } => LevelLayout::BitPacked,
-            PageKind::V1 { .. } => return Err(damaged(Fault::BadLevels)),
-            PageKind::V2 { .. } => LevelLayout::Separate,
-            PageKind::Dictionary | PageKind::Other => LevelLayout::Absent,
+            Some(_) => LevelLayout::Expanded,
+            None => layouts[1],
         };
-        let encoding =
-            value_encoding(page, format.physical).ok_or_else(|| damaged(Fault::BadEncoding))?;
+        let encoding = match format.conversion {
+            Conversion::Nothing => ValueEncoding::Plain,
+            _ => {
+                value_encoding(page, format.physical).ok_or_else(|| damaged(Fault::BadEncoding))?
+            }
+        };
         // The page that the values are stored in, which gives their average length.
         let source = match encoding {
             ValueEncoding::Dictionary => {
@@ -165,6 +127,7 @@ impl PagePlan {
         Ok(Self {
             chunk: chunk.clone(),
             page: *page,
+            levels: nesting.map(|nesting| LevelPlan::new(nesting, layouts, header.values)),
             level_layout,
             encoding,
             arrays: Arrays::of(
@@ -202,26 +165,69 @@ impl PagePlan {
         is_verbatim && fills_rows && self.body.codec.is_some()
     }
 
+    /// Zero unless it is nested.
+    pub fn entries(&self) -> u64 {
+        self.levels.as_ref().map_or(0, |_| self.page.header.values.into())
+    }
+
     pub fn tiles(&self) -> u32 {
         if self.is_direct { 0 } else { (self.rows.len() as u32).div_ceil(self.tile_rows) }
+    }
+
+    /// A page that the host opens is checked there.
+    pub fn has_device_crc(&self) -> bool {
+        self.page.header.crc.is_some() && !self.body.is_host
+    }
+
+    /// Its V2 levels, and its header unless the host opens it.
+    pub fn staged_before_body(&self) -> u64 {
+        match self.body.is_host {
+            true => self.page.header.level_bytes().into(),
+            false => self.body.file_range.start - self.page.offset,
+        }
+    }
+
+    pub fn staged_bytes(&self) -> u64 {
+        let Body { file_range, bytes, is_host, .. } = &self.body;
+        self.staged_before_body()
+            + if *is_host { u64::from(*bytes) } else { file_range.end - file_range.start }
     }
 
     /// All the scratch memory that the page adds to a wave.
     pub fn scratch_bytes(&self) -> u64 {
         const TASK_BYTES: usize = size_of::<PageTask>() + size_of::<PageIndex>() + size_of::<u32>();
         const TILE_STATE_BYTES: usize = size_of::<u32>() + size_of::<u64>();
-        let staged = self.page.file_range().end - self.page.offset;
+        let check = if self.has_device_crc() { size_of::<PageCheck>() } else { 0 };
         let decompressed =
             if self.is_direct { 0 } else { Bump::size_of::<u8>(self.body.bytes.into()) };
         let codec = self
             .body
             .codec
             .map_or(0, |codec| decompressed + Schedule::bytes_for(codec, self.body.bytes));
-        staged
+        self.staged_bytes()
             + codec
+            + self.levels.as_ref().map_or(0, LevelPlan::scratch_bytes)
             + self.arrays.bytes()
-            + (TASK_BYTES + self.tiles() as usize * TILE_STATE_BYTES) as u64
+            + (TASK_BYTES + check + self.tiles() as usize * TILE_STATE_BYTES) as u64
     }
+}
+
+/// Of the repetition levels and the definition levels; `None` for an encoding that levels cannot have.
+fn level_layouts(chunk: &Chunk, kind: PageKind) -> Option<[LevelLayout; 2]> {
+    let column = chunk.metadata().column_descr();
+    let layout = |max_level: i16, index: usize| match kind {
+        _ if max_level == 0 => Some(LevelLayout::Absent),
+        PageKind::V1 { repetition_encoding, definition_encoding } => {
+            match [repetition_encoding, definition_encoding][index] {
+                encoding::RLE => Some(LevelLayout::Prefixed),
+                encoding::BIT_PACKED => Some(LevelLayout::BitPacked),
+                _ => None,
+            }
+        }
+        PageKind::V2 { .. } => Some(LevelLayout::Separate),
+        PageKind::Dictionary | PageKind::Other => Some(LevelLayout::Absent),
+    };
+    Some([layout(column.max_rep_level(), 0)?, layout(column.max_def_level(), 1)?])
 }
 
 /// `None` if the format does not define the page's encoding for this type.

@@ -1,116 +1,217 @@
-//! Launches the kernels of a wave, in order: `prepare`, staging, `decompress`, `decode`.
+//! Launches the kernels of a wave, in order.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use super::batch::BatchDecoder;
-use super::layout::WaveLayout;
-use super::wave::Wave;
+use super::fragments::Fragment;
+use super::job::{Probe, Worker};
+use super::layout::{ValueLayout, lay_out};
+use super::levels::LevelLayouts;
+use super::output::{Destination, Output, Target};
+use super::wave::{Piece, Wave};
 use crate::abi::decode::{ColumnReport, DecodeArgs, ValueEncoding};
 use crate::abi::fault::Fault;
-use crate::abi::kernel::{self, BLOCK_WARPS};
-use crate::codec::{Capacity, Schedule};
-use crate::device::{Bump, Mailbox, Parcel, Stream};
+use crate::abi::kernel::{self, BLOCK_WARPS, Kernel};
+use crate::codec::Schedule;
+use crate::device::{Mailbox, Parcel, Stream};
 use crate::error::Result;
+use crate::plan::limits::MAX_OUTPUT_BYTES;
+
+/// For each piece that is nested, its fragment, and the report of its first shell.
+type PieceFragments = Vec<Option<(Arc<Fragment>, usize)>>;
 
 impl BatchDecoder {
-    /// Allocates the wave's outputs and queues its descriptors. They go ahead of the pages, so that
-    /// no small upload has to wait its turn on a busy link between two kernels.
-    ///
     /// # Safety
-    /// The mailbox's stream is idle, and `scratch` and `self` stay valid until it is synchronised.
-    /// `is_shared` is true unless this is the batch's only wave.
-    pub unsafe fn prepare<'a>(
-        &self,
-        wave: &'a Wave,
-        is_shared: bool,
-        capacity: Capacity,
-        scratch: Bump,
-        mailbox: &mut Mailbox,
-    ) -> Result<WaveLayout<'a>> {
-        let destinations: Result<Vec<_>> = wave
-            .pieces
-            .iter()
-            .map(|piece| self.outputs[piece.output].destination(&mailbox.stream, is_shared))
-            .collect();
-        let layout = WaveLayout::new(wave, &destinations?, capacity, scratch);
-        let (args, reports) = (layout.args, bytemuck::zeroed_vec(layout.columns.len()));
-        let mut parcels = vec![
-            Parcel::new(args.columns, &layout.columns),
-            Parcel::new(args.pages, &layout.pages),
-            Parcel::new(args.reports, &reports),
-        ];
-        parcels.extend(layout.schedules.iter().flat_map(Schedule::parcels));
-        // SAFETY: the layout has put each of these in `scratch`.
-        unsafe { mailbox.send(parcels) }?;
-        Ok(layout)
+    /// As for `Job::run`.
+    pub(super) unsafe fn run_wave(&self, wave: &Wave, worker: &mut Worker) -> Result<()> {
+        let destination = |piece: &Piece| match &self.targets[piece.output] {
+            Target::Flat(output) => {
+                output.destination(&worker.mailbox.stream, self.waves.len() > 1)
+            }
+            Target::Nested(_) => Ok(Destination::NOWHERE),
+        };
+        let destinations: Vec<_> = wave.pieces.iter().map(destination).collect::<Result<_>>()?;
+        let (mut values, mut levels, schedules) =
+            lay_out(wave, &destinations, self.checksums, worker.capacity, worker.scratch);
+        let reports = bytemuck::zeroed_vec(values.report_count);
+        let mut parcels = vec![Parcel::new(values.check_args.checks, &values.checks)];
+        parcels.extend(values.parcels());
+        parcels.push(Parcel::new(values.args.reports, &reports));
+        parcels.extend(
+            levels.parcels().into_iter().chain(schedules.iter().flat_map(Schedule::parcels)),
+        );
+        // SAFETY: the layouts have put everything in the scratch and the batch's outputs, and the
+        // steps come in their order, on one stream.
+        unsafe {
+            // Descriptors go ahead of the pages, so that no small upload has to wait its turn on a
+            // busy link between two kernels.
+            worker.mailbox.send(parcels)?;
+            if !worker.stage(values.stretches(self.checksums, worker.stager)?)? {
+                return Ok(());
+            }
+            let stream = &worker.mailbox.stream;
+            stream.launch(kernel::sum_pages, values.check_blocks, &values.check_args)?;
+            schedules.iter().try_for_each(|schedule| schedule.launch(stream))?;
+            if worker.probe == Probe::Decode {
+                stream.set_urgent(true);
+                stream.synchronize()?;
+            }
+            let (_range, start) = (nvtx::range!("pagelift decode"), Instant::now());
+            let fragments = self.flatten(&mut levels, &mut values, worker.mailbox)?;
+            self.decode(&values, &fragments, worker.mailbox)?;
+            worker.decode_time = start.elapsed();
+        }
+        Ok(())
     }
-}
 
-impl WaveLayout<'_> {
     /// # Safety
-    /// As for `prepare`, on the same stream, after the wave's stretches have been queued.
-    pub unsafe fn decompress(&self, stream: &Stream) -> Result<()> {
-        // SAFETY: the jobs lie in the wave's scratch and the batch's outputs.
-        self.schedules.iter().try_for_each(|schedule| unsafe { schedule.launch(stream) })
+    /// As for `run_wave`, after decompression has been queued.
+    unsafe fn flatten(
+        &self,
+        levels: &mut LevelLayouts,
+        values: &mut ValueLayout,
+        mailbox: &mut Mailbox,
+    ) -> Result<PieceFragments> {
+        let mut fragments = vec![None; values.columns.len()];
+        if levels.is_empty() {
+            return Ok(fragments);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { levels.count(&mut values.pages, mailbox) }?;
+        let fragments_of = |piece: &Piece| match &self.targets[piece.output] {
+            Target::Nested(fragments) => fragments,
+            Target::Flat(_) => unreachable!("a nested piece has a nested output"),
+        };
+        let node_reports = values.args.reports.add(fragments.len());
+        for (place, first_node, fragment) in
+            levels.allocate(&mut values.pages, fragments_of, node_reports, &mailbox.stream)?
+        {
+            let (destination, column) =
+                (fragment.values.destination(&mailbox.stream, false)?, &mut values.columns[place]);
+            (column.validity, column.values) = (destination.validity, destination.values);
+            fragments[place] = Some((fragment, fragments.len() + first_node));
+        }
+        values.number_tiles();
+        // SAFETY: the counts have been waited for, and the batch keeps the fragments.
+        unsafe {
+            mailbox.send(values.parcels().into_iter().chain(levels.parcels()).collect())?;
+            levels.write(&mailbox.stream)?;
+        }
+        Ok(fragments)
     }
 
     /// Returns once the wave's work has finished.
     ///
     /// # Safety
-    /// As for [`Self::decompress`], after it; `batch` is the one that prepared this layout.
-    pub unsafe fn decode(&self, batch: &BatchDecoder, mailbox: &mut Mailbox) -> Result<()> {
-        let _range = nvtx::range!("pagelift decode");
-        let string_tiles = self.args.tile_count - self.fixed_tiles;
-        // SAFETY: the descriptors point into the wave's scratch and the batch's outputs, and the
-        // string data has the size that was measured.
-        unsafe {
-            let launch_tiles = |stream: &Stream, kernel, first_tile, tile_count: u32, args| {
-                stream.launch(
-                    kernel,
-                    tile_count.div_ceil(BLOCK_WARPS),
-                    &DecodeArgs { first_tile, tile_count, ..args },
-                )
+    /// As for `flatten`, after it.
+    unsafe fn decode(
+        &self,
+        values: &ValueLayout,
+        fragments: &PieceFragments,
+        mailbox: &mut Mailbox,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let reports = unsafe {
+            values.index_and_measure(&mailbox.stream).and_then(|()| values.collect(mailbox))
+        }?;
+        for (place, (piece, column)) in values.wave.pieces.iter().zip(&values.columns).enumerate() {
+            let output: &Output = match (&fragments[place], &self.targets[piece.output]) {
+                (Some((fragment, first_report)), _) => {
+                    for (shell, report) in fragment.shells.iter().zip(&reports[*first_report..]) {
+                        shell.nulls.store(report.nulls, Ordering::Relaxed);
+                    }
+                    &fragment.values
+                }
+                (None, Target::Flat(output)) => output,
+                (None, Target::Nested(_)) => unreachable!("a nested piece has a fragment"),
             };
-            let stream = &mailbox.stream;
-            stream.launch(kernel::index_pages, self.args.page_count, &self.args)?;
+            let ColumnReport { string_bytes, nulls } = reports[place];
+            output.add_nulls(nulls);
+            if piece.format.is_string() {
+                if self.string_bytes.fetch_add(string_bytes, Ordering::Relaxed) + string_bytes
+                    > MAX_OUTPUT_BYTES
+                {
+                    return Err(output.too_large());
+                }
+                let strings =
+                    output.add_strings(piece.rows.clone(), string_bytes, &mailbox.stream)?;
+                let args = DecodeArgs { strings, buffer_index: piece.number, ..values.args };
+                // SAFETY: the string data has the size that was measured.
+                unsafe {
+                    launch_tiles(
+                        &mailbox.stream,
+                        kernel::write_strings,
+                        column.first_tile,
+                        column.tile_count,
+                        args,
+                    )
+                }?;
+            }
+        }
+        match values.wave.pieces.iter().any(|piece| piece.format.is_string()) {
+            // SAFETY: the caller's promise.
+            true => unsafe { values.collect(mailbox) }.map(drop),
+            false => Ok(()),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`Stream::launch`].
+unsafe fn launch_tiles(
+    stream: &Stream,
+    kernel: Kernel<DecodeArgs>,
+    first_tile: u32,
+    tile_count: u32,
+    args: DecodeArgs,
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        stream.launch(
+            kernel,
+            tile_count.div_ceil(BLOCK_WARPS),
+            &DecodeArgs { first_tile, tile_count, ..args },
+        )
+    }
+}
+
+impl ValueLayout<'_> {
+    fn parcels(&self) -> [Parcel<'_>; 2] {
+        [Parcel::new(self.args.columns, &self.columns), Parcel::new(self.args.pages, &self.pages)]
+    }
+
+    /// Queues all but the writing of strings.
+    ///
+    /// # Safety
+    /// The descriptors have been sent, and what they point to is valid.
+    unsafe fn index_and_measure(&self, stream: &Stream) -> Result<()> {
+        let (args, string_tiles) = (&self.args, self.args.tile_count - self.fixed_tiles);
+        // SAFETY: the caller's promise.
+        unsafe {
+            stream.launch(kernel::index_pages, args.page_count, args)?;
             if self.pages.iter().any(|page| page.encoding == ValueEncoding::Alp) {
-                stream.launch(kernel::unpack_alp, self.args.page_count, &self.args)?;
+                stream.launch(kernel::unpack_alp, args.page_count, args)?;
             }
             if self.share_blocks > 0 {
-                stream.launch(kernel::guess_shares, self.share_blocks, &self.args)?;
-                stream.launch(kernel::join_shares, self.args.page_count, &self.args)?;
-                stream.launch(kernel::place_shares, self.share_blocks, &self.args)?;
+                stream.launch(kernel::guess_shares, self.share_blocks, args)?;
+                stream.launch(kernel::join_shares, args.page_count, args)?;
+                stream.launch(kernel::place_shares, self.share_blocks, args)?;
             }
-            launch_tiles(stream, kernel::write_fixed, 0, self.fixed_tiles, self.args)?;
+            launch_tiles(stream, kernel::write_fixed, 0, self.fixed_tiles, *args)?;
             if string_tiles > 0 {
                 launch_tiles(
                     stream,
                     kernel::measure_strings,
                     self.fixed_tiles,
                     string_tiles,
-                    self.args,
+                    *args,
                 )?;
-                stream.launch(kernel::place_strings, self.columns.len() as u32, &self.args)?;
+                stream.launch(kernel::place_strings, self.columns.len() as u32, args)?;
             }
-
-            let (reports, stream) = (self.collect(mailbox)?, &mailbox.stream);
-            for ((piece, column), report) in self.wave.pieces.iter().zip(&self.columns).zip(reports)
-            {
-                let output = &batch.outputs[piece.output];
-                output.add_nulls(report.nulls);
-                if piece.format.is_string() {
-                    let strings =
-                        output.add_strings(piece.rows.clone(), report.string_bytes, stream)?;
-                    let args = DecodeArgs { strings, buffer_index: piece.number, ..self.args };
-                    launch_tiles(
-                        stream,
-                        kernel::write_strings,
-                        column.first_tile,
-                        column.tile_count,
-                        args,
-                    )?;
-                }
-            }
-            if string_tiles > 0 { self.collect(mailbox).map(drop) } else { Ok(()) }
         }
+        Ok(())
     }
 
     /// Waits for the kernels. Gives their reports, or fails with the first page that has a fault.

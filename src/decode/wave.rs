@@ -1,17 +1,24 @@
 //! Deals pages, in order, to waves: runs of pages that are on the device at the same time.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::body::Body;
 use super::format::Format;
 use super::page::PagePlan;
 use crate::abi::decode::{ColumnReport, ColumnTask, Conversion, ValueEncoding};
+use crate::abi::levels::NodeTask;
+use crate::codec::{Checksums, Jobs};
 use crate::error::Result;
-use crate::plan::Chunk;
 
 /// Covers the alignment of a wave's arrays, the slack around its pages and each codec's fixed part.
-const WAVE_BYTES: u64 = 2 << 10;
-const PIECE_BYTES: u64 = (size_of::<ColumnTask>() + size_of::<ColumnReport>()) as u64;
+const WAVE_BYTES: u64 = 5 << 9;
+
+fn piece_bytes(format: &Format) -> u64 {
+    let node_bytes = size_of::<NodeTask>() + size_of::<ColumnReport>();
+    (size_of::<ColumnTask>() + size_of::<ColumnReport>() + format.node_count() * node_bytes) as u64
+}
 
 /// Consecutive rows of one output array that one wave decodes.
 #[derive(Debug, Clone)]
@@ -20,6 +27,7 @@ pub struct Piece {
     /// Its number among the pieces of that array.
     pub number: u32,
     pub format: Format,
+    /// Of no meaning in a nested column, whose pieces have arrays of their own.
     pub rows: Range<u32>,
     /// In the wave's list.
     pub pages: Range<usize>,
@@ -30,33 +38,20 @@ pub struct WavePage {
     pub plan: PagePlan,
     /// In the wave's list.
     pub dictionary: usize,
-    /// Where the page's header is among the wave's staged bytes.
+    /// Where the page starts among the wave's staged bytes.
     pub staged_at: u64,
-}
-
-/// Consecutive bytes of a file.
-#[derive(Debug, Clone)]
-pub struct Stretch {
-    /// The first chunk that it has bytes of.
-    pub chunk: Arc<Chunk>,
-    pub file_range: Range<u64>,
-}
-
-impl Stretch {
-    pub fn bytes(&self) -> u64 {
-        self.file_range.end - self.file_range.start
-    }
 }
 
 #[derive(Debug, Default)]
 pub struct Wave {
     pub pieces: Vec<Piece>,
     pub pages: Vec<WavePage>,
-    /// What to stage, end to end.
-    pub stretches: Vec<Stretch>,
+
     pub staged_bytes: u64,
     /// The scratch that the wave cannot do without, less `WAVE_BYTES`.
     page_bytes: u64,
+    /// Those of its nested pages, whose slots are counted in 31 bits.
+    entries: u64,
 }
 
 impl Wave {
@@ -64,32 +59,42 @@ impl Wave {
         WAVE_BYTES + self.page_bytes
     }
 
-    /// The decompressed size of its largest page.
-    pub fn largest_page_bytes(&self) -> u32 {
-        self.pages.iter().map(|page| page.plan.body.bytes).max().unwrap_or(0)
+    /// For each codec, its jobs and their pages' places in the wave. `addresses(place)` gives a
+    /// page's input and output.
+    pub fn jobs_by_codec(
+        &self,
+        checksums: Checksums,
+        addresses: impl Fn(usize) -> (u64, u64),
+    ) -> Vec<(Jobs, Vec<usize>)> {
+        let mut by_codec = BTreeMap::new();
+        for (place, page) in self.pages.iter().enumerate() {
+            let Body { codec: Some(codec), file_range, bytes, .. } = &page.plan.body else {
+                continue;
+            };
+            let empty = || {
+                (Jobs { checksums, ..Jobs::with_capacity(*codec, self.pages.len()) }, Vec::new())
+            };
+            let ((jobs, places), (input, output)) =
+                (by_codec.entry(*codec).or_insert_with(empty), addresses(place));
+            jobs.push(input, (file_range.end - file_range.start) as u32, output, *bytes);
+            places.push(place);
+        }
+        by_codec.into_values().collect()
     }
 
     /// The scratch of a wave of only this page, and its dictionary.
-    pub fn bytes_alone(page: &PagePlan, dictionary: Option<&PagePlan>) -> u64 {
+    pub fn bytes_alone(format: &Format, page: &PagePlan, dictionary: Option<&PagePlan>) -> u64 {
         WAVE_BYTES
-            + PIECE_BYTES
+            + piece_bytes(format)
             + page.scratch_bytes()
             + dictionary.map_or(0, PagePlan::scratch_bytes)
     }
 
     fn push(&mut self, plan: PagePlan, dictionary: usize) {
-        let (range, staged_at) = (plan.page.file_range(), self.staged_bytes);
-        self.staged_bytes += range.end - range.start;
+        let staged_at = self.staged_bytes;
+        self.staged_bytes += plan.staged_bytes();
         self.page_bytes += plan.scratch_bytes();
-        match self.stretches.last_mut() {
-            Some(last)
-                if Arc::ptr_eq(&last.chunk.file, &plan.chunk.file)
-                    && last.file_range.end == range.start =>
-            {
-                last.file_range.end = range.end
-            }
-            _ => self.stretches.push(Stretch { chunk: plan.chunk.clone(), file_range: range }),
-        }
+        self.entries += plan.entries();
         self.pages.push(WavePage { plan, dictionary, staged_at });
     }
 }
@@ -141,8 +146,10 @@ impl WaveBuilder {
                 .dictionary
                 .is_some_and(|index| Arc::ptr_eq(&self.open.pages[index].plan.chunk, &page.chunk));
         let mut dictionary = if has_dictionary { None } else { dictionary_for(&page, format)? };
-        let added = Wave::bytes_alone(&page, dictionary.as_ref()) - WAVE_BYTES;
-        if !self.open.pages.is_empty() && self.open.scratch_bytes() + added > self.target_bytes {
+        let added = Wave::bytes_alone(format, &page, dictionary.as_ref()) - WAVE_BYTES;
+        let is_full = self.open.scratch_bytes() + added > self.target_bytes
+            || self.open.entries + page.entries() > i32::MAX as u64;
+        if is_full && !self.open.pages.is_empty() {
             self.waves.push(std::mem::take(&mut self.open));
             self.dictionary = None;
             dictionary = dictionary_for(&page, format)?;
@@ -158,11 +165,11 @@ impl WaveBuilder {
             wave.pieces.push(Piece {
                 output,
                 number,
-                format: *format,
+                format: format.clone(),
                 rows: rows.clone(),
                 pages: wave.pages.len()..0,
             });
-            wave.page_bytes += PIECE_BYTES;
+            wave.page_bytes += piece_bytes(format);
         }
         if let Some(dictionary) = dictionary {
             self.dictionary = Some(wave.pages.len());
@@ -175,9 +182,8 @@ impl WaveBuilder {
         Ok(())
     }
 
-    /// There is always at least one wave, which may be empty.
     pub fn finish(mut self) -> Vec<Wave> {
-        self.waves.push(self.open);
+        self.waves.extend((!self.open.pages.is_empty()).then_some(self.open));
         self.waves
     }
 }

@@ -7,13 +7,15 @@ pub mod emulator;
 mod handles;
 mod mailbox;
 mod ring;
+mod stager;
 
 use std::ptr::NonNull;
 
 pub use arena::{Arena, Bump};
 pub use handles::{Allocation, Event, Pinned, Stream};
 pub use mailbox::{Mailbox, Parcel};
-pub use ring::{Ring, SLOT_BYTES};
+use ring::{Ring, SLOT_BYTES};
+pub use stager::Stager;
 
 use crate::abi::kernel::KernelId;
 use crate::error::Result;

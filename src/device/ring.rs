@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use super::{Device, Event, Pinned, Stream};
 use crate::abi::Ptr;
 use crate::error::Result;
+use crate::source::Stretch;
 
 /// Smaller uploads leave the link idle between them; larger ones start it too late.
 pub const SLOT_BYTES: usize = 2 << 20;
@@ -47,21 +48,23 @@ impl Ring {
         }
     }
 
-    /// Has `fill` write `bytes`, at most [`SLOT_BYTES`], and queues their upload.
+    /// Reads stretches of at most [`SLOT_BYTES`] in all, and queues their upload.
     ///
     /// # Safety
     /// As for [`Stream::upload`].
-    pub unsafe fn upload(
-        &self,
-        stream: &Stream,
-        to: Ptr<u8>,
-        bytes: usize,
-        fill: impl FnOnce(&mut [u8]) -> Result<()>,
-    ) -> Result<()> {
+    pub unsafe fn upload(&self, stream: &Stream, stretches: &[Stretch]) -> Result<()> {
+        let _range = nvtx::range!("pagelift read");
         let mut slot = self.take()?;
-        let memory = &mut slot.memory.as_mut_slice()[..bytes];
-        // SAFETY: the caller vouches for `to`; the slot is not filled again until its event passes.
-        let result = fill(memory).and_then(|()| unsafe { stream.upload(to, memory) });
+        let memory = slot.memory.as_mut_slice();
+        let result = Stretch::read_all(stretches, memory).and_then(|()| {
+            let mut rest = &*memory;
+            stretches.chunk_by(Stretch::precedes).try_for_each(|run| {
+                let bytes;
+                (bytes, rest) = rest.split_at(run.iter().map(Stretch::bytes).sum::<u64>() as usize);
+                // SAFETY: the caller vouches for the address; the slot is not filled again until its event passes.
+                unsafe { stream.upload(Ptr::at(run[0].to), bytes) }
+            })
+        });
         let recorded = slot.uploaded.record(stream);
         self.queued.lock().push_back(slot);
         result.and(recorded)

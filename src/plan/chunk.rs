@@ -4,25 +4,18 @@
 //! lets a wave reserve exactly the scratch that it will use.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
+use parquet::basic::Compression;
 use parquet::file::metadata::ColumnChunkMetaData;
 
+use super::encryption::{ChunkCipher, NO_KEYS};
+use super::file::{Leaf, ScannedFile};
 use super::header::{PageHeader, PageKind};
-use super::scan::ScannedFile;
-use super::thrift::ThriftError;
+use super::header_reader::HeaderReader;
 use crate::abi::fault::Fault;
 use crate::error::{Error, Location, Result};
-use crate::source::OpenSource;
-
-/// Enough for a header with the usual statistics.
-const HEADER_READ_BYTES: u64 = 512;
-/// Pages smaller than this are passed by reading several at once.
-const SMALL_PAGE_BYTES: u64 = 4 << 10;
-const SMALL_PAGES_READ_BYTES: u64 = 32 << 10;
-/// Statistics may hold whole values; Arrow's C++ reader has the same limit.
-const MAX_HEADER_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Page {
@@ -43,6 +36,11 @@ impl Page {
                 + u64::from(self.header.header_bytes)
                 + u64::from(self.header.compressed_bytes)
     }
+
+    /// All that follows the header.
+    pub fn stored_range(&self) -> Range<u64> {
+        self.offset + u64::from(self.header.header_bytes)..self.file_range().end
+    }
 }
 
 #[derive(Debug)]
@@ -54,26 +52,63 @@ pub struct Chunk {
     /// The data pages that have values.
     pub pages: Vec<Page>,
     pub values: u64,
+    /// For each of the pages and for their end, the rows that start before it. In a repeated column
+    /// the headers may not tell, and then it is only set once the levels have been counted.
+    pub row_starts: OnceLock<Vec<u64>>,
+    pub cipher: Option<ChunkCipher>,
     /// Whether a reader has added the pages to its metrics.
     pub is_counted: AtomicBool,
 }
 
 impl Chunk {
-    pub fn scan(file: &Arc<ScannedFile>, row_group: usize, leaf: usize) -> Result<Self> {
+    /// `rows` are those of the row group.
+    pub fn scan(file: &Arc<ScannedFile>, row_group: usize, leaf: &Leaf, rows: u64) -> Result<Self> {
         let mut chunk = Self {
             file: file.clone(),
             row_group,
-            leaf,
+            leaf: leaf.index,
             dictionary: None,
             pages: Vec::new(),
             values: 0,
+            row_starts: OnceLock::new(),
+            cipher: None,
             is_counted: false.into(),
         };
-        let metadata = chunk.metadata();
+        chunk.cipher = chunk.find_cipher()?;
+        chunk.follow_headers()?;
+        let declared = chunk.metadata().num_values() as u64;
+        if chunk.values < rows || chunk.values != if chunk.is_repeated() { declared } else { rows }
+        {
+            return Err(chunk.damaged(None, Fault::RowCountMismatch));
+        }
+        chunk.infer_row_starts(leaf, rows);
+        Ok(chunk)
+    }
+
+    fn find_cipher(&self) -> Result<Option<ChunkCipher>> {
+        let file = &self.file.file;
+        if !file.encrypted_leaves.contains(&self.leaf) {
+            return Ok(None);
+        }
+        let cipher = file.cipher.as_ref().ok_or_else(|| NO_KEYS.to_owned());
+        cipher
+            .and_then(|cipher| cipher.for_chunk(file.metadata(), self.row_group, self.leaf))
+            .map(Some)
+            .map_err(|reason| {
+                let Location { file, column, .. } = *self.location(None);
+                Error::Encrypted {
+                    path: file,
+                    reason: format!("column {column:?} is encrypted, and {reason}"),
+                }
+            })
+    }
+
+    fn follow_headers(&mut self) -> Result<()> {
+        let (file, metadata) = (self.file.clone(), self.metadata());
         // Writers have left the dictionary's offset out, or zero, when it is the first page anyway.
         let offsets = [metadata.dictionary_page_offset().unwrap_or(0), metadata.data_page_offset()];
         if offsets.into_iter().chain([metadata.compressed_size()]).any(i64::is_negative) {
-            return Err(chunk.damaged(None, Fault::PageOutOfBounds));
+            return Err(self.damaged(None, Fault::PageOutOfBounds));
         }
         let mut offset = offsets
             .into_iter()
@@ -82,49 +117,79 @@ impl Chunk {
             .map_or(u64::MAX, |offset| offset as u64);
         // Some leave a header out of the chunk's length, so the count of values says where it ends.
         let declared = metadata.num_values().max(0) as u64;
-
-        let mut headers = Headers {
-            source: file.file.source.open()?,
-            end: file.file.footer_start,
-            window: Vec::new(),
-            window_start: 0,
-        };
-        let mut read_bytes = HEADER_READ_BYTES;
+        let mut headers = HeaderReader::new(file.file.source.open()?, file.file.footer_start);
         for number in 0.. {
-            if chunk.values >= declared {
+            if self.values >= declared {
                 break;
             }
-            let header = headers
-                .read(offset, read_bytes)?
-                .map_err(|fault| chunk.damaged(Some(number), fault))?;
-            let page = Page { header, offset, number, first_value: chunk.values };
-            offset = page.file_range().end;
-            read_bytes = if offset - page.offset < SMALL_PAGE_BYTES {
-                SMALL_PAGES_READ_BYTES
-            } else {
-                HEADER_READ_BYTES
+            let header = match &self.cipher {
+                None => headers.read(offset)?,
+                Some(cipher) => {
+                    headers.read_sealed(offset, cipher, self.data_page_ordinal(number))?
+                }
             };
-            chunk.add(page).map_err(|fault| chunk.damaged(Some(number), fault))?;
+            let added = header.and_then(|header| {
+                self.add(Page { header, offset, number, first_value: self.values })
+            });
+            offset = added.map_err(|fault| self.damaged(Some(number), fault))?;
         }
-        Ok(chunk)
+        Ok(())
     }
 
-    fn add(&mut self, page: Page) -> Result<(), Fault> {
-        match page.header.kind {
+    /// Returns where the page ends.
+    fn add(&mut self, page: Page) -> Result<u64, Fault> {
+        let PageHeader { kind, values, compressed_bytes, uncompressed_bytes, .. } = page.header;
+        let most_bytes =
+            u64::from(compressed_bytes).saturating_mul(best_ratio(self.metadata().compression()));
+        match kind {
             _ if page.file_range().end > self.file.file.footer_start => {
                 return Err(Fault::PageOutOfBounds);
             }
+            _ if u64::from(uncompressed_bytes) > most_bytes => return Err(Fault::SizeMismatch),
             PageKind::Dictionary if self.dictionary.is_some() || !self.pages.is_empty() => {
                 return Err(Fault::BadPageHeader);
             }
+            // Distinct values take a bit or more each.
+            PageKind::Dictionary if values.saturating_sub(1) / 8 > uncompressed_bytes => {
+                return Err(Fault::MissingValues);
+            }
             PageKind::Dictionary => self.dictionary = Some(page),
-            _ if page.header.values == 0 => {}
+            _ if values == 0 => {}
             _ => {
-                self.values += u64::from(page.header.values);
+                self.values += u64::from(values);
                 self.pages.push(page);
             }
         }
-        Ok(())
+        Ok(page.file_range().end)
+    }
+
+    /// Decoding checks each page against this.
+    fn infer_row_starts(&self, leaf: &Leaf, rows: u64) {
+        let (items, is_fixed) = leaf.fixed_items();
+        let starts = if is_fixed && rows.checked_mul(items) == Some(self.values) {
+            let first_values = self.pages.iter().map(|page| page.first_value);
+            first_values.chain([self.values]).map(|value| value.div_ceil(items)).collect()
+        } else {
+            let mut starts = vec![0];
+            for (index, page) in self.pages.iter().enumerate() {
+                let PageKind::V2 { rows, .. } = page.header.kind else { return };
+                starts.push(starts[index] + u64::from(rows));
+            }
+            starts
+        };
+        // Some old writers count values as rows.
+        if starts.last() == Some(&rows) {
+            self.row_starts.get_or_init(|| starts);
+        }
+    }
+
+    pub fn is_repeated(&self) -> bool {
+        self.metadata().column_descr().max_rep_level() > 0
+    }
+
+    /// As encryption counts: `None` for the dictionary.
+    pub fn data_page_ordinal(&self, number: usize) -> Option<usize> {
+        number.checked_sub(self.metadata().dictionary_page_offset().is_some().into())
     }
 
     pub fn metadata(&self) -> &ColumnChunkMetaData {
@@ -135,12 +200,16 @@ impl Chunk {
         self.dictionary.iter().chain(&self.pages)
     }
 
-    /// The data pages that hold any of these values.
-    pub fn pages_with(&self, values: &Range<u64>) -> &[Page] {
-        let first = self.pages.partition_point(|page| {
-            page.first_value + u64::from(page.header.values) <= values.start
-        });
-        &self.pages[first..self.pages.partition_point(|page| page.first_value < values.end)]
+    /// The places in `pages` of those that may hold a part of these rows. Without `row_starts` the
+    /// rows must be all of them.
+    pub fn pages_with(&self, rows: &Range<u64>) -> Range<usize> {
+        let Some(starts) = self.row_starts.get() else { return 0..self.pages.len() };
+        // A list can go on in the page in which the next row starts.
+        let last_row = rows.end - u64::from(!self.is_repeated());
+        let page_of = |row: u64| starts.partition_point(|&start| start <= row) - 1;
+        // Pages in front of the first row are damaged, and must be seen to be.
+        (if rows.start == 0 { 0 } else { page_of(rows.start) })
+            ..self.pages.len().min(page_of(last_row) + 1)
     }
 
     pub fn location(&self, page: Option<usize>) -> Box<Location> {
@@ -160,34 +229,13 @@ impl Chunk {
     }
 }
 
-/// Reads headers through a small window of the file.
-struct Headers<'a> {
-    source: OpenSource<'a>,
-    end: u64,
-    window: Vec<u8>,
-    window_start: u64,
-}
-
-impl Headers<'_> {
-    /// Offsets only go up. If the window does not hold the header, this reads `read_bytes` or more.
-    fn read(&mut self, offset: u64, mut read_bytes: u64) -> Result<Result<PageHeader, Fault>> {
-        let limit = self.end.saturating_sub(offset).min(MAX_HEADER_BYTES);
-        loop {
-            let known =
-                self.window.get((offset - self.window_start) as usize..).unwrap_or_default();
-            match PageHeader::parse(known) {
-                Ok(header) => return Ok(Ok(header)),
-                Err(ThriftError::Incomplete) if (known.len() as u64) < limit => {
-                    read_bytes = read_bytes.max(4 * known.len() as u64)
-                }
-                Err(ThriftError::Incomplete) if limit < MAX_HEADER_BYTES => {
-                    return Ok(Err(Fault::PageOutOfBounds));
-                }
-                Err(_) => return Ok(Err(Fault::BadPageHeader)),
-            }
-            self.window.resize(read_bytes.min(limit) as usize, 0);
-            self.window_start = offset;
-            self.source.read_at(offset, &mut self.window)?;
-        }
+/// No stream of a codec expands by more than this, so a page that says otherwise sizes nothing.
+fn best_ratio(compression: Compression) -> u64 {
+    match compression {
+        Compression::SNAPPY => 22,
+        Compression::LZ4 | Compression::LZ4_RAW => 255,
+        Compression::GZIP(_) => 1032,
+        Compression::ZSTD(_) => 1 << 15,
+        Compression::UNCOMPRESSED | Compression::BROTLI(_) | Compression::LZO => u64::MAX,
     }
 }

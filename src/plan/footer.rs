@@ -1,63 +1,70 @@
-//! A file's footer, parsed by the `parquet` crate.
+//! A Parquet file's footer, parsed by the `parquet` crate.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::datatypes::TimeUnit;
+use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
-use super::int96::with_int96_unit;
+use super::encryption::{self, FileCipher, Keys};
+use super::limits::MAX_FOOTER_BYTES;
+use super::outline::Outline;
+use super::types::OutputTypes;
 use crate::error::{Error, Result, catch_panic};
-use crate::source::{OpenSource, Source};
+use crate::source::Source;
 
-const MAGIC: &[u8] = b"PAR1";
-const ENCRYPTED_MAGIC: &[u8] = b"PARE";
-const LFS_POINTER: &[u8] = b"version https://git-lfs";
+pub const MAGIC: &[u8] = b"PAR1";
+pub const ENCRYPTED_MAGIC: &[u8] = b"PARE";
 /// The footer's length, then the magic number.
-const TRAILER_BYTES: u64 = 8;
+pub const TRAILER_BYTES: u64 = 8;
 
 #[derive(Debug)]
 pub struct ParquetFile {
-    pub source: Source,
+    pub source: Arc<Source>,
+    /// With the types that the read has chosen.
     pub footer: ArrowReaderMetadata,
     /// Pages end here.
     pub footer_start: u64,
+    pub encrypted_leaves: BTreeSet<usize>,
+    /// `None` unless the file is encrypted and the read has keys.
+    pub cipher: Option<FileCipher>,
 }
 
 impl ParquetFile {
-    pub fn open(path: &Path, int96_unit: Option<TimeUnit>) -> Result<Self> {
-        let source = Source::new(path)?;
-        let invalid = |reason: String| Error::InvalidFile { path: path.to_owned(), reason };
-        let (open, size) = (source.open()?, source.bytes());
-        let mut trailer = [0; TRAILER_BYTES as usize];
-        if size >= MAGIC.len() as u64 + TRAILER_BYTES {
-            open.read_at(size - TRAILER_BYTES, &mut trailer)?;
-        }
-        let [a, b, c, d, magic @ ..] = trailer;
-        if magic != MAGIC {
-            return Err(invalid(explain_missing_magic(&open, size, &magic)?.into()));
-        }
+    /// `trailer` is the end of the file, and has one of the magic numbers.
+    pub fn open(
+        source: Source,
+        trailer: [u8; 8],
+        types: &OutputTypes,
+        keys: Option<&Keys>,
+    ) -> Result<Self> {
+        let ([a, b, c, d, magic @ ..], size) = (trailer, source.bytes());
         let footer_bytes = u64::from(u32::from_le_bytes([a, b, c, d]));
-        let footer_start = (size - TRAILER_BYTES).checked_sub(footer_bytes);
-        let footer_start = footer_start.ok_or_else(|| {
-            invalid(format!("the footer's length, {footer_bytes} bytes, is more than the file's"))
+        let footer_start = (size - TRAILER_BYTES).checked_sub(footer_bytes).ok_or_else(|| {
+            source.invalid(format!(
+                "the footer's length, {footer_bytes} bytes, is more than the file's"
+            ))
         })?;
-
-        let encoded = open.read(footer_start..footer_start + footer_bytes)?;
-        let parsed = catch_panic(|| {
-            let metadata = ParquetMetaDataReader::decode_metadata(&encoded)?;
-            let footer =
-                ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())?;
-            match int96_unit {
-                Some(unit) => with_int96_unit(&footer, unit),
-                None => Ok(footer),
-            }
-        });
-        let footer = parsed.and_then(|footer| footer.map_err(|error| error.to_string()));
-        let footer =
-            footer.map_err(|reason| invalid(format!("the footer is invalid: {reason}")))?;
-        Ok(Self { source, footer, footer_start })
+        if footer_bytes > MAX_FOOTER_BYTES {
+            return Err(
+                source.over_limit(format!("the footer has more than {MAX_FOOTER_BYTES} bytes"))
+            );
+        }
+        let encoded = source.open()?.read(footer_start..size)?;
+        let (metadata, outline, cipher) = parse(&source, &encoded, magic == ENCRYPTED_MAGIC, keys)?;
+        let stored = guarded(&source, || {
+            ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())
+        })?;
+        let footer = types.apply_to_footer(&stored, source.path())?;
+        Ok(Self {
+            source: Arc::new(source),
+            footer,
+            footer_start,
+            encrypted_leaves: outline.encrypted_leaves,
+            cipher,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -69,17 +76,42 @@ impl ParquetFile {
     }
 }
 
-fn explain_missing_magic(file: &OpenSource, size: u64, magic: &[u8]) -> Result<&'static str> {
-    let start = file.read(0..size.min(LFS_POINTER.len() as u64))?;
-    Ok(match () {
-        () if size == 0 => "the file is empty",
-        () if magic == ENCRYPTED_MAGIC => "the file is encrypted, which is not supported",
-        () if start.starts_with(MAGIC) => {
-            "the file is truncated: it starts as Parquet, but has no footer"
+/// `encoded` ends with the trailer.
+fn parse(
+    source: &Source,
+    encoded: &Bytes,
+    is_sealed: bool,
+    keys: Option<&Keys>,
+) -> Result<(ParquetMetaData, Outline, Option<FileCipher>)> {
+    let stored = &encoded[..encoded.len() - TRAILER_BYTES as usize];
+    let encrypted = |reason| Error::Encrypted { path: source.path().to_owned(), reason };
+    let unsealed = match (is_sealed, keys) {
+        (false, _) => None,
+        (true, None) => {
+            return Err(encrypted(format!("the footer is encrypted, and {}", encryption::NO_KEYS)));
         }
-        () if start == LFS_POINTER => {
-            "this is a Git LFS pointer; run `git lfs pull` to get the file"
+        (true, Some(keys)) => Some(encryption::unseal_footer(stored, keys).map_err(encrypted)?),
+    };
+    let mut outline = Outline::read(unsealed.as_ref().map_or(stored, |(_, footer)| footer))
+        .map_err(|_| {
+            source.invalid("the footer is invalid: it is not Thrift's FileMetaData".into())
+        })?;
+    if let Some(excess) = outline.excess {
+        return Err(source.over_limit(excess));
+    }
+    match (unsealed.map(|(algorithm, _)| algorithm).or(outline.algorithm.take()), keys) {
+        (Some(algorithm), Some(keys)) => {
+            let (metadata, cipher) = encryption::parse_footer(encoded, is_sealed, &algorithm, keys)
+                .map_err(encrypted)?;
+            Ok((metadata, outline, Some(cipher)))
         }
-        () => "this is not a Parquet file: it neither starts nor ends with \"PAR1\"",
-    })
+        _ => {
+            Ok((guarded(source, || ParquetMetaDataReader::decode_metadata(stored))?, outline, None))
+        }
+    }
+}
+
+fn guarded<T>(source: &Source, parse: impl FnOnce() -> parquet::errors::Result<T>) -> Result<T> {
+    let parsed = catch_panic(parse).and_then(|result| result.map_err(|error| error.to_string()));
+    parsed.map_err(|reason| source.invalid(format!("the footer is invalid: {reason}")))
 }

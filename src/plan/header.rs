@@ -20,9 +20,11 @@ pub mod encoding {
 pub enum PageKind {
     Dictionary,
     V1 {
-        level_encoding: u32,
+        repetition_encoding: u32,
+        definition_encoding: u32,
     },
     V2 {
+        rows: u32,
         repetition_bytes: u32,
         definition_bytes: u32,
         is_compressed: bool,
@@ -41,6 +43,8 @@ pub struct PageHeader {
     /// Nulls included.
     pub values: u32,
     pub encoding: u32,
+    /// Of all that follows the header, as it is stored.
+    pub crc: Option<u32>,
 }
 
 /// The integer fields 1 to 6 of a struct, and its boolean field 7.
@@ -81,9 +85,11 @@ impl PageHeader {
 
         let mut reader = Reader::new(bytes);
         let [mut page, mut v1, mut dictionary, mut v2] = [Fields::default(); 4];
+        let mut crc = None;
         reader.fields(|reader, id, kind| {
             match id {
                 1..=3 => page.counts[id as usize] = Some(reader.count(kind)?),
+                4 => crc = Some(reader.integer(kind)? as u32),
                 5 => v1 = Fields::read(reader, kind, 4)?,
                 7 => dictionary = Fields::read(reader, kind, 2)?,
                 8 => v2 = Fields::read(reader, kind, 6)?,
@@ -92,12 +98,17 @@ impl PageHeader {
             Ok(())
         })?;
         let (kind, values, encoding) = match page.get(1)? {
-            DATA_PAGE => (PageKind::V1 { level_encoding: v1.get(3)? }, v1.get(1)?, v1.get(2)?),
+            DATA_PAGE => (
+                PageKind::V1 { definition_encoding: v1.get(3)?, repetition_encoding: v1.get(4)? },
+                v1.get(1)?,
+                v1.get(2)?,
+            ),
             DICTIONARY_PAGE => (PageKind::Dictionary, dictionary.get(1)?, dictionary.get(2)?),
             DATA_PAGE_V2 => {
                 let is_compressed = v2.flag.unwrap_or(true);
                 (
                     PageKind::V2 {
+                        rows: v2.get(3)?,
                         definition_bytes: v2.get(5)?,
                         repetition_bytes: v2.get(6)?,
                         is_compressed,
@@ -116,6 +127,7 @@ impl PageHeader {
             compressed_bytes: page.get(3)?,
             values,
             encoding,
+            crc,
         };
         match header.level_bytes() <= header.compressed_bytes.min(header.uncompressed_bytes) {
             true => Ok(header),

@@ -2,14 +2,27 @@
 
 mod batch;
 mod chunk;
+#[cfg_attr(not(feature = "encryption"), path = "no_encryption.rs")]
+mod encryption;
+mod file;
 mod footer;
+mod group;
 mod header;
-mod int96;
+mod header_reader;
+pub mod ipc;
+pub mod limits;
+mod outline;
 mod scan;
+mod slots;
 mod thrift;
+pub mod tree;
+mod types;
 
-pub use self::batch::{BatchPlan, Batches, RowGroup, Segment};
+pub use self::batch::{BatchPlan, Batches};
 pub use self::chunk::{Chunk, Page};
+pub use self::file::{FileColumn, Leaf};
+pub use self::group::{RowGroup, Segment};
 pub use self::header::{PageKind, encoding};
-pub use self::int96::with_int96_unit;
-pub use self::scan::{Input, Scan, ScannedFile};
+pub use self::scan::{File, Input, Request, Scan};
+pub use self::slots::Slots;
+pub use self::types::{OutputTypes, StringLayout};

@@ -1,7 +1,7 @@
-//! As much of Thrift's compact protocol as page headers need.
+//! As much of Thrift's compact protocol as page headers and the outline of a footer need.
 
-/// Page headers nest three deep; unknown fields may add a little.
-const MAX_DEPTH: u32 = 16;
+/// Parquet's structs nest up to ten deep; unknown fields may add a little.
+const MAX_DEPTH: u32 = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ThriftError {
@@ -81,6 +81,32 @@ impl<'a> Reader<'a> {
         if kind == Kind::STRUCT { self.fields(field) } else { Err(ThriftError::Invalid) }
     }
 
+    /// Calls `element(self, index)` for each element of a list of structs. It must consume it.
+    pub fn structs(
+        &mut self,
+        kind: Kind,
+        mut element: impl FnMut(&mut Self, usize) -> Parsed<()>,
+    ) -> Parsed<()> {
+        let (count, elements) = if kind == Kind::LIST { self.list_header()? } else { (1, kind) };
+        if kind != Kind::LIST || (count > 0 && elements != Kind::STRUCT) {
+            return Err(ThriftError::Invalid);
+        }
+        (0..count as usize).try_for_each(|index| element(self, index))
+    }
+
+    pub fn binary(&mut self, kind: Kind) -> Parsed<&'a [u8]> {
+        let length = if kind == Kind::BINARY { self.varint() } else { Err(ThriftError::Invalid) }?;
+        self.rest.split_off(..length as usize).ok_or(ThriftError::Incomplete)
+    }
+
+    pub fn integer(&mut self, kind: Kind) -> Parsed<i64> {
+        if [Kind::I16, Kind::I32, Kind::I64].contains(&kind) {
+            self.zigzag()
+        } else {
+            Err(ThriftError::Invalid)
+        }
+    }
+
     /// An `i32` that must not be negative: a size, a count or an enum.
     pub fn count(&mut self, kind: Kind) -> Parsed<u32> {
         let value = if kind == Kind::I32 { self.zigzag()? } else { -1 };
@@ -96,11 +122,10 @@ impl<'a> Reader<'a> {
             Kind::I16 | Kind::I32 | Kind::I64 => drop(self.varint()?),
             Kind::DOUBLE => self.skip_bytes(8)?,
             Kind::UUID => self.skip_bytes(16)?,
-            Kind::BINARY => self.varint().and_then(|length| self.skip_bytes(length))?,
+            Kind::BINARY => self.binary(kind).map(drop)?,
             Kind::LIST | Kind::SET => {
-                let head = self.byte()?;
-                let count = if head >> 4 == 15 { self.varint()? } else { (head >> 4).into() };
-                (0..count).try_for_each(|_| self.skip_element(head & 15))?;
+                let (count, elements) = self.list_header()?;
+                (0..count).try_for_each(|_| self.skip_element(elements.0))?;
             }
             Kind::MAP => {
                 let count = self.varint()?;
@@ -114,6 +139,11 @@ impl<'a> Reader<'a> {
         }
         self.depth -= 1;
         Ok(())
+    }
+
+    fn list_header(&mut self) -> Parsed<(u64, Kind)> {
+        let head = self.byte()?;
+        Ok((if head >> 4 == 15 { self.varint()? } else { (head >> 4).into() }, Kind(head & 15)))
     }
 
     /// Every element takes a byte or more, booleans too, so a false count runs out of input.

@@ -4,12 +4,12 @@ use arrow::datatypes::TimeUnit;
 use rayon::prelude::*;
 
 use super::engine::Engine;
-use super::progress::Probe;
-use super::reader::Reader;
+use super::reader::{Reader, Settings};
 use crate::array::DeviceBatch;
-use crate::decode::check_schema;
+use crate::codec::Checksums;
+use crate::decode::{Probe, check_schema};
 use crate::error::{Error, Result};
-use crate::plan::{Input, Scan, ScannedFile};
+use crate::plan::{File, Input, Request, Scan, StringLayout};
 
 /// Two row groups of most writers. Half of it read lineitem 14% slower on an H100: a wave does not
 /// span batches, and its cost in driver calls is fixed.
@@ -27,69 +27,106 @@ const READ_ALL_AHEAD: usize = 32;
 pub struct ReadBuilder {
     engine: Engine,
     inputs: Vec<Input>,
-    columns: Option<Vec<String>>,
-    int96_unit: Option<TimeUnit>,
-    batch_rows: usize,
-    read_ahead: usize,
-    pub(super) probe: Probe,
+    request: Request,
+    pub(super) settings: Settings,
 }
 
 impl Engine {
-    /// Starts to describe a read of Parquet files, in this order. They must have the same columns.
+    /// Starts to describe a read of Parquet or Arrow IPC files, in this order. They must have the
+    /// same columns.
     pub fn read(&self, inputs: impl IntoIterator<Item = impl Into<Input>>) -> ReadBuilder {
         ReadBuilder {
             engine: self.clone(),
             inputs: inputs.into_iter().map(Into::into).collect(),
-            columns: None,
-            int96_unit: None,
-            batch_rows: DEFAULT_BATCH_ROWS,
-            read_ahead: DEFAULT_READ_AHEAD,
-            probe: Probe::None,
+            request: Request::default(),
+            settings: Settings {
+                batch_rows: DEFAULT_BATCH_ROWS,
+                read_ahead: DEFAULT_READ_AHEAD,
+                checksums: Checksums::default(),
+                probe: Probe::None,
+            },
         }
     }
 }
 
 impl ReadBuilder {
-    /// Reads only these top-level columns, in this order.
-    pub fn columns(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { columns: Some(names.into_iter().map(Into::into).collect()), ..self }
+    /// Reads only these columns, in this order.
+    ///
+    /// In Parquet, a name such as `event.user.id` picks a field inside structs, lists and maps. The
+    /// fields of one column stay together in it, in the file's order, and a map keeps its keys.
+    pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.request.columns = Some(names.into_iter().map(Into::into).collect());
+        self
     }
 
     /// The unit of INT96 timestamps, whatever schema the file stores. Without one they are
     /// nanoseconds, which only reach from the year 1677 to 2262.
-    pub fn int96_unit(self, unit: TimeUnit) -> Self {
-        Self { int96_unit: Some(unit), ..self }
+    pub fn int96_unit(mut self, unit: TimeUnit) -> Self {
+        self.request.types.int96_unit = Some(unit);
+        self
+    }
+
+    /// The layout of all strings and binary values, whatever schema a Parquet file stores. Only
+    /// those that [`Self::dictionaries`] names are then dictionaries.
+    pub fn strings(mut self, layout: StringLayout) -> Self {
+        self.request.types.strings = Some(layout);
+        self
+    }
+
+    /// Whether Parquet's lists become `LargeList`s, with 64-bit offsets.
+    pub fn large_lists(mut self, has_large_lists: bool) -> Self {
+        self.request.types.has_large_lists = has_large_lists;
+        self
+    }
+
+    /// Returns these Parquet columns or fields, named as for [`Self::columns`], as dictionary
+    /// arrays. Booleans, nulls and extension types stay as they are.
+    pub fn dictionaries(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.request.types.dictionaries = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Which checksums to verify; [`Checksums::Standard`] by default.
+    pub fn checksums(mut self, checksums: Checksums) -> Self {
+        self.settings.checksums = checksums;
+        self
+    }
+
+    /// The keys of encrypted files. Their pages are decrypted and decompressed on the host.
+    #[cfg(feature = "encryption")]
+    pub fn decryption(
+        mut self,
+        keys: std::sync::Arc<parquet::encryption::decrypt::FileDecryptionProperties>,
+    ) -> Self {
+        self.request.keys = Some(keys);
+        self
     }
 
     /// The most rows in a batch; 2,097,152 by default. Small row groups are joined up to it.
     ///
     /// A page that two batches share is decompressed for each, so very small batches are slow.
-    pub fn batch_rows(self, batch_rows: usize) -> Self {
-        Self { batch_rows, ..self }
+    pub fn batch_rows(mut self, batch_rows: usize) -> Self {
+        self.settings.batch_rows = batch_rows.min(MAX_BATCH_ROWS);
+        self
     }
 
     /// How many batches are read ahead of the one that was last returned; 8 by default. Their
     /// buffers are output, so they are not part of the scratch budget.
-    pub fn read_ahead(self, read_ahead: usize) -> Self {
-        Self { read_ahead, ..self }
+    pub fn read_ahead(mut self, read_ahead: usize) -> Self {
+        self.settings.read_ahead = read_ahead;
+        self
     }
 
     /// Reads the footers. No page is read until the first batch is asked for.
     pub fn build(self) -> Result<Reader> {
-        if self.batch_rows == 0 {
+        if self.settings.batch_rows == 0 {
             return Err(Error::InvalidArgument("a batch must be allowed at least one row".into()));
         }
         let scan = self.scan()?;
         if self.engine.0.pipeline.is_some() {
             check_schema(&scan)?;
         }
-        Ok(Reader::new(
-            self.engine,
-            scan,
-            self.batch_rows.min(MAX_BATCH_ROWS) as u64,
-            self.read_ahead,
-            self.probe,
-        ))
+        Ok(Reader::new(self.engine, scan, self.settings))
     }
 
     /// Reads everything, and returns the batches in order.
@@ -102,7 +139,7 @@ impl ReadBuilder {
     }
 
     pub(super) fn scan(&self) -> Result<Scan> {
-        let open = |input| ScannedFile::open(input, self.columns.as_deref(), self.int96_unit);
+        let open = |input| File::open(input, &self.request);
         let files = match &self.inputs[..] {
             // Waking the pool takes longer than one footer.
             [input] => vec![open(input)],

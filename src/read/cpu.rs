@@ -1,8 +1,12 @@
 //! The CPU reader: the `parquet` crate, one task for each column of a batch.
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::compute::concat;
-use arrow::datatypes::{SchemaRef, TimeUnit, TimestampNanosecondType, TimestampSecondType};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch, make_array};
+use arrow::compute::{cast, concat};
+use arrow::datatypes::{
+    DataType, SchemaRef, TimeUnit, TimestampNanosecondType, TimestampSecondType,
+};
 use arrow::error::ArrowError;
 use arrow::temporal_conversions::NANOSECONDS;
 use parquet::arrow::ProjectionMask;
@@ -10,22 +14,22 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader
 use parquet::basic::Type as Physical;
 use rayon::prelude::*;
 
-use super::progress::Progress;
 use crate::abi::fault::Fault;
 use crate::array::{DeviceArray, DeviceBatch};
+use crate::codec::Checksums;
+use crate::decode::{Body, read_checked};
 use crate::error::{Error, Result, catch_panic};
-use crate::plan::{BatchPlan, Segment, with_int96_unit};
+use crate::plan::{Chunk, OutputTypes, Segment};
 
 /// Reads a batch on the current thread pool.
 pub fn read_batch(
     schema: &SchemaRef,
-    batch: &BatchPlan,
-    progress: &Progress,
+    segments: &[Segment],
+    checksums: Checksums,
 ) -> Result<DeviceBatch> {
-    progress.scan_headers(batch, true)?;
     let read_column = |column: usize| {
         let parts: Vec<_> =
-            batch.segments.par_iter().map(|segment| read_checked(segment, column)).collect();
+            segments.par_iter().map(|segment| read_part(segment, column, checksums)).collect();
         let parts: Vec<ArrayRef> = parts.into_iter().collect::<Result<_>>()?;
         let array =
             concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>()).map_err(|error| {
@@ -44,42 +48,97 @@ pub fn read_batch(
     Ok(DeviceBatch {
         schema: schema.clone(),
         columns: columns.into_iter().collect::<Result<_>>()?,
-        num_rows: batch.rows() as usize,
+        num_rows: segments.iter().map(Segment::len).sum::<u64>() as usize,
     })
 }
 
-fn read_checked(segment: &Segment, column: usize) -> Result<ArrayRef> {
-    let (footer, chunk) = (&segment.group.file.file.footer, &segment.group.chunks(column)?[0]);
-    let array = read_segment(segment, column, footer)?;
-    let is_int96 = chunk.metadata().column_type() == Physical::INT96;
-    // The crate wraps nanoseconds silently. Seconds never overflow, so a second reading shows it.
-    if let Some(nanoseconds) =
-        array.as_primitive_opt::<TimestampNanosecondType>().filter(|_| is_int96)
+fn read_part(segment: &Segment, column: usize, checksums: Checksums) -> Result<ArrayRef> {
+    let (file, chunks) = (&segment.group.file, segment.group.chunks(column)?);
+    let leaves = &file.columns[column].leaves;
+    chunks.iter().try_for_each(|chunk| check_pages(chunk, segment, checksums))?;
+    let indices: Vec<_> = leaves.iter().map(|leaf| leaf.index).collect();
+    if chunks.iter().any(|chunk| chunk.metadata().column_type() == Physical::INT96) {
+        return read_with_int96(segment, chunks, indices);
+    }
+    read_segment(segment, &chunks[0], indices, &file.file.footer)
+}
+
+/// What the crate would not verify, or would refuse without naming the cause.
+fn check_pages(chunk: &Chunk, segment: &Segment, checksums: Checksums) -> Result<()> {
+    if chunk.cipher.as_ref().is_some_and(|cipher| cipher.has_ctr_pages()) {
+        return Err(chunk.unsupported(
+            "is encrypted with AES_GCM_CTR_V1, which the cpu device does not read".into(),
+        ));
+    }
+    // Where the rows of the pages are not known, the first batch checks them all.
+    if chunk.row_starts.get().is_none() && segment.rows.start > 0 {
+        return Ok(());
+    }
+    for page in chunk.dictionary.iter().chain(&chunk.pages[chunk.pages_with(&segment.rows)]) {
+        Body::of(chunk, page)?;
+        if checksums != Checksums::Off && page.header.crc.is_some() {
+            read_checked(chunk, page, checksums)?;
+        }
+    }
+    Ok(())
+}
+
+/// The crate wraps nanoseconds silently. Seconds never overflow, so a second reading shows it.
+fn read_with_int96(
+    segment: &Segment,
+    chunks: &[Arc<Chunk>],
+    leaves: Vec<usize>,
+) -> Result<ArrayRef> {
+    let (file, types) = (
+        &segment.group.file.file,
+        OutputTypes { int96_unit: Some(TimeUnit::Second), ..OutputTypes::default() },
+    );
+    let array = read_segment(segment, &chunks[0], leaves.clone(), &file.footer)?;
+    let in_seconds = read_segment(
+        segment,
+        &chunks[0],
+        leaves,
+        &types.apply_to_footer(&file.footer, file.path())?,
+    )?;
+    for (chunk, (fine, coarse)) in chunks
+        .iter()
+        .zip(leaf_arrays(&array.to_data())?.into_iter().zip(leaf_arrays(&in_seconds.to_data())?))
     {
-        let in_seconds = with_int96_unit(footer, TimeUnit::Second).map_err(ArrowError::from)?;
-        let seconds = read_segment(segment, column, &in_seconds)?;
-        let mut pairs = nanoseconds
-            .iter()
-            .flatten()
-            .zip(seconds.as_primitive::<TimestampSecondType>().iter().flatten());
-        if pairs.any(|(fine, coarse)| (fine / NANOSECONDS).abs_diff(coarse) > 1) {
+        if let Some((fine, coarse)) = fine
+            .as_primitive_opt::<TimestampNanosecondType>()
+            .zip(coarse.as_primitive_opt::<TimestampSecondType>())
+            && fine
+                .iter()
+                .flatten()
+                .zip(coarse.iter().flatten())
+                .any(|(fine, coarse)| (fine / NANOSECONDS).abs_diff(coarse) > 1)
+        {
             return Err(chunk.damaged(None, Fault::TimestampOutOfRange));
         }
     }
     Ok(array)
 }
 
+/// With dictionaries expanded.
+fn leaf_arrays(data: &ArrayData) -> Result<Vec<ArrayRef>> {
+    match data.data_type() {
+        DataType::Dictionary(_, values) => Ok(vec![cast(&make_array(data.clone()), values)?]),
+        _ if data.child_data().is_empty() => Ok(vec![make_array(data.clone())]),
+        _ => Ok(data.child_data().iter().map(leaf_arrays).collect::<Result<Vec<_>>>()?.concat()),
+    }
+}
+
+/// `leaves` are those of one column, and errors name `chunk`.
 fn read_segment(
     segment: &Segment,
-    column: usize,
+    chunk: &Chunk,
+    leaves: Vec<usize>,
     footer: &ArrowReaderMetadata,
 ) -> Result<ArrayRef> {
     let (group, rows) = (&segment.group, segment.len() as usize);
-    let (file, chunk) = (&group.file.file, &group.chunks(column)?[0]);
-    let handle = file.source.open()?.file;
+    let handle = group.file.file.source.open()?.file;
     let read = || -> Result<Option<RecordBatch>, ArrowError> {
-        let projection =
-            ProjectionMask::roots(footer.parquet_schema(), [group.file.columns[column].root]);
+        let projection = ProjectionMask::leaves(footer.parquet_schema(), leaves);
         let mut builder =
             ParquetRecordBatchReaderBuilder::new_with_metadata(handle, footer.clone());
         if segment.len() < group.rows {

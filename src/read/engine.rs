@@ -191,11 +191,7 @@ impl Engine {
         let Some(device) = self.kernel_device() else {
             return Ok(DeviceBuffer::from_host(Buffer::from(bytes)));
         };
-        let stream = Stream::new(device)?;
-        let memory = stream.allocate(bytes.len() as u64)?;
-        // SAFETY: the allocation has this size, and outlives the wait.
-        stream.settle(|| unsafe { stream.upload(memory.ptr(), bytes) })?;
-        Ok(DeviceBuffer::new(memory))
+        DeviceBuffer::upload(bytes, &Stream::new(device)?)
     }
 
     /// Describes a batch of `(input, output)` buffers to decompress. An output may be larger than
@@ -208,7 +204,7 @@ impl Engine {
         Decompression::new(self.kernel_device().cloned(), codec, buffers.into_iter())
     }
 
-    fn kernel_device(&self) -> Option<&Arc<dyn Device>> {
+    pub(super) fn kernel_device(&self) -> Option<&Arc<dyn Device>> {
         self.0.pipeline.as_ref().map(|pipeline| &pipeline.resources().device)
     }
 }

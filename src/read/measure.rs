@@ -6,21 +6,20 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::progress::Probe;
 use super::{Engine, ReadBuilder};
 use crate::array::{DeviceBuffer, DeviceSpan};
 use crate::codec::Codec;
-use crate::decode::{Body, Stretch};
+use crate::decode::{Body, Probe};
 use crate::device::{Stream, StreamHandle};
 use crate::error::{Error, Result};
-use crate::plan::RowGroup;
+use crate::source::Stretch;
 
 /// Pages start at multiples of this, which some other decompressors need.
 const PAGE_ALIGNMENT: u64 = 16;
 
 /// Staging and upload alone.
 pub fn upload_time(mut read: ReadBuilder) -> Result<Duration> {
-    read.probe = Probe::Upload;
+    read.settings.probe = Probe::Upload;
     let start = Instant::now();
     let mut reader = read.without_waiting().build()?;
     while let Some((_, result)) = reader.next_ended() {
@@ -31,7 +30,7 @@ pub fn upload_time(mut read: ReadBuilder) -> Result<Duration> {
 
 /// Decoding alone, with one wave on the device at a time.
 pub fn decode_time(mut read: ReadBuilder) -> Result<Duration> {
-    read.probe = Probe::Decode;
+    read.settings.probe = Probe::Decode;
     let mut reader = read.build()?;
     reader.try_for_each(|batch| batch.map(drop))?;
     let total = *reader.progress.decode_time.lock();
@@ -93,33 +92,36 @@ impl ResidentPages {
         let no_kernels = || Error::InvalidArgument("the cpu device has no stages to time".into());
         let resources = engine.0.pipeline.as_ref().ok_or_else(no_kernels)?.resources();
         let mut by_codec = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
-        for group in RowGroup::all(&read.scan()?) {
+        for group in read.scan()?.row_groups() {
             for column in 0..group.file.columns.len() {
                 let chunks = group.chunks(column)?.iter();
                 for (chunk, page) in
                     chunks.flat_map(|chunk| chunk.all_pages().map(move |page| (chunk, page)))
                 {
-                    let Body { codec: Some(codec), file_range: Range { start, end }, bytes } =
-                        Body::of(chunk, page)?
+                    let Body {
+                        codec: Some(codec), file_range: Range { start, end }, bytes, ..
+                    } = Body::of(chunk, page)?
                     else {
                         continue;
                     };
                     // The padding comes from the file too: at least its footer follows.
                     let file_range = start..start + (end - start).next_multiple_of(PAGE_ALIGNMENT);
                     by_codec.entry(codec).or_default().extend([(
-                        Stretch { chunk: chunk.clone(), file_range },
+                        Stretch::of_file(&chunk.file.file.source, file_range, 0),
                         (end - start, bytes.into()),
                     )]);
                 }
             }
         }
         let stream = Stream::new(&resources.device)?;
-        let upload = |(codec, (stretches, sizes)): (Codec, (Vec<Stretch>, Vec<_>))| {
+        let upload = |(codec, (mut stretches, sizes)): (Codec, (Vec<Stretch>, Vec<_>))| {
             let input = stream.allocate(stretches.iter().map(Stretch::bytes).sum())?;
+            stretches.iter_mut().fold(input.address(), |to, stretch| {
+                stretch.to = to;
+                to + stretch.bytes()
+            });
             // SAFETY: the allocation has room for the stretches, and outlives the wait.
-            stream.settle(|| unsafe {
-                resources.stager.stage(&stretches, input.ptr(), 1, &stream)
-            })?;
+            stream.settle(|| unsafe { resources.stager.stage(stretches, 1, &stream) })?;
             Self::new(engine, codec, DeviceBuffer::new(input), &sizes)
         };
         by_codec.into_iter().map(upload).collect()

@@ -8,7 +8,7 @@ pub mod measure;
 mod pipeline;
 mod progress;
 mod reader;
-mod stage;
+mod task;
 
 pub use self::builder::ReadBuilder;
 pub use self::choice::DeviceChoice;

@@ -7,19 +7,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
-use std::time::Instant;
+use std::time::Duration;
 
-use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 
-use super::progress::{Probe, Progress};
-use super::stage::Stager;
+use super::progress::Progress;
 use crate::array::DeviceBatch;
-use crate::codec::Capacity;
-use crate::decode::{BatchDecoder, Wave, largest_demand};
-use crate::device::{Arena, Bump, Device, Mailbox, Stream};
+use crate::codec::{Capacity, Codec, Jobs, Schedule};
+use crate::decode::{Job, Probe, Worker};
+use crate::device::{Arena, Device, Mailbox, Stager};
 use crate::error::{Error, Result, catch_internal};
-use crate::plan::BatchPlan;
 
 /// The driver has eight hardware queues, and streams that share one wait for each other.
 const WORKERS: u64 = 8;
@@ -38,8 +35,7 @@ const URGENT_WAVES: u32 = 2;
 pub type Reply = Sender<Result<DeviceBatch>>;
 
 struct BatchJob {
-    decoder: BatchDecoder,
-    wave_count: usize,
+    job: Box<dyn Job>,
     /// The error of the earliest wave that has failed.
     failure: Mutex<Option<(usize, Error)>>,
     progress: Arc<Progress>,
@@ -49,7 +45,6 @@ struct BatchJob {
 struct WaveJob {
     batch: Arc<BatchJob>,
     number: usize,
-    wave: Wave,
 }
 
 #[derive(Debug)]
@@ -108,46 +103,35 @@ impl Pipeline {
 }
 
 impl Submitter {
-    /// Plans a batch and queues its waves. If this succeeds, a worker sends the batch to `reply`.
-    pub fn submit(
-        &self,
-        schema: &SchemaRef,
-        batch: &BatchPlan,
-        progress: &Arc<Progress>,
-        reply: &Reply,
-    ) -> Result<()> {
-        let _range = nvtx::range!("pagelift plan");
+    pub fn device(&self) -> &Arc<dyn Device> {
+        &self.resources.device
+    }
 
-        progress.scan_headers(batch, false)?;
-        let budget = self.resources.arena.budget();
-        let wave_bytes = (budget / WORKERS).max(MIN_WAVE_BYTES.min(budget / 2)).min(MAX_WAVE_BYTES);
-        let (decoder, waves) = BatchDecoder::plan(schema, batch, wave_bytes)?;
-        if waves.iter().any(|wave| wave.scratch_bytes() > budget) {
-            let demands: Result<Vec<_>> = batch
-                .segments
-                .iter()
-                .map(|segment| largest_demand(schema, &segment.group))
-                .collect();
-            if let Some((needed, location)) =
-                demands?.into_iter().flatten().max_by_key(|(bytes, _)| *bytes)
-            {
-                return Err(Error::BudgetTooSmall { location, budget, needed });
-            }
-        }
-        let (progress, reply) = (progress.clone(), reply.clone());
+    pub fn budget(&self) -> u64 {
+        self.resources.arena.budget()
+    }
+
+    /// The scratch that a wave should aim for.
+    pub fn wave_bytes(&self) -> u64 {
+        let budget = self.budget();
+        (budget / WORKERS).max(MIN_WAVE_BYTES.min(budget / 2)).min(MAX_WAVE_BYTES)
+    }
+
+    /// Queues waves that each fit the budget. If this succeeds, a worker sends the batch to `reply`.
+    pub fn submit(&self, job: Box<dyn Job>, progress: &Arc<Progress>, reply: &Reply) -> Result<()> {
+        // A job with no wave still needs a worker to finish it.
+        let turns = job.wave_count().max(1);
         let batch = Arc::new(BatchJob {
-            decoder,
-            wave_count: waves.len(),
+            job,
             failure: Mutex::default(),
-            progress,
-            reply,
+            progress: progress.clone(),
+            reply: reply.clone(),
         });
+        self.resources.unfinished.fetch_add(turns as u32, Ordering::Relaxed);
         // The last owner finishes the batch, so no other may be left here.
-        let owners = std::iter::repeat_n(batch, waves.len());
-        self.resources.unfinished.fetch_add(waves.len() as u32, Ordering::Relaxed);
-        for ((number, wave), batch) in waves.into_iter().enumerate().zip(owners) {
+        for (number, batch) in std::iter::repeat_n(batch, turns).enumerate() {
             self.queue
-                .send(WaveJob { batch, number, wave })
+                .send(WaveJob { batch, number })
                 .map_err(|_| Error::Internal("the workers have stopped".into()))?;
         }
         Ok(())
@@ -157,14 +141,16 @@ impl Submitter {
 impl Resources {
     fn work(&self, jobs: &Mutex<Receiver<WaveJob>>, mut mailbox: Mailbox) {
         let next = || jobs.lock().recv();
-        while let Ok(WaveJob { batch, number, wave }) = next() {
+        while let Ok(WaveJob { batch, number }) = next() {
             let is_earliest = |failure: &Option<(usize, Error)>| {
                 failure.as_ref().is_none_or(|(failed, _)| number < *failed)
             };
-            let is_wanted = !wave.pages.is_empty()
+            let is_wanted = number < batch.job.wave_count()
                 && !batch.progress.is_cancelled()
                 && is_earliest(&batch.failure.lock());
-            if is_wanted && let Err(error) = self.run_wave(&batch, &wave, &mut mailbox) {
+            if is_wanted
+                && let Err(error) = catch_internal(|| self.run_wave(&batch, number, &mut mailbox))
+            {
                 let mut failure = batch.failure.lock();
                 if is_earliest(&failure) {
                     *failure = Some((number, error));
@@ -172,82 +158,66 @@ impl Resources {
             }
             self.unfinished.fetch_sub(1, Ordering::Relaxed);
             if let Some(batch) = Arc::into_inner(batch) {
-                self.finish(batch, &mailbox.stream);
+                self.finish(batch, &mut mailbox);
             }
         }
     }
 
-    fn run_wave(&self, batch: &BatchJob, wave: &Wave, mailbox: &mut Mailbox) -> Result<()> {
-        let _range = nvtx::range!("pagelift wave");
-        let (budget, needed) = (self.arena.budget(), wave.scratch_bytes());
-        let sharers =
-            self.unfinished.load(Ordering::Relaxed).min(WORKERS.min(budget / needed) as u32).max(1);
-        mailbox.stream.set_urgent(sharers <= URGENT_WAVES);
-        // Memory to split pages comes from the wave's own share, unless they are very large.
-        let share = budget / u64::from(sharers) - needed;
-        let borrowed = if wave.largest_page_bytes() > LARGE_PAGE_BYTES {
-            (budget / EXTRA_DIVISOR).min(budget - needed)
-        } else {
-            0
-        };
-        let extra = wave.extra_bytes(Capacity::share(&*self.device, sharers), share.max(borrowed));
-        let lease = self.arena.lease(needed + extra)?;
-        batch.progress.note_scratch(lease.arena_bytes_in_use);
+    /// Memory to split pages comes from the wave's own share, unless they are very large.
+    fn extra_bytes(&self, compressed: Vec<Jobs>, needed: u64, sharers: u32) -> u64 {
+        let budget = self.arena.budget();
+        let needs_cells =
+            |jobs: &Jobs| jobs.codec != Codec::Snappy && jobs.largest > LARGE_PAGE_BYTES;
+        let borrowed = if compressed.iter().any(needs_cells) { budget / EXTRA_DIVISOR } else { 0 };
+        let limit = (budget / u64::from(sharers) - needed).max(borrowed.min(budget - needed));
+        Schedule::extra_bytes(compressed, Capacity::share(&*self.device, sharers), limit)
+    }
 
-        // SAFETY: the stream is idle between waves. The lease and the batch outlive its work, which
-        // `run_stages` waits for if it succeeds.
-        let result = catch_internal(|| unsafe {
-            self.run_stages(batch, wave, sharers, lease.bump(), mailbox)
-        });
+    fn run_wave(
+        &self,
+        BatchJob { job, progress, .. }: &BatchJob,
+        wave: usize,
+        mailbox: &mut Mailbox,
+    ) -> Result<()> {
+        let _range = nvtx::range!("pagelift wave");
+        let needed = job.scratch_bytes(wave);
+        let sharers = self
+            .unfinished
+            .load(Ordering::Relaxed)
+            .min(WORKERS.min(self.arena.budget() / needed) as u32)
+            .max(1);
+        mailbox.stream.set_urgent(sharers <= URGENT_WAVES);
+        let lease =
+            self.arena.lease(needed + self.extra_bytes(job.compressed(wave), needed, sharers))?;
+        progress.note_scratch(lease.arena_bytes_in_use);
+
+        let decode_time = (progress.probe == Probe::Decode).then(|| progress.decode_time.lock());
+        let mut worker = Worker {
+            mailbox,
+            stager: &self.stager,
+            scratch: lease.bump(),
+            sharers,
+            capacity: Capacity::share(&*self.device, sharers),
+            probe: progress.probe,
+            decode_time: Duration::ZERO,
+        };
+        // SAFETY: the stream is idle between waves. The lease and the job outlive its work, which
+        // `run` waits for if it succeeds.
+        let result = catch_internal(|| unsafe { job.run(wave, &mut worker) });
+        decode_time.into_iter().for_each(|mut total| *total += worker.decode_time);
         result.or_else(|error| mailbox.stream.synchronize().and(Err(error)))
     }
 
-    /// # Safety
-    /// The stream is idle, and `scratch` and `batch` stay valid until it is synchronised.
-    unsafe fn run_stages(
-        &self,
-        batch: &BatchJob,
-        wave: &Wave,
-        sharers: u32,
-        scratch: Bump,
-        mailbox: &mut Mailbox,
-    ) -> Result<()> {
-        let (decoder, progress) = (&batch.decoder, &batch.progress);
-        let capacity = Capacity::share(&*self.device, sharers);
-        let mut decode_time =
-            (progress.probe == Probe::Decode).then(|| progress.decode_time.lock());
-        // SAFETY: the caller's promise; the steps come in their order, on one stream.
-        unsafe {
-            let layout = decoder.prepare(wave, batch.wave_count > 1, capacity, scratch, mailbox)?;
-            self.stager.stage(&wave.stretches, layout.staged, sharers, &mailbox.stream)?;
-            if progress.probe == Probe::Upload {
-                return mailbox.stream.synchronize();
-            }
-            layout.decompress(&mailbox.stream)?;
-            let Some(total) = &mut decode_time else { return layout.decode(decoder, mailbox) };
-            mailbox.stream.set_urgent(true);
-            let start = mailbox.stream.synchronize().map(|()| Instant::now())?;
-            layout.decode(decoder, mailbox)?;
-            **total += start.elapsed();
-            Ok(())
-        }
-    }
-
-    fn finish(
-        &self,
-        BatchJob { decoder, failure, progress, reply, .. }: BatchJob,
-        stream: &Stream,
-    ) {
+    fn finish(&self, BatchJob { job, failure, progress, reply }: BatchJob, mailbox: &mut Mailbox) {
+        let mut peak = 0;
         let result = match failure.into_inner() {
             Some((_, error)) => Err(error),
             // Some waves were skipped, so there is nothing to assemble.
             None if progress.is_cancelled() || progress.probe == Probe::Upload => return,
-            None => catch_internal(|| decoder.finish(stream, &self.arena)),
+            None => catch_internal(|| job.finish(mailbox, &self.arena, &mut peak)),
         };
+        progress.note_scratch(peak);
         // The reader may be gone.
-        let _ = reply.send(result.map(|(batch, peak)| {
-            progress.note_scratch(peak);
-            batch
-        }));
+        let _ = reply.send(result);
     }
 }

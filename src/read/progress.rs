@@ -1,13 +1,18 @@
 //! What the threads that work for one reader share.
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
+use crate::array::DeviceArray;
+use crate::decode::{Probe, needs_host};
 use crate::error::Result;
-use crate::plan::{BatchPlan, Page, Segment};
+use crate::plan::Segment;
+use crate::plan::ipc::{BufferPlan, Dictionary};
 
 /// About two milliseconds of headers. A thread that waits for a finer task takes up a later batch
 /// meanwhile, and the batches then start out of order.
@@ -17,9 +22,9 @@ const CHUNKS_PER_TASK: usize = 32;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Metrics {
-    /// Data and dictionary pages. One that several batches need counts once.
+    /// Data and dictionary pages. One that several batches need counts once. In an IPC file, the buffers.
     pub pages: u64,
-    /// Those of them that were decompressed or decoded on the CPU.
+    /// Those of them that were decrypted, decompressed or decoded on the CPU.
     pub host_pages: u64,
     /// Their size in the files, headers included.
     pub file_bytes: u64,
@@ -30,16 +35,8 @@ pub struct Metrics {
     pub peak_scratch_bytes: u64,
 }
 
-/// Changes to the pipeline that let a benchmark time one stage of it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Probe {
-    #[default]
-    None,
-    /// Stops after the upload. The batches hold junk.
-    Upload,
-    /// Runs one wave at a time, and adds up the time that decoding takes.
-    Decode,
-}
+/// An IPC dictionary, and its values once they are loaded.
+type Loaded = (Arc<Dictionary>, Arc<Mutex<Option<DeviceArray>>>);
 
 #[derive(Debug, Default)]
 pub struct Progress {
@@ -47,6 +44,8 @@ pub struct Progress {
     pub decode_time: Mutex<Duration>,
     metrics: Mutex<Metrics>,
     is_cancelled: AtomicBool,
+    /// By id, the one that was last asked for.
+    dictionaries: Mutex<HashMap<i64, Loaded>>,
 }
 
 impl Progress {
@@ -72,10 +71,9 @@ impl Progress {
     }
 
     /// Reads the page headers of a batch in parallel, and counts those of new chunks.
-    pub fn scan_headers(&self, batch: &BatchPlan, on_host: bool) -> Result<()> {
+    pub fn scan_headers(&self, segments: &[Segment], on_host: bool) -> Result<()> {
         let columns = |segment: &Segment| 0..segment.group.file.columns.len();
-        let tasks: Vec<_> = batch
-            .segments
+        let tasks: Vec<_> = segments
             .iter()
             .flat_map(|segment| columns(segment).map(move |column| (segment, column)))
             .collect();
@@ -85,20 +83,54 @@ impl Progress {
             .map(|(segment, column)| segment.group.chunks(*column))
             .collect();
         for chunks in scanned {
-            let fresh =
-                chunks?.iter().filter(|chunk| !chunk.is_counted.swap(true, Ordering::Relaxed));
-            self.count(fresh.flat_map(|chunk| chunk.all_pages()), on_host);
+            for chunk in
+                chunks?.iter().filter(|chunk| !chunk.is_counted.swap(true, Ordering::Relaxed))
+            {
+                let sizes = chunk.all_pages().map(|page| {
+                    (page.file_range().end - page.offset, page.header.uncompressed_bytes.into())
+                });
+                self.count(sizes, on_host || needs_host(chunk));
+            }
         }
         Ok(())
     }
 
-    fn count<'a>(&self, pages: impl Iterator<Item = &'a Page>, on_host: bool) {
+    pub fn count_buffers<'a>(&self, buffers: impl Iterator<Item = &'a BufferPlan>, on_host: bool) {
+        let sizes =
+            buffers.map(|buffer| (buffer.file_range.end - buffer.file_range.start, buffer.bytes));
+        self.count(sizes.filter(|(_, bytes)| *bytes > 0), on_host);
+    }
+
+    /// Takes each page's size in the file, and after decompression.
+    fn count(&self, sizes: impl Iterator<Item = (u64, u64)>, on_host: bool) {
         let mut metrics = self.metrics.lock();
-        for page in pages {
+        for (file_bytes, page_bytes) in sizes {
             metrics.pages += 1;
             metrics.host_pages += u64::from(on_host);
-            metrics.file_bytes += page.file_range().end - page.offset;
-            metrics.page_bytes += u64::from(page.header.uncompressed_bytes);
+            metrics.file_bytes += file_bytes;
+            metrics.page_bytes += page_bytes;
         }
+    }
+
+    /// The values of an IPC dictionary. The batches that share it wait for the one that loads it.
+    pub fn dictionary(
+        &self,
+        id: i64,
+        dictionary: &Arc<Dictionary>,
+        load: impl FnOnce() -> Result<Option<DeviceArray>>,
+    ) -> Result<Option<DeviceArray>> {
+        let mut by_id = self.dictionaries.lock();
+        let kept = by_id.remove(&id).filter(|(kept, _)| Arc::ptr_eq(kept, dictionary));
+        let values = by_id
+            .entry(id)
+            .or_insert(kept.unwrap_or_else(|| (dictionary.clone(), Arc::default())))
+            .1
+            .clone();
+        drop(by_id);
+        let mut values = values.lock();
+        if values.is_none() {
+            *values = load()?;
+        }
+        Ok(values.clone())
     }
 }

@@ -7,13 +7,25 @@ use std::sync::mpsc::{self, Receiver};
 
 use arrow::datatypes::SchemaRef;
 
-use super::cpu;
 use super::engine::Engine;
-use super::progress::{Metrics, Probe, Progress};
+use super::progress::{Metrics, Progress};
+use super::task::Task;
 use crate::array::DeviceBatch;
-use crate::decode::largest_demand;
+use crate::codec::Checksums;
+use crate::decode::{Probe, largest_demand};
+use crate::device::Stream;
 use crate::error::{Error, Result, catch_internal};
-use crate::plan::{BatchPlan, Batches, RowGroup, Scan};
+use crate::plan::{BatchPlan, Batches, Scan};
+use crate::reshape::slice_batch;
+
+/// The options that still matter once the files are open.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Settings {
+    pub batch_rows: usize,
+    pub read_ahead: usize,
+    pub checksums: Checksums,
+    pub probe: Probe,
+}
 
 #[derive(Debug)]
 struct Started {
@@ -31,26 +43,24 @@ pub struct Reader {
     /// `None` once the read has failed.
     unstarted: Option<Batches>,
     started: VecDeque<Started>,
-    read_ahead: usize,
+    /// An IPC record batch of more than `batch_rows`, and its next row.
+    oversized: Option<(DeviceBatch, usize)>,
+    settings: Settings,
     pub(super) progress: Arc<Progress>,
 }
 
 impl Reader {
-    pub(super) fn new(
-        engine: Engine,
-        scan: Scan,
-        batch_rows: u64,
-        read_ahead: usize,
-        probe: Probe,
-    ) -> Self {
-        let unstarted = Some(Batches::new(&scan, batch_rows));
+    pub(super) fn new(engine: Engine, scan: Scan, settings: Settings) -> Self {
+        let unstarted = Some(Batches::new(&scan, settings.batch_rows as u64));
+        let progress = Arc::new(Progress::new(settings.probe));
         Self {
             engine,
             scan,
             unstarted,
             started: VecDeque::new(),
-            read_ahead,
-            progress: Arc::new(Progress::new(probe)),
+            oversized: None,
+            settings,
+            progress,
         }
     }
 
@@ -71,20 +81,17 @@ impl Reader {
 
     fn start(&self, plan: BatchPlan) -> Started {
         let (reply, result) = mpsc::channel();
-        let submitter = self.engine.0.pipeline.as_ref().map(|pipeline| pipeline.submitter.clone());
-        let (schema, batch, progress) =
-            (self.scan.schema.clone(), plan.clone(), self.progress.clone());
+        let task = Task {
+            submitter: self.engine.0.pipeline.as_ref().map(|pipeline| pipeline.submitter.clone()),
+            schema: self.scan.schema.clone(),
+            checksums: self.settings.checksums,
+            progress: self.progress.clone(),
+        };
+        let batch = plan.clone();
         self.engine.0.threads.spawn_fifo(move || {
-            let finished = catch_internal(|| match submitter {
-                _ if progress.is_cancelled() => Ok(None),
-                Some(submitter) => {
-                    submitter.submit(&schema, &batch, &progress, &reply).map(|()| None)
-                }
-                None => cpu::read_batch(&schema, &batch, &progress).map(Some),
-            });
-            if let Some(result) = finished.transpose() {
+            if let Err(error) = catch_internal(|| task.start(&batch, &reply)) {
                 // The reader may be gone.
-                let _ = reply.send(result);
+                let _ = reply.send(Err(error));
             }
         });
         Started { plan, result }
@@ -92,7 +99,7 @@ impl Reader {
 
     /// Waits for the next batch to end. The inner `None` is one that was given up.
     pub(super) fn next_ended(&mut self) -> Option<(BatchPlan, Option<Result<DeviceBatch>>)> {
-        while self.started.len() <= self.read_ahead
+        while self.started.len() <= self.settings.read_ahead
             && let Some(plan) = self.unstarted.as_mut()?.next()
         {
             self.started.push_back(self.start(plan));
@@ -102,7 +109,7 @@ impl Reader {
 
     fn stop(&mut self) {
         self.progress.cancel();
-        self.unstarted = None;
+        (self.unstarted, self.oversized) = (None, None);
         self.started.drain(..).for_each(|started| drop(started.result.recv()));
     }
 
@@ -111,8 +118,8 @@ impl Reader {
         let Error::BudgetTooSmall { mut location, budget, mut needed } = error else {
             return error;
         };
-        for group in RowGroup::all(&self.scan) {
-            if let Ok(Some(demand)) = largest_demand(self.schema(), &group)
+        for group in self.scan.row_groups() {
+            if let Ok(Some(demand)) = largest_demand(&group)
                 && demand.0 > needed
             {
                 (needed, location) = demand;
@@ -120,27 +127,48 @@ impl Reader {
         }
         Error::BudgetTooSmall { location, budget, needed }
     }
+
+    /// The next batch as it was planned, or the first half of one that was too large.
+    fn next_whole(&mut self) -> Option<Result<DeviceBatch>> {
+        loop {
+            let (plan, result) = self.next_ended()?;
+            match result.unwrap_or_else(|| Err(Error::Internal("a batch was lost".into()))) {
+                Err(Error::TooLarge { .. }) if let Some(halves) = plan.halves() => {
+                    for half in halves.into_iter().rev() {
+                        self.started.push_front(self.start(half));
+                    }
+                }
+                result => return Some(result),
+            }
+        }
+    }
+
+    /// The rows of a batch from `start`, up to `batch_rows`. Any others are kept for later.
+    fn take_rows(&mut self, batch: DeviceBatch, start: usize) -> Result<DeviceBatch> {
+        let end = batch.num_rows().min(start + self.settings.batch_rows);
+        if end - start == batch.num_rows() {
+            return Ok(batch);
+        }
+        let stream = self.engine.kernel_device().map(Stream::new).transpose()?;
+        let rows = slice_batch(&batch, start..end, stream.as_ref())?;
+        self.oversized = (end < batch.num_rows()).then_some((batch, end));
+        Ok(rows)
+    }
 }
 
 impl Iterator for Reader {
     type Item = Result<DeviceBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            let (plan, result) = self.next_ended()?;
-            match result.unwrap_or_else(|| Err(Error::Internal("a batch was lost".into()))) {
-                Ok(batch) => return Some(Ok(batch)),
-                Err(Error::TooLarge { .. }) if let Some(halves) = plan.halves() => {
-                    for half in halves.into_iter().rev() {
-                        self.started.push_front(self.start(half));
-                    }
-                }
-                Err(error) => {
-                    self.stop();
-                    return Some(Err(self.widen(error)));
-                }
-            }
-        }
+        let rest = match self.oversized.take() {
+            Some(rest) => Ok(rest),
+            None => self.next_whole()?.map(|batch| (batch, 0)),
+        };
+        let result = rest.and_then(|(batch, start)| self.take_rows(batch, start));
+        Some(result.map_err(|error| {
+            self.stop();
+            self.widen(error)
+        }))
     }
 }
 

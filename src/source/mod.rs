@@ -1,5 +1,7 @@
 //! Byte ranges of a file.
 
+mod stretch;
+
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -9,6 +11,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
+pub use self::stretch::Stretch;
 use crate::error::{Error, Result};
 
 /// A file as it was when the read began. It holds no descriptor, so a read may have any number.
@@ -37,10 +40,10 @@ impl Source {
         let inspect = || {
             let metadata = path.metadata()?;
             if !metadata.is_file() {
-                let what = if metadata.is_dir() {
-                    "this is a folder; name the files in it"
-                } else {
-                    "this is not a regular file"
+                let what = match metadata.is_dir() {
+                    true if path.read_dir()?.next().is_none() => "this is an empty folder",
+                    true => "this is a folder; name the files in it",
+                    false => "this is not a regular file",
                 };
                 return Err(io::Error::new(io::ErrorKind::InvalidInput, what));
             }
@@ -72,6 +75,14 @@ impl Source {
         open().map_err(|cause| self.error(cause))
     }
 
+    pub fn invalid(&self, reason: String) -> Error {
+        Error::InvalidFile { path: self.path.clone(), reason }
+    }
+
+    pub fn over_limit(&self, excess: String) -> Error {
+        Error::OverLimit { path: self.path.clone(), excess }
+    }
+
     fn error(&self, cause: io::Error) -> Error {
         Error::Io { path: self.path.clone(), cause }
     }
@@ -79,7 +90,7 @@ impl Source {
 
 #[derive(Debug)]
 pub struct OpenSource<'a> {
-    source: &'a Source,
+    pub source: &'a Source,
     pub file: File,
 }
 

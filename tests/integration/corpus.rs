@@ -1,14 +1,20 @@
 //! Real files from other writers, in the folder that `PAGELIFT_CORPUS` names.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use arrow::array::{AsArray, TimestampMicrosecondArray};
+use arrow::array::{AsArray, RecordBatch, TimestampMicrosecondArray};
 use arrow::datatypes::TimeUnit;
-use pagelift::{Codec, Error};
+use arrow::util::display::array_value_to_string;
+use fastrand::Rng;
+use pagelift::{Checksums, Codec, Error, Fault, ReadBuilder};
+use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::encryption::decrypt::FileDecryptionProperties;
+use rayon::prelude::*;
 
 use crate::support::compress::{assert_bytes, decompress_one};
-use crate::support::files::{assert_reads, reference};
-use crate::support::{builder, cpu_engine, engine, skip};
+use crate::support::files::{assert_reads, assert_survives, reference, reference_with, save};
+use crate::support::{builder, cpu_engine, engine, needs_card, on_card, seed, skip};
 
 /// The files of a folder whose names match; `None` if there is no corpus.
 fn files(folder: &str, pattern: &str) -> Option<Vec<PathBuf>> {
@@ -16,7 +22,7 @@ fn files(folder: &str, pattern: &str) -> Option<Vec<PathBuf>> {
         skip("PAGELIFT_CORPUS is not set");
         return None;
     };
-    let folder = glob::Pattern::escape(Path::new(&root).join(folder).to_str().unwrap());
+    let folder = format!("{}/{folder}", glob::Pattern::escape(root.to_str().unwrap()));
     let files: Vec<_> =
         glob::glob(&format!("{folder}/{pattern}")).unwrap().map(Result::unwrap).collect();
     assert!(!files.is_empty(), "the corpus has no {folder}/{pattern}");
@@ -28,8 +34,8 @@ fn name(path: &Path) -> &str {
 }
 
 #[test]
-fn flat_files_of_every_writer() {
-    let Some(files) = files("writers", "flat_*") else { return };
+fn files_of_every_writer() {
+    let Some(files) = files("writers", "*.parquet") else { return };
     let tight = builder().scratch_budget(3 << 20).build().unwrap();
     // The `parquet` crate refuses this one, which has its own test.
     for file in files.iter().filter(|file| name(file) != "flat_duckdb_zstd_v2") {
@@ -46,22 +52,163 @@ fn duckdbs_33_bit_deltas() {
     let Some(files) = files("writers", "flat_duckdb_*") else { return };
     let [v1, v2] = &files[..] else { panic!("{files:?}") };
     assert_reads(engine().read([v2]), &reference(v1));
+    assert!(matches!(cpu_engine().read([v2]).read_all(), Err(Error::Unreadable { .. })));
 }
 
 #[test]
-fn flat_files_of_parquet_testing() {
+fn files_of_parquet_testing() {
     let Some(files) = files("apache", "*.parquet") else { return };
-    // The reference refuses these, or reads them wrongly.
-    let exceptions = ["dict-page-offset-zero", "nation.dict-malformed", "int96_from_spark"];
-    let mut compared = 0;
-    for file in files.iter().filter(|file| !exceptions.contains(&name(file))) {
+    // Each of these has its own test.
+    let exceptions = [
+        "corrupt-checksum",
+        "dict-page-offset-zero",
+        "int96_from_spark",
+        "large_string_map",
+        "nation.dict-malformed",
+        "repeated_no_annotation",
+    ];
+    for file in files.iter().filter(|file| !exceptions.iter().any(|part| name(file).contains(part)))
+    {
         println!("{}", name(file));
-        if !matches!(engine().read([file]).build(), Err(Error::Unsupported { .. })) {
-            assert_reads(engine().read([file]), &reference(file));
-            compared += 1;
+        let expected = reference(file);
+        assert_reads(engine().read([file]), &expected);
+        assert_reads(cpu_engine().read([file]), &expected);
+    }
+}
+
+fn only_batch(read: ReadBuilder) -> RecordBatch {
+    let [batch] = &read.read_all().unwrap()[..] else { panic!("not one batch") };
+    batch.to_host().unwrap()
+}
+
+/// As `pagelift read --head` shows them.
+fn cells(batch: &RecordBatch, row: usize) -> Vec<String> {
+    batch.columns().iter().map(|column| array_value_to_string(column, row).unwrap()).collect()
+}
+
+#[test]
+fn corrupt_checksums_name_their_page_unless_they_are_off() {
+    for file in files("apache", "*corrupt-checksum.parquet").into_iter().flatten() {
+        for engine in [engine(), cpu_engine()] {
+            let error = engine.read([&file]).read_all().unwrap_err();
+            assert!(
+                matches!(&error, Error::Damaged { fault: Fault::PageChecksumMismatch, location, .. } if location.page == Some(0)),
+                "{error}"
+            );
+            assert_reads(engine.read([&file]).checksums(Checksums::Off), &reference(&file));
         }
     }
-    assert!(compared > 45, "only {compared} files were compared");
+}
+
+#[test]
+fn a_footer_that_counts_no_rows() {
+    let Some(files) = files("apache", "repeated_no_annotation.parquet") else { return };
+    let batch = only_batch(engine().read(&files));
+    assert_eq!(batch.num_rows(), 6);
+    assert_eq!(cells(&batch, 2), ["3", "{phone: []}"]);
+    assert_eq!(cells(&batch, 4), ["5", "{phone: [{number: 1111111111, kind: home}]}"]);
+    assert!(matches!(
+        cpu_engine().read(&files).read_all(),
+        Err(Error::Damaged { .. } | Error::Unreadable { .. })
+    ));
+}
+
+#[test]
+fn chunk_lengths_that_leave_out_a_header() {
+    let Some(files) = files("apache", "nation.dict-malformed.parquet") else { return };
+    let batch = only_batch(engine().read(&files).columns(["nation_key", "name"]));
+    assert_eq!(batch.num_rows(), 25);
+    assert_eq!(batch.column(1).as_binary::<i32>().value(24), b"UNITED STATES");
+    assert!(matches!(cpu_engine().read(&files).read_all(), Err(Error::Unreadable { .. })));
+}
+
+#[test]
+fn a_footer_that_the_crate_refuses() {
+    let Some(files) = files("apache", "dict-page-offset-zero.parquet") else { return };
+    for engine in [engine(), cpu_engine()] {
+        assert!(matches!(engine.read(&files).build(), Err(Error::InvalidFile { .. })));
+    }
+}
+
+#[test]
+fn a_map_with_more_than_2_gib_of_strings() {
+    let Some(files) = files("apache", "large_string_map.brotli.parquet").filter(|_| needs_card())
+    else {
+        return;
+    };
+    let batches =
+        builder().scratch_budget(2 << 30).build().unwrap().read(&files).read_all().unwrap();
+    assert_eq!(batches.len(), 2);
+    for (row, batch) in batches.iter().enumerate() {
+        let expected = reference_with(&files[0], |builder| builder.with_offset(row).with_limit(1));
+        assert!(batch.to_host().unwrap().columns() == expected.columns());
+    }
+}
+
+#[test]
+fn encrypted_files() {
+    let Some(files) = files("apache", "*.encrypted") else { return };
+    for file in &files {
+        println!("{}", name(file));
+        let mut keys = FileDecryptionProperties::builder(b"0123456789012345".into())
+            .with_column_key("double_field", b"1234567890123450".into())
+            .with_column_key("float_field", b"1234567890123451".into());
+        if name(file).contains("aad") {
+            keys = keys.with_aad_prefix(b"tester".into());
+        }
+        let keys = keys.build().unwrap();
+        // Their INT96 timestamps are from Julian day 0 on.
+        let [ours, on_cpu] = [engine(), cpu_engine()]
+            .map(|engine| engine.read([file]).int96_unit(TimeUnit::Microsecond));
+        assert!(matches!(ours.clone().read_all(), Err(Error::Encrypted { .. })));
+        let on_cpu = on_cpu.decryption(keys.clone());
+        let schema = on_cpu.clone().build().unwrap().schema().clone();
+        let options = ArrowReaderOptions::new()
+            .with_file_decryption_properties(keys.clone())
+            .with_schema(schema);
+        // The crate does not read CTR pages, but that file has the values of its GCM twin.
+        let twin =
+            file.with_file_name(file.file_name().unwrap().to_str().unwrap().replace("_ctr", ""));
+        let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(
+            File::open(&twin).unwrap(),
+            options,
+        );
+        let expected =
+            reader.unwrap().with_batch_size(1 << 20).build().unwrap().next().unwrap().unwrap();
+        assert_reads(ours.decryption(keys), &expected);
+        match twin == *file {
+            true => assert_reads(on_cpu, &expected),
+            false => assert!(on_cpu.read_all().unwrap_err().to_string().contains("AES_GCM_CTR_V1")),
+        }
+    }
+}
+
+#[test]
+fn mutations_leave_the_engine_usable() {
+    let Some(mut files) = files("*", "*.parquet") else { return };
+    let (count, largest) = if on_card() { (10_000, u64::MAX) } else { (400, 10_000) };
+    files.retain(|file| {
+        file.metadata().unwrap().len() <= largest && !name(file).contains("large_string_map")
+    });
+    let originals: Vec<_> = files.iter().map(|file| std::fs::read(file).unwrap()).collect();
+    let engine = engine();
+    let is_read = |case: &u64| {
+        let mut rng = Rng::with_seed(seed() << 32 | case);
+        let mut bytes = rng.choice(&originals).unwrap().clone();
+        // Every byte keeps its place, so that most of the file is still found.
+        for _ in 0..rng.usize(1..5) {
+            let limit = bytes.len() >> rng.u8(..6);
+            let reach = rng.usize(..limit);
+            let at = if rng.u8(..4) == 0 { bytes.len() - 1 - reach } else { reach };
+            bytes[at] = [rng.u8(..), bytes[at] ^ 1 << rng.u8(..8), 0xff, 0][rng.usize(..4)];
+        }
+        assert_survives(engine.read([&save(&bytes)]).checksums(Checksums::Off))
+    };
+    let read = (0..count).into_par_iter().filter(is_read).count() as u64;
+    println!("{read} of {count} mutated files were read, and the others refused");
+    assert!((count / 10..count * 9 / 10).contains(&read));
+    let good = Path::new("datasets/lineitem.parquet");
+    assert_reads(engine.read([good]), &reference(good));
 }
 
 #[test]

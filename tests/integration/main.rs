@@ -3,6 +3,8 @@
 mod cli;
 mod codec;
 mod corpus;
+mod ipc;
+mod large;
 mod nvrtc;
 mod read;
 mod support;

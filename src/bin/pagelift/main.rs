@@ -1,7 +1,10 @@
 //! The `pagelift` program.
 
 mod bench;
+mod choices;
 mod doctor;
+#[cfg(feature = "encryption")]
+mod keys;
 mod options;
 mod read;
 

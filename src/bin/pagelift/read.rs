@@ -7,42 +7,29 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
-use pagelift::ReadBuilder;
+
 use pagelift::arrow::array::RecordBatch;
-use pagelift::arrow::datatypes::{Schema, TimeUnit};
+use pagelift::arrow::datatypes::Schema;
 use pagelift::arrow::ipc::writer::StreamWriter;
 use pagelift::arrow::util::pretty::pretty_format_batches_with_schema;
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
+use crate::choices::Choices;
 use crate::options::{Common, describe};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     common: Common,
-    /// Read only these columns, in this order
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    columns: Option<Vec<String>>,
-    /// The unit of INT96 timestamps: s, ms, us or ns
-    #[arg(long, value_name = "UNIT", value_parser = parse_unit)]
-    int96_unit: Option<TimeUnit>,
+    #[command(flatten)]
+    choices: Choices,
     /// Show the first rows as a table; with --json, on standard error
     #[arg(long, value_name = "N")]
     head: Option<usize>,
     /// Save the rows as an Arrow IPC stream
     #[arg(long, value_name = "OUT.arrows")]
     output: Option<PathBuf>,
-}
-
-fn parse_unit(text: &str) -> Result<TimeUnit, &'static str> {
-    match text.trim().to_lowercase().as_str() {
-        "s" => Ok(TimeUnit::Second),
-        "ms" => Ok(TimeUnit::Millisecond),
-        "us" | "µs" => Ok(TimeUnit::Microsecond),
-        "ns" => Ok(TimeUnit::Nanosecond),
-        _ => Err("expected s, ms, us or ns"),
-    }
 }
 
 #[derive(Debug, Serialize)]
@@ -89,13 +76,12 @@ impl<'a> Output<'a> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let Arguments { common, columns, int96_unit, head, output: output_path } = arguments;
+    let Arguments { common, choices, head, output: output_path } = arguments;
     let cannot_write =
         || format!("cannot write {}", output_path.as_deref().unwrap_or(Path::new("")).display());
     let engine = common.engine()?;
     let start = Instant::now();
-    let read = int96_unit.iter().copied().fold(engine.read(&common.files), ReadBuilder::int96_unit);
-    let mut reader = open(read, columns.as_deref())?;
+    let mut reader = choices.open(engine.read(&common.files))?;
     let schema = reader.schema().clone();
     let mut output = output_path
         .as_deref()
@@ -151,24 +137,6 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         summary(&report, &describe(&engine))
     };
     Ok(writeln!(io::stdout(), "{text}")?)
-}
-
-/// `--columns "a, b"` means `a,b`, unless the file really has a column called " b".
-fn open(read: ReadBuilder, columns: Option<&[String]>) -> pagelift::Result<pagelift::Reader> {
-    let Some(mut names) = columns.map(<[String]>::to_vec) else {
-        return read.build();
-    };
-    loop {
-        match read.clone().columns(&names).build() {
-            Err(pagelift::Error::UnknownColumn { column, .. }) if column.trim() != column => {
-                names
-                    .iter_mut()
-                    .filter(|name| **name == column)
-                    .for_each(|name| *name = column.trim().to_owned());
-            }
-            other => return other,
-        }
-    }
 }
 
 fn summary(report: &Report, device: &str) -> String {

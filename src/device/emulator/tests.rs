@@ -8,7 +8,7 @@ use super::block::{Entry, Launcher, pagelift_exchange, pagelift_thread_index};
 use super::memory::{JUNK, Memory};
 use super::*;
 use crate::abi::Ptr;
-use crate::abi::decode::ShiftArgs;
+use crate::abi::arrow::ShiftArgs;
 use crate::abi::kernel::shift_offsets;
 use crate::device::Stream;
 
@@ -20,7 +20,15 @@ fn emulator(seed: u64) -> Arc<dyn Device> {
 fn shift(skew: usize, count: u32) -> Result<()> {
     let stream = Stream::new(&emulator(0))?;
     let memory = stream.allocate(64)?;
-    let args = ShiftArgs { offsets: memory.ptr().add(skew), shift: 1, count, offset_bytes: 4 };
+    let offsets = memory.ptr().add(skew);
+    let args = ShiftArgs {
+        from: offsets,
+        to: offsets,
+        shift: 1,
+        count: count.into(),
+        offset_bytes: 4,
+        unused: 0,
+    };
     // SAFETY: the emulator stops a bad access before it happens.
     stream.settle(|| unsafe { stream.launch(shift_offsets, 1, &args) })
 }

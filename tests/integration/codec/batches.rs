@@ -4,7 +4,7 @@ use pagelift::{Codec, DeviceSpan, Error, StreamHandle};
 
 use crate::support::compress::{CODECS, assert_bytes, compress, decompress, decompress_with};
 use crate::support::data::{Kind, generate};
-use crate::support::{engine, on_card, skip};
+use crate::support::{engine, needs_card};
 
 #[test]
 fn empty_buffers_and_batches() {
@@ -64,8 +64,8 @@ fn only_large_buffers_in_a_small_batch_take_scratch_to_be_split() {
 
 #[test]
 fn a_batch_past_4_gib_on_the_callers_stream() {
-    if !on_card() {
-        return skip("it needs a card");
+    if !needs_card() {
+        return;
     }
     const BUFFER_BYTES: u64 = 9 << 20;
     let (engine, original) = (engine(), generate(Kind::Text, BUFFER_BYTES as usize, 0));

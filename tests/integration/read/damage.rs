@@ -7,7 +7,7 @@ use parquet::basic::{Compression, Encoding};
 use parquet::file::metadata::ColumnChunkMetaDataBuilder;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 
-use crate::support::files::{assert_reads, column, save, table, write};
+use crate::support::files::{assert_reads, assert_survives, column, save, table, write};
 use crate::support::{cpu_engine, craft, engine, seed};
 
 #[test]
@@ -53,17 +53,7 @@ fn mutated_files() {
                 let reach = bytes.len() >> rng.u8(..5);
                 bytes[rng.usize(..reach)] = rng.u8(..);
             }
-            match engine().read([&save(&bytes)]).read_all() {
-                // Whatever comes back is valid Arrow.
-                Ok(batches) => batches
-                    .iter()
-                    .flat_map(|batch| batch.columns())
-                    .for_each(|column| drop(column.to_host().unwrap())),
-                Err(error @ (Error::Device(_) | Error::Internal(_))) => {
-                    panic!("{data_type} {encoding:?}: {error}")
-                }
-                Err(_) => refused += 1,
-            }
+            refused += usize::from(!assert_survives(engine().read([&save(&bytes)])));
         }
         assert_reads(engine().read([&good]), &table);
     }
@@ -72,7 +62,8 @@ fn mutated_files() {
 
 #[test]
 fn what_is_not_parquet_is_named() {
-    let cases: [(&[u8], &str); 6] = [
+    let cases: [(&[u8], &str); 7] = [
+        (b"FEA1 and so on", "Feather version 1"),
         (b"", "the file is empty"),
         (b"a,b\n1,2\n3,4\n5,6\n", "not a Parquet file"),
         (b"PAR1 and then the download stopped", "truncated"),
@@ -85,7 +76,8 @@ fn what_is_not_parquet_is_named() {
         for (bytes, cause) in cases {
             assert!(message(&save(bytes)).contains(cause), "{cause}");
         }
-        assert!(message(&std::env::temp_dir()).contains("folder"));
+        assert!(message(tempfile::tempdir().unwrap().path()).contains("an empty folder"));
+        assert!(message("datasets".as_ref()).contains("name the files in it"));
         assert!(message("no such.parquet".as_ref()).starts_with("no such.parquet: No such file"));
     }
 }

@@ -1,7 +1,11 @@
 //! Reading files.
 
 mod budget;
+mod choices;
 mod crafted;
 mod damage;
+mod host;
+mod limits;
+mod nested;
 mod options;
 mod types;

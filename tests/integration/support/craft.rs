@@ -27,6 +27,7 @@ pub struct Page {
     page_type: usize,
     /// The id of the type's own header, and its fields.
     details: (u8, Vec<u8>),
+    values: usize,
     rows: usize,
     stored: Vec<u8>,
     uncompressed_bytes: usize,
@@ -34,7 +35,14 @@ pub struct Page {
 
 impl Page {
     fn new(page_type: usize, details: (u8, Vec<u8>), rows: usize, body: &[u8]) -> Self {
-        Self { page_type, details, rows, stored: body.to_vec(), uncompressed_bytes: body.len() }
+        Self {
+            page_type,
+            details,
+            values: rows,
+            rows,
+            stored: body.to_vec(),
+            uncompressed_bytes: body.len(),
+        }
     }
 
     pub fn dictionary(entries: usize, body: &[u8]) -> Self {
@@ -64,13 +72,23 @@ impl Page {
         Self::new(3, (8, fields.concat()), rows, &[levels, values].concat())
     }
 
+    /// Any bytes in the place of a header and its page.
+    pub fn raw(rows: usize, bytes: &[u8]) -> Self {
+        Self::new(0, (0, Vec::new()), rows, bytes)
+    }
+
+    /// For a repeated column, in which not every value starts a row.
+    pub fn starting_rows(self, rows: usize) -> Self {
+        Self { rows, ..self }
+    }
+
     /// Replaces the stored bytes, and keeps the declared size.
     pub fn stored_as(self, stored: Vec<u8>) -> Self {
         Self { stored, ..self }
     }
 
     fn bytes(&self) -> Vec<u8> {
-        let (id, fields) = &self.details;
+        let (id @ 1.., fields) = &self.details else { return self.stored.clone() };
         let sizes = integers(&[self.page_type, self.uncompressed_bytes, self.stored.len()]);
         [&sizes[..], &[(id - 3) << 4 | 12], fields, &[0, 0], &self.stored].concat()
     }
@@ -86,13 +104,15 @@ pub fn file_with(
     pages: &[Page],
     change: impl Fn(ColumnChunkMetaDataBuilder) -> ColumnChunkMetaDataBuilder,
 ) -> TempPath {
+    let end = if column.ends_with('}') { "" } else { ";" };
     let schema = Arc::new(SchemaDescriptor::new(Arc::new(
-        parse_message_type(&format!("message m {{ {column}; }}")).unwrap(),
+        parse_message_type(&format!("message m {{ {column}{end} }}")).unwrap(),
     )));
     let mut bytes: Vec<u8> =
         b"PAR1".iter().copied().chain(pages.iter().flat_map(Page::bytes)).collect();
     let rows = pages.iter().map(|page| page.rows as i64).sum();
-    let chunk = ColumnChunkMetaData::builder(schema.column(0)).set_num_values(rows);
+    let chunk = ColumnChunkMetaData::builder(schema.column(0))
+        .set_num_values(pages.iter().map(|page| page.values as i64).sum());
     let chunk = chunk.set_data_page_offset(4).set_total_compressed_size(bytes.len() as i64 - 4);
     let chunk = change(chunk).build().unwrap();
     let group = RowGroupMetaData::builder(schema.clone())

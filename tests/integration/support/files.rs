@@ -6,12 +6,15 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::{cast, concat_batches, take};
-use arrow::datatypes::{DataType, i256};
+use arrow::datatypes::{DataType, Schema, i256};
+use arrow::ipc::CompressionType;
+use arrow::ipc::writer::{DictionaryHandling, FileWriter, IpcWriteOptions, StreamWriter};
 use fastrand::Rng;
-use pagelift::{DeviceBatch, ReadBuilder};
-use parquet::arrow::ArrowWriter;
+use pagelift::{DeviceBatch, Error, ReadBuilder};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use parquet::file::properties::WriterPropertiesBuilder;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowWriter, add_encoded_arrow_schema_to_metadata};
+use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use tempfile::{NamedTempFile, TempPath};
 
 fn strings(rows: usize, rng: &mut Rng) -> ArrayRef {
@@ -120,13 +123,78 @@ pub fn write(table: &RecordBatch, properties: WriterPropertiesBuilder) -> TempPa
     save(&writer.into_inner().unwrap())
 }
 
+pub fn encode_ipc(
+    batches: &[RecordBatch],
+    codec: Option<CompressionType>,
+    is_stream: bool,
+) -> Vec<u8> {
+    let options = IpcWriteOptions::default()
+        .try_with_compression(codec)
+        .unwrap()
+        .with_dictionary_handling(DictionaryHandling::Delta);
+    let (mut bytes, schema) = (Vec::new(), batches[0].schema());
+    if is_stream {
+        let mut writer = StreamWriter::try_new_with_options(&mut bytes, &schema, options).unwrap();
+        batches
+            .iter()
+            .try_for_each(|batch| writer.write(batch))
+            .and_then(|()| writer.finish())
+            .unwrap();
+    } else {
+        let mut writer = FileWriter::try_new_with_options(&mut bytes, &schema, options).unwrap();
+        batches
+            .iter()
+            .try_for_each(|batch| writer.write(batch))
+            .and_then(|()| writer.finish())
+            .unwrap();
+    }
+    bytes
+}
+
+/// With `claimed` as its stored Arrow schema, or with none if that is empty.
+pub fn write_as(table: &RecordBatch, claimed: &Schema) -> TempPath {
+    let mut properties = WriterProperties::default();
+    if !claimed.fields().is_empty() {
+        add_encoded_arrow_schema_to_metadata(claimed, &mut properties);
+    }
+    let options =
+        ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
+    let mut writer =
+        ArrowWriter::try_new_with_options(Vec::new(), table.schema(), options).unwrap();
+    writer.write(table).unwrap();
+    save(&writer.into_inner().unwrap())
+}
+
 /// The `parquet` crate's own reading, with none of our code in between.
 pub fn reference(path: &Path) -> RecordBatch {
-    let builder =
-        ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(path).unwrap()).unwrap();
-    let schema = builder.schema().clone();
-    let batches: Vec<_> = builder.build().unwrap().map(Result::unwrap).collect();
-    concat_batches(&schema, &batches).unwrap()
+    reference_with(path, |builder| builder)
+}
+
+type ReferenceBuilder = ParquetRecordBatchReaderBuilder<std::fs::File>;
+
+pub fn reference_with(
+    path: &Path,
+    change: impl FnOnce(ReferenceBuilder) -> ReferenceBuilder,
+) -> RecordBatch {
+    let reader = change(ReferenceBuilder::try_new(std::fs::File::open(path).unwrap()).unwrap())
+        .build()
+        .unwrap();
+    let schema = reader.schema();
+    concat_batches(&schema, &reader.map(Result::unwrap).collect::<Vec<_>>()).unwrap()
+}
+
+/// A read of any bytes gives valid Arrow, or an error that blames the file. Says which.
+#[track_caller]
+pub fn assert_survives(read: ReadBuilder) -> bool {
+    let check = |batch: pagelift::Result<DeviceBatch>| {
+        batch?.columns().iter().for_each(|column| drop(column.to_host().unwrap()));
+        Ok(())
+    };
+    // A damaged file may declare any number of rows, and hold them too.
+    match read.read_ahead(1).build().and_then(|reader| reader.take(40).try_for_each(check)) {
+        Err(error @ (Error::Device(_) | Error::Internal(_))) => panic!("{error}"),
+        result => result.is_ok(),
+    }
 }
 
 /// The batches are `expected`, in order, with its types and exact null counts.
@@ -145,7 +213,9 @@ pub fn assert_batches(batches: &[DeviceBatch], expected: &RecordBatch) {
                 ours.data_type(),
                 first()
             );
-            assert_eq!(batch.columns()[index].null_count(), theirs.logical_null_count());
+            let nulls =
+                if theirs.data_type().is_null() { theirs.len() } else { theirs.null_count() };
+            assert_eq!(batch.columns()[index].null_count(), nulls);
         }
         row += batch.num_rows();
     }

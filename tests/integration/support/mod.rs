@@ -1,7 +1,9 @@
 pub mod compress;
+#[allow(dead_code, reason = "a part is for the fuzz targets")]
 pub mod craft;
 pub mod data;
 pub mod files;
+pub mod nested;
 
 use std::io::Write;
 use std::sync::OnceLock;
@@ -15,6 +17,14 @@ pub fn device() -> DeviceChoice {
 
 pub fn on_card() -> bool {
     matches!(device(), DeviceChoice::Cuda(_))
+}
+
+/// Whether there is one. If not, it says that the test is skipped.
+pub fn needs_card() -> bool {
+    if !on_card() {
+        skip("it needs a card");
+    }
+    on_card()
 }
 
 /// `PAGELIFT_SEED` changes both the generated cases and the emulator's thread order.

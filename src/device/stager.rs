@@ -6,10 +6,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::abi::Ptr;
-use crate::decode::Stretch;
-use crate::device::{Device, Ring, SLOT_BYTES, Stream};
+use super::{Device, Ring, SLOT_BYTES, Stream};
 use crate::error::{Error, Result};
+use crate::source::Stretch;
 
 /// More threads than this outrun any link.
 const MAX_THREADS: usize = 16;
@@ -35,17 +34,20 @@ impl Stager {
         })
     }
 
-    /// Queues the upload of `stretches`, end to end from `to`, for one of `sharers` waves.
-    /// It must not be called from a rayon thread, which would take up other work while it waits.
+    /// Runs work that prepares pages on the host, on the threads that stage them.
+    pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.threads.install(work)
+    }
+
+    /// Queues the upload of `stretches`, for one of `sharers` waves. It must not be called from a
+    /// rayon thread, which would take up other work while it waits.
     ///
     /// # Safety
     /// As for [`Stream::upload`].
     pub unsafe fn stage(
         &self,
-        stretches: &[Stretch],
-        mut to: Ptr<u8>,
+        stretches: Vec<Stretch>,
         sharers: u32,
-
         stream: &Stream,
     ) -> Result<()> {
         let _range = nvtx::range!("pagelift stage");
@@ -56,16 +58,13 @@ impl Stager {
         let failure = Mutex::new(Ok(()));
         self.threads.in_place_scope(|scope| {
             for piece in cut(stretches, total.div_ceil(pieces)) {
-                let bytes = piece.iter().map(Stretch::bytes).sum::<u64>() as usize;
                 let failure = &failure;
                 scope.spawn(move |_| {
-                    let fill = |slot: &mut [u8]| read(&piece, slot);
                     // SAFETY: the caller's promise.
-                    if let Err(error) = unsafe { self.ring.upload(stream, to, bytes, fill) } {
+                    if let Err(error) = unsafe { self.ring.upload(stream, &piece) } {
                         *failure.lock() = Err(error);
                     }
                 });
-                to = to.add(bytes);
             }
         });
         failure.into_inner()
@@ -73,35 +72,18 @@ impl Stager {
 }
 
 /// Regroups stretches into pieces of `piece_bytes`; the last may be shorter.
-fn cut(stretches: &[Stretch], piece_bytes: u64) -> Vec<Vec<Stretch>> {
+fn cut(stretches: Vec<Stretch>, piece_bytes: u64) -> Vec<Vec<Stretch>> {
     let (mut pieces, mut room) = (Vec::<Vec<_>>::new(), 0);
-    for Stretch { chunk, file_range } in stretches {
-        let mut start = file_range.start;
-        while start < file_range.end {
+    for mut rest in stretches {
+        while rest.bytes() > 0 {
             if room == 0 {
                 pieces.push(Vec::new());
                 room = piece_bytes;
             }
-            let end = file_range.end.min(start + room);
-            pieces.last_mut().into_iter().for_each(|piece| {
-                piece.push(Stretch { chunk: chunk.clone(), file_range: start..end })
-            });
-            room -= end - start;
-            start = end;
+            let front = rest.take(room);
+            room -= front.bytes();
+            pieces.last_mut().expect("one was just pushed, if there was none").push(front);
         }
     }
     pieces
-}
-
-fn read(piece: &[Stretch], mut slot: &mut [u8]) -> Result<()> {
-    let _range = nvtx::range!("pagelift read");
-    for of_one_file in piece.chunk_by(|a, b| Arc::ptr_eq(&a.chunk.file, &b.chunk.file)) {
-        let file = of_one_file[0].chunk.file.file.source.open()?;
-        for stretch in of_one_file {
-            let (into, rest) = slot.split_at_mut(stretch.bytes() as usize);
-            file.read_at(stretch.file_range.start, into)?;
-            slot = rest;
-        }
-    }
-    Ok(())
 }

@@ -1,0 +1,68 @@
+// Moves the rows of Arrow buffers, which are aligned and padded to whole vectors.
+#include "common/collectives.cuh"
+#include "common/integers.cuh"
+
+DEVICE_INLINE u64 global_thread() { return u64(blockIdx.x) * kThreads + threadIdx.x; }
+
+/// 32 bits a thread.
+DEVICE_INLINE void copy_bit_words(const BitsArgs& args, NoShared&) {
+  const u64 first = global_thread() * 32;
+  u32 bits = 0;
+  if (first < args.count) {
+    const u32 count = min(args.count - first, u64(32));
+    const u64 from = args.from_bit + first, to = args.to_bit + first;
+    bits = low_bits(count);
+    if (args.from)
+      bits &= __funnelshift_r(args.from[from / 32], args.from[(from + count - 1) / 32], from);
+    const u32 low = bits << to % 32, high = __funnelshift_l(bits, 0, to);
+    if (low) atomicOr(args.to + to / 32, low);
+    if (high) atomicOr(args.to + to / 32 + 1, high);
+  }
+  const u32 ones = warp_sum(__popc(bits));
+  if (args.ones && lane_id() == 0) atomicAdd(args.ones, u64(ones));
+}
+
+/// Moves offsets along, when their data is joined to that of earlier rows.
+DEVICE_INLINE void shift_each_offset(const ShiftArgs& args, NoShared&) {
+  const u64 i = global_thread();
+  if (i < args.count)
+    store_integer(args.to, args.offset_bytes, i,
+                  load_integer(args.from, args.offset_bytes, i) + args.shift);
+}
+
+DEVICE_INLINE void measure_each_list(const ListArgs& args, NoShared&) {
+  const u64 i = global_thread();
+  if (i >= args.count) return;
+  const u64 size = load_integer(args.offsets, args.offset_bytes, i + 1) -
+                   load_integer(args.offsets, args.offset_bytes, i);
+  if (args.sizes)
+    store_integer(args.sizes, args.offset_bytes, i, size);
+  else if (size != (is_valid(args.validity, i) ? args.fixed_size : 0))
+    atomicOr(args.misfits, 1);
+}
+
+/// A slot a thread. Those of a null list become zero, or repeat the next offset.
+DEVICE_INLINE void spread_each_slot(const SpreadArgs& args, NoShared&) {
+  const u64 slot = global_thread(), list = slot / args.per_list;
+  // Offsets have one more slot than the lists fill.
+  const bool is_inside = slot < args.count;
+  const bool is_present = is_inside && args.list_offsets[list + 1] > args.list_offsets[list];
+  const auto origin = [&] {
+    return args.list_offsets[list] * args.per_item + (is_present ? slot % args.per_list : 0);
+  };
+  if (args.kind == SlotKind::Bit) {
+    const u32 bits = __ballot_sync(
+        kFullWarp, is_present && is_valid(reinterpret_cast<const u32*>(args.from), origin()));
+    if (is_inside && lane_id() == 0) reinterpret_cast<u32*>(args.to)[slot / 32] = bits;
+  } else if (args.kind == SlotKind::Bytes) {
+    if (is_inside) args.to[slot] = is_present ? args.from[origin()] : 0;
+  } else if (slot <= args.count) {
+    store_integer(args.to, args.offset_bytes, slot,
+                  load_integer(args.from, args.offset_bytes, origin()));
+  }
+}
+
+KERNEL(copy_bits, 4, copy_bit_words)
+KERNEL(shift_offsets, 4, shift_each_offset)
+KERNEL(measure_lists, 4, measure_each_list)
+KERNEL(spread_items, 4, spread_each_slot)

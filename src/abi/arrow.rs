@@ -1,0 +1,108 @@
+//! The arguments of the kernels that reshape and validate Arrow buffers.
+
+use super::Ptr;
+
+shared! {
+    constants {
+        /// The rows that one warp validates.
+        CHECK_ROWS = 512;
+        /// Views may overlap, so the text that those of one array name is limited, in GiB.
+        MAX_VIEWED_GIB = 16;
+    }
+    enums {
+        /// What a buffer holds for each row.
+        SlotKind {
+            Bit,
+            Bytes,
+            Offset,
+        }
+        /// What `validate_arrays` checks of each row.
+        Rule {
+            /// Nothing: the nulls are counted.
+            Nulls,
+            /// They ascend, up to `limit`.
+            Offsets,
+            Views,
+            /// They are below `limit`.
+            Keys,
+            /// With the sizes in `other`, they end by `limit`.
+            ListViews,
+            /// The type ids have a child, and the offsets in `other` are inside it.
+            Union,
+            /// They ascend strictly, from above zero to `limit` or further.
+            RunEnds,
+        }
+    }
+    structs {
+        BitsArgs {
+            /// Null for all ones.
+            from: Ptr<u32>,
+            /// Zeroed.
+            to: Ptr<u32>,
+            /// If it is not null, the ones are added to it.
+            ones: Ptr<u64>,
+            from_bit: u64,
+            to_bit: u64,
+            count: u64,
+        }
+        ShiftArgs {
+            from: Ptr<u8>,
+            to: Ptr<u8>,
+            shift: u64,
+            count: u64,
+            offset_bytes: u32,
+            unused: u32,
+        }
+        /// Lists, as 32-bit offsets or for `sizes` of either width.
+        ListArgs {
+            offsets: Ptr<u8>,
+            validity: Ptr<u32>,
+            /// If it is null, the sizes are compared with `fixed_size`, and `misfits` is raised.
+            sizes: Ptr<u8>,
+            misfits: Ptr<u32>,
+            count: u64,
+            offset_bytes: u32,
+            fixed_size: u32,
+        }
+        /// Gives each list room for all its items, though the null ones have none.
+        SpreadArgs {
+            list_offsets: Ptr<u32>,
+            /// Null for bits that are all ones.
+            from: Ptr<u8>,
+            to: Ptr<u8>,
+            /// The slots of `to`; for `SlotKind::Bytes`, its bytes.
+            count: u64,
+            /// The same, for one item and for one list.
+            per_item: u64,
+            per_list: u64,
+            kind: SlotKind,
+            offset_bytes: u32,
+        }
+        /// A view's data buffer; or for a union's type id, the child's length and a non-null `data`.
+        Extent {
+            data: Ptr<u8>,
+            size: u64,
+        }
+        ArrayCheck {
+            validity: Ptr<u32>,
+            values: Ptr<u8>,
+            other: Ptr<u8>,
+            extents: Ptr<Extent>,
+            rows: u64,
+            limit: u64,
+            /// Starts at zero. The nulls, or the bytes of text that views name.
+            total: u64,
+            rule: Rule,
+            width: u32,
+            is_utf8: u32,
+            first_tile: u32,
+            fault: u32,
+            unused: u32,
+        }
+        ValidateArgs {
+            checks: Ptr<ArrayCheck>,
+            check_count: u32,
+            tile_count: u32,
+        }
+    }
+}

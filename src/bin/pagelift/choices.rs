@@ -1,0 +1,109 @@
+//! The options of `read` that choose its columns, their types and its checks.
+
+use anyhow::Result;
+use clap::ValueEnum;
+use pagelift::arrow::datatypes::TimeUnit;
+use pagelift::{Checksums, Error, ReadBuilder, Reader, StringLayout};
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Unit {
+    S,
+    Ms,
+    #[value(alias = "µs")]
+    Us,
+    Ns,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Strings {
+    Offsets,
+    Large,
+    Views,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Checks {
+    /// None
+    Off,
+    /// Those of pages, gzip and zlib
+    Standard,
+    /// Also those of zstd and LZ4 frames
+    All,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Choices {
+    /// Read only these columns, in this order; a.b picks a nested field
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    columns: Option<Vec<String>>,
+    /// Return these columns as dictionary arrays
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    dictionaries: Vec<String>,
+    /// The layout of strings and binary values [default: as stored]
+    #[arg(long, value_name = "LAYOUT", ignore_case = true)]
+    strings: Option<Strings>,
+    /// Give lists 64-bit offsets
+    #[arg(long)]
+    large_lists: bool,
+    /// The unit of INT96 timestamps
+    #[arg(long, value_name = "UNIT", ignore_case = true)]
+    int96_unit: Option<Unit>,
+    /// Which checksums to verify
+    #[arg(long, value_name = "WHICH", ignore_case = true, default_value = "standard")]
+    checksums: Checks,
+    /// The keys of encrypted files, as JSON
+    #[cfg(feature = "encryption")]
+    #[arg(long, value_name = "KEYS.json")]
+    keys: Option<std::path::PathBuf>,
+}
+
+impl Choices {
+    pub fn open(&self, read: ReadBuilder) -> Result<Reader> {
+        let mut read = read.large_lists(self.large_lists).checksums(match self.checksums {
+            Checks::Off => Checksums::Off,
+            Checks::Standard => Checksums::Standard,
+            Checks::All => Checksums::All,
+        });
+        if let Some(strings) = self.strings {
+            read = read.strings(match strings {
+                Strings::Offsets => StringLayout::Offsets,
+                Strings::Large => StringLayout::LargeOffsets,
+                Strings::Views => StringLayout::Views,
+            });
+        }
+        if let Some(unit) = self.int96_unit {
+            read = read.int96_unit(match unit {
+                Unit::S => TimeUnit::Second,
+                Unit::Ms => TimeUnit::Millisecond,
+                Unit::Us => TimeUnit::Microsecond,
+                Unit::Ns => TimeUnit::Nanosecond,
+            });
+        }
+        #[cfg(feature = "encryption")]
+        if let Some(path) = &self.keys {
+            read = read.decryption(crate::keys::load(path)?);
+        }
+        Ok(self.open_columns(&read)?)
+    }
+
+    /// `"a, b"` means `a,b`, unless the file really has a column called " b".
+    fn open_columns(&self, read: &ReadBuilder) -> pagelift::Result<Reader> {
+        let (mut columns, mut dictionaries) = (self.columns.clone(), self.dictionaries.clone());
+        loop {
+            match columns
+                .iter()
+                .fold(read.clone(), ReadBuilder::columns)
+                .dictionaries(&dictionaries)
+                .build()
+            {
+                Err(Error::UnknownColumn { column, .. }) if column.trim() != column => {
+                    let names = columns.iter_mut().flatten().chain(&mut dictionaries);
+                    names
+                        .filter(|name| **name == column)
+                        .for_each(|name| *name = column.trim().to_owned());
+                }
+                other => return other,
+            }
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Puts finished outputs together as the arrays of a schema.
+
+use std::collections::VecDeque;
+use std::vec;
+
+use arrow::datatypes::{DataType, Field, FieldRef};
+
+use super::dictionary;
+use super::fragments::Shell;
+use super::leaf::Recipe;
+use super::output::Target;
+use crate::array::DeviceArray;
+use crate::device::{Arena, Stream};
+use crate::error::{Error, Result};
+use crate::plan::{Slots, tree};
+use crate::reshape::{has_fixed_sizes, list_sizes, spread};
+
+/// A finished leaf, and the lists and structs above it that no earlier leaf has.
+struct Branch {
+    shells: VecDeque<Shell>,
+    values: DeviceArray,
+}
+
+pub struct Assembly<'a> {
+    pub recipes: vec::IntoIter<Recipe>,
+    pub targets: vec::IntoIter<Target>,
+    pub rows: usize,
+    pub stream: &'a Stream,
+    pub arena: &'a Arena,
+    pub peak: &'a mut u64,
+}
+
+impl Assembly<'_> {
+    /// The next column.
+    pub fn column(&mut self, field: &FieldRef) -> Result<DeviceArray> {
+        let first_nested = self.targets.as_slice().iter().find_map(|target| match target {
+            Target::Nested(fragments) => Some(fragments),
+            Target::Flat(_) => None,
+        });
+        let damaged = first_nested
+            .filter(|_| field.data_type().is_nested())
+            .map(|fragments| fragments.damaged());
+        let leaves = tree::leaf_paths(field);
+        let mut branches = leaves
+            .iter()
+            .map(|(path, _)| self.branch(field.name(), &path[path.len() - 1]))
+            .collect::<Result<_>>()?;
+        let array = nest(field, &mut branches, self.stream)?;
+        array.filter(|array| array.len == self.rows).ok_or_else(|| {
+            damaged.unwrap_or_else(|| Error::Internal("a column has the wrong length".into()))
+        })
+    }
+
+    fn next_output(&mut self) -> Result<Branch> {
+        let (shells, values) = match self.targets.next().expect("each recipe has its outputs") {
+            Target::Flat(output) => (VecDeque::new(), output.finish(self.stream)?),
+            Target::Nested(fragments) => fragments.finish(self.stream)?,
+        };
+        Ok(Branch { shells, values })
+    }
+
+    fn branch(&mut self, column: &str, leaf: &Field) -> Result<Branch> {
+        let data_type = leaf.data_type().clone();
+        match self.recipes.next().expect("each leaf has a recipe") {
+            Recipe::Nulls => Ok(Branch {
+                shells: VecDeque::new(),
+                values: DeviceArray::bare(data_type, self.rows),
+            }),
+            Recipe::Values => self.next_output(),
+            Recipe::StoredDictionary => {
+                let (children, keys) = (vec![self.next_output()?.values], self.next_output()?);
+                Ok(Branch { values: DeviceArray { data_type, children, ..keys.values }, ..keys })
+            }
+            Recipe::BuiltDictionary => {
+                let Branch { shells, values } = self.next_output()?;
+                Ok(Branch {
+                    shells,
+                    values: dictionary::build(
+                        column,
+                        &data_type,
+                        values,
+                        self.stream,
+                        self.arena,
+                        self.peak,
+                    )?,
+                })
+            }
+        }
+    }
+}
+
+/// Takes the branches of a field off the front. `None` if they do not make up such an array.
+fn nest(
+    field: &Field,
+    branches: &mut VecDeque<Branch>,
+    stream: &Stream,
+) -> Result<Option<DeviceArray>> {
+    let (data_type, child_fields) = (field.data_type(), tree::children(field.data_type()));
+    if child_fields.is_empty() {
+        return Ok(branches.pop_front().map(|branch| branch.values));
+    }
+    let Shell { len, items, nulls, validity, offsets } =
+        branches[0].shells.pop_front().expect("a field's first leaf writes it");
+    let nulls = nulls.into_inner() as usize;
+    let mut array = DeviceArray {
+        null_count: nulls,
+        validity: validity.filter(|_| nulls > 0),
+        ..DeviceArray::bare(data_type.clone(), len as usize)
+    };
+    for child_field in child_fields {
+        let Some(child) = nest(child_field, branches, stream)? else { return Ok(None) };
+        // A field that cannot be null only is so where the struct around it is.
+        let masked = if offsets.is_none() { nulls } else { 0 };
+        if child.len as u64 != items
+            || (!child_field.is_nullable() && child.validity.is_some() && child.null_count > masked)
+        {
+            return Ok(None);
+        }
+        array.children.push(child);
+    }
+    match (data_type, offsets) {
+        (DataType::FixedSizeList(_, size), Some(offsets)) => {
+            if !has_fixed_sizes(&offsets, array.validity.as_ref(), *size as u32, stream)? {
+                return Ok(None);
+            }
+            if nulls > 0 && *size > 0 {
+                array.children[0] = spread(
+                    array.children[0].clone(),
+                    &offsets,
+                    *size as u64,
+                    field.name(),
+                    stream,
+                )?;
+            }
+        }
+        (DataType::ListView(_) | DataType::LargeListView(_), Some(offsets)) => {
+            let offset_bytes = Slots::of(data_type)[0].bytes(1) as u32;
+            array.buffers = vec![offsets.clone(), list_sizes(&offsets, offset_bytes, stream)?];
+        }
+        (_, offsets) => array.buffers.extend(offsets),
+    }
+    drop_masked_nulls(&mut array);
+    Ok(Some(array))
+}
+
+/// Children that cannot be null lose their bitmaps, and hold zeros in those rows. Keys with no
+/// dictionary entry to name stay null.
+fn drop_masked_nulls(array: &mut DeviceArray) {
+    let is_spread = Slots::child_rows(&array.data_type).is_some();
+    for (child, field) in array.children.iter_mut().zip(tree::children(&array.data_type)) {
+        let has_no_entry =
+            matches!(child.data_type, DataType::Dictionary(..)) && child.children[0].is_empty();
+        if !field.is_nullable() && !has_no_entry && child.validity.take().is_some() {
+            child.null_count = 0;
+        }
+        if is_spread {
+            drop_masked_nulls(child);
+        }
+    }
+}

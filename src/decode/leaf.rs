@@ -1,0 +1,140 @@
+//! One Parquet column of a batch: its pages, and the outputs that they fill.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, FieldRef};
+
+use super::dictionary;
+use super::format::{Format, value_type};
+use super::fragments::Fragments;
+use super::output::{Output, Target};
+use super::page::PagePlan;
+use super::wave::WaveBuilder;
+use crate::error::Result;
+use crate::plan::{Chunk, Page, Segment, encoding};
+
+/// What a leaf array is made from. Its outputs are the next ones in the batch's list.
+#[derive(Debug, Clone, Copy)]
+pub enum Recipe {
+    /// None: a top-level column of the null type needs none of its pages.
+    Nulls,
+    Values,
+    /// The stored dictionary, then the stored indices.
+    StoredDictionary,
+    /// The values, from which a dictionary is then built.
+    BuiltDictionary,
+}
+
+/// Rows of a column chunk.
+#[derive(Debug, Clone)]
+pub struct Part {
+    pub chunk: Arc<Chunk>,
+    pub format: Format,
+    pub rows: Range<u64>,
+}
+
+impl Part {
+    /// Leaf number `leaf` of an output column.
+    pub fn new(segment: &Segment, column: usize, leaf: usize) -> Result<Self> {
+        let (file, chunk) = (&segment.group.file, &segment.group.chunks(column)?[leaf]);
+        let format =
+            Format::of_leaf(file.file.footer.parquet_schema(), &file.columns[column], leaf);
+        Ok(Self {
+            chunk: chunk.clone(),
+            format: format.map_err(|feature| chunk.unsupported(feature))?,
+            rows: segment.rows.clone(),
+        })
+    }
+
+    pub fn places(&self) -> Range<usize> {
+        self.chunk.pages_with(&self.rows)
+    }
+}
+
+#[derive(Debug)]
+pub struct LeafPlanner {
+    pub waves: WaveBuilder,
+    pub targets: Vec<Target>,
+}
+
+impl LeafPlanner {
+    pub fn new(wave_bytes: u64) -> Self {
+        Self { waves: WaveBuilder::new(wave_bytes), targets: Vec::new() }
+    }
+
+    /// Adds the outputs of a leaf of `column`. There is at least one part.
+    pub fn add(&mut self, column: &str, leaf: &FieldRef, mut parts: Vec<Part>) -> Result<Recipe> {
+        let values_type = value_type(leaf.data_type());
+        if values_type.is_null() && parts[0].format.nesting.is_none() {
+            return Ok(Recipe::Nulls);
+        }
+        let DataType::Dictionary(key_type, _) = leaf.data_type() else {
+            return self.add_output(column, values_type, parts).map(|()| Recipe::Values);
+        };
+        let Some(stored) = usable_dictionary(&parts, key_type) else {
+            dictionary::check_buildable(&parts[0].chunk, &parts[0].format)?;
+            return self.add_output(column, values_type, parts).map(|()| Recipe::BuiltDictionary);
+        };
+        let Part { chunk, format, .. } = &mut parts[0];
+        let flat = Format { nesting: None, ..format.clone() };
+        self.waves.add(self.targets.len(), &flat, PagePlan::new(chunk, &stored, &flat)?)?;
+        self.targets.push(Target::Flat(Output::new(
+            column,
+            values_type,
+            &flat,
+            stored.header.values,
+            false,
+        )));
+        *format = format.clone().keys(key_type.primitive_width().unwrap_or_default() as u32);
+        self.add_output(column, key_type, parts).map(|()| Recipe::StoredDictionary)
+    }
+
+    pub fn add_output(
+        &mut self,
+        column: &str,
+        data_type: &DataType,
+        parts: Vec<Part>,
+    ) -> Result<()> {
+        let has_validity = parts.iter().any(|part| part.format.has_levels);
+        let (mut output_row, mut ordinal) = (0, 0);
+        for part @ Part { chunk, format, rows } in &parts {
+            for place in part.places() {
+                let mut plan = PagePlan::new(chunk, &chunk.pages[place], format)?;
+                if let Some(levels) = &mut plan.levels {
+                    levels.select(chunk, place, rows, ordinal);
+                    ordinal += 1;
+                } else {
+                    plan = plan.select(rows);
+                    plan.is_direct = !has_validity && plan.has_arrow_layout(format);
+                    plan.output_row = output_row;
+                    output_row += plan.rows.len() as u32;
+                }
+                self.waves.add(self.targets.len(), format, plan)?;
+            }
+        }
+        self.targets.push(match parts[0].format.nesting {
+            Some(_) => Target::Nested(Fragments::new(column, data_type, parts)),
+            None => Target::Flat(Output::new(
+                column,
+                data_type,
+                &parts[0].format,
+                output_row,
+                has_validity,
+            )),
+        });
+        Ok(())
+    }
+}
+
+/// The stored dictionary, if it has entries, keys can name them all, and every page uses it.
+fn usable_dictionary(parts: &[Part], key_type: &DataType) -> Option<Page> {
+    let [part] = parts else { return None };
+    let is_indexed = |page: &Page| {
+        [encoding::PLAIN_DICTIONARY, encoding::RLE_DICTIONARY].contains(&page.header.encoding)
+    };
+    part.chunk.dictionary.filter(|page| {
+        (1..=dictionary::max_entries(key_type)).contains(&page.header.values)
+            && part.chunk.pages[part.places()].iter().all(is_indexed)
+    })
+}

@@ -1,0 +1,172 @@
+//! Checks on the device what the buffers of a message hold.
+
+use arrow::datatypes::DataType;
+use bytemuck::{Zeroable, pod_collect_to_vec};
+
+use super::MessagePlan;
+use crate::abi::Ptr;
+use crate::abi::arrow::{ArrayCheck, CHECK_ROWS, Extent, Rule, ValidateArgs};
+use crate::abi::fault::Fault;
+use crate::abi::kernel::{self, BLOCK_WARPS};
+use crate::array::{DeviceArray, DeviceBuffer};
+use crate::device::{Arena, Bump, Mailbox, Parcel};
+use crate::error::{Error, Result};
+use crate::plan::Slots;
+
+#[derive(Debug, Default)]
+struct Checks {
+    /// Their extents count from address zero.
+    list: Vec<ArrayCheck>,
+    /// For each, its column and the array's declared nulls.
+    owners: Vec<(usize, u64)>,
+    extents: Vec<Extent>,
+    tiles: u32,
+}
+
+impl Checks {
+    fn push(&mut self, column: usize, array: &DeviceArray, check: ArrayCheck) {
+        if check.rows > 0 {
+            self.list.push(ArrayCheck { first_tile: self.tiles, ..check });
+            self.owners.push((column, array.null_count as u64));
+            self.tiles += check.rows.div_ceil(CHECK_ROWS.into()) as u32;
+        }
+    }
+
+    /// Adds those of an array and its children. False if it is invalid on the face of it.
+    fn add(&mut self, column: usize, array: &DeviceArray) -> bool {
+        use DataType as T;
+        let width = match Slots::of(&array.data_type).first() {
+            Some(Slots::Offsets(width)) => *width,
+            Some(Slots::Bytes(width)) => *width as u32,
+            _ => 0,
+        };
+        let base = ArrayCheck {
+            validity: DeviceBuffer::ptr_or_null(array.validity.as_ref()),
+            values: DeviceBuffer::ptr_or_null(array.buffers.first()),
+            other: DeviceBuffer::ptr_or_null(array.buffers.get(1)),
+            extents: Ptr::NULL.add(self.extents.len()),
+            rows: array.len as u64,
+            width,
+            is_utf8: array.data_type.is_string().into(),
+            ..Zeroable::zeroed()
+        };
+        // Kernels load integers as unsigned, so a limit must keep out the negative ones.
+        let below_sign = |limit: u64| limit.min(u64::MAX >> (65 - 8 * width.clamp(1, 8)));
+        let items = array.children.first().map_or(0, |child| child.len as u64);
+        let rule = match &array.data_type {
+            T::Utf8 | T::LargeUtf8 | T::Binary | T::LargeBinary => {
+                Some((Rule::Offsets, below_sign(array.buffers[1].len())))
+            }
+            T::List(_) | T::LargeList(_) | T::Map(..) => Some((Rule::Offsets, below_sign(items))),
+            T::ListView(_) | T::LargeListView(_) => Some((Rule::ListViews, below_sign(items))),
+            T::Dictionary(keys, _) if keys.is_signed_integer() => {
+                Some((Rule::Keys, items.min(below_sign(u64::MAX) + 1)))
+            }
+            T::Dictionary(..) => Some((Rule::Keys, items)),
+            T::Utf8View | T::BinaryView => {
+                self.extents.extend(
+                    array.buffers[1..]
+                        .iter()
+                        .map(|data| Extent { data: data.ptr(), size: data.len() }),
+                );
+                Some((Rule::Views, array.buffers.len() as u64 - 1))
+            }
+            T::Union(fields, _) => {
+                let child_of =
+                    |id: i8| fields.iter().zip(&array.children).find(|((own, _), _)| *own == id);
+                let extent = |id| {
+                    child_of(id).map_or(Zeroable::zeroed(), |(_, child)| Extent {
+                        data: base.values,
+                        size: child.len.min(i32::MAX as usize) as u64,
+                    })
+                };
+                self.extents.extend((0..=i8::MAX).map(extent));
+                Some((Rule::Union, i8::MAX as u64 + 1))
+            }
+            T::RunEndEncoded(..) => {
+                let ends = &array.children[0];
+                if !ends.data_type.is_run_ends_type()
+                    || ends.null_count > 0
+                    || (ends.is_empty() && !array.is_empty())
+                {
+                    return false;
+                }
+                let (values, width) =
+                    (ends.buffers[0].ptr(), Slots::of(&ends.data_type)[0].bytes(1) as u32);
+                self.push(
+                    column,
+                    array,
+                    ArrayCheck {
+                        rule: Rule::RunEnds,
+                        values,
+                        width,
+                        rows: items,
+                        limit: base.rows,
+                        ..base
+                    },
+                );
+                None
+            }
+            _ => None,
+        };
+        for (rule, limit) in
+            rule.into_iter().chain(array.validity.as_ref().map(|_| (Rule::Nulls, 0)))
+        {
+            self.push(column, array, ArrayCheck { rule, limit, ..base });
+        }
+        // A dictionary was checked when it was loaded.
+        matches!(array.data_type, T::Dictionary(..))
+            || array.children.iter().all(|child| self.add(column, child))
+    }
+}
+
+/// Raises `peak` to the arena's use.
+pub fn validate(
+    plan: &MessagePlan,
+    columns: &[DeviceArray],
+    mailbox: &mut Mailbox,
+    arena: &Arena,
+    peak: &mut u64,
+) -> Result<()> {
+    let mut checks = Checks::default();
+    for (column, (array, stored)) in columns.iter().zip(&plan.columns).enumerate() {
+        if !checks.add(column, array) || (array.validity.is_some() && !stored.field.is_nullable()) {
+            return Err(plan.damaged(column, Fault::BadArray));
+        }
+    }
+    let Checks { mut list, owners, extents, tiles } = checks;
+    let (check_count, budget) = (list.len() as u64, arena.budget());
+    let lease = match Bump::size_of::<ArrayCheck>(check_count)
+        + Bump::size_of::<Extent>(extents.len() as u64)
+    {
+        _ if list.is_empty() => return Ok(()),
+        needed if needed > budget => {
+            return Err(Error::BudgetTooSmall { location: plan.location(0), budget, needed });
+        }
+        needed => arena.lease(needed)?,
+    };
+    *peak = lease.arena_bytes_in_use.max(*peak);
+    let mut scratch = lease.bump();
+    let (checks, extents_at) = (scratch.take(check_count), scratch.take(extents.len() as u64));
+    list.iter_mut().for_each(|check| check.extents.0 += extents_at.0);
+    let args = ValidateArgs { checks, check_count: check_count as u32, tile_count: tiles };
+    // SAFETY: the stream is idle. The lease and the arrays outlive the wait, also after a failure.
+    let checked = unsafe {
+        let queued =
+            mailbox.send(vec![Parcel::new(checks, &list), Parcel::new(extents_at, &extents)]);
+        let queued = queued.and_then(|()| {
+            mailbox.stream.launch(kernel::validate_arrays, tiles.div_ceil(BLOCK_WARPS), &args)
+        });
+        let fetched = mailbox.fetch(checks.0, size_of_val(&list[..]) as u64);
+        pod_collect_to_vec::<_, ArrayCheck>(queued.and(fetched)?)
+    };
+    for (check, (column, nulls)) in checked.into_iter().zip(owners) {
+        let is_miscounted = check.rule == Rule::Nulls && check.total != nulls;
+        if let Some(fault) =
+            Fault::from_code(check.fault).or(is_miscounted.then_some(Fault::BadArray))
+        {
+            return Err(plan.damaged(column, fault));
+        }
+    }
+    Ok(())
+}

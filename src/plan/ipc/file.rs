@@ -1,0 +1,216 @@
+//! The schema, dictionaries and record batches of an IPC file or stream.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::ipc::convert::try_fb_to_schema;
+use arrow::ipc::root_as_footer;
+
+use super::message::{CONTINUATION, Message};
+use crate::error::{Error, Result, catch_panic};
+use crate::plan::limits::MAX_FOOTER_BYTES;
+use crate::plan::types::OutputTypes;
+use crate::source::{OpenSource, Source};
+
+const MAGIC: &[u8] = b"ARROW1";
+/// The footer's length, then the magic number.
+const TRAILER_BYTES: u64 = 10;
+
+/// Whether a file that starts with these bytes claims to be an IPC file or stream.
+pub fn is_ipc(start: &[u8]) -> bool {
+    start.starts_with(MAGIC) || start.starts_with(&CONTINUATION)
+}
+
+/// A dictionary batch and all deltas to it. Earlier record batches only use a part.
+#[derive(Debug)]
+pub struct Dictionary {
+    pub parts: Vec<Arc<Message>>,
+    /// One column, of the values' type.
+    pub schema: SchemaRef,
+}
+
+#[derive(Debug)]
+pub struct IpcFile {
+    pub source: Arc<Source>,
+    pub schema: SchemaRef,
+    /// The chosen fields.
+    pub columns: Vec<usize>,
+    pub batches: Vec<Arc<Message>>,
+    /// By id, each followed by those that replace it.
+    dictionaries: HashMap<i64, Vec<Arc<Dictionary>>>,
+}
+
+impl IpcFile {
+    pub fn open(
+        source: Source,
+        start: &[u8],
+        names: Option<&[String]>,
+        types: &OutputTypes,
+    ) -> Result<Self> {
+        let open = source.open()?;
+        let (schema, messages) =
+            if start.starts_with(MAGIC) { read_file(&open) } else { read_stream(&open) }?;
+        let (fields, path) = (schema.fields(), source.path());
+        let find = |name: &String| {
+            fields
+                .find(name)
+                .map(|(index, _)| index)
+                .ok_or_else(|| Error::unknown_column(path, name, fields))
+        };
+        let columns: Vec<usize> = names
+            .map_or(Ok((0..fields.len()).collect()), |names| names.iter().map(find).collect())?;
+        let chosen = types.apply(fields, &|_| false, path)?;
+        if let Some(&column) =
+            columns.iter().find(|&&column| chosen[column].data_type() != fields[column].data_type())
+        {
+            let feature = format!(
+                "is stored as {}, and the types of an IPC file cannot be changed",
+                fields[column].data_type()
+            );
+            return Err(Error::Unsupported {
+                path: path.to_owned(),
+                column: fields[column].name().clone(),
+                feature,
+            });
+        }
+
+        let (deltas, batches): (Vec<_>, Vec<_>) = messages
+            .into_iter()
+            .partition(|message| message.metadata().header_as_dictionary_batch().is_some());
+        let dictionaries = gather_dictionaries(&source, &schema, deltas)?;
+        let batches = batches.into_iter().map(Arc::new).collect();
+        Ok(Self {
+            source: Arc::new(source),
+            schema: Arc::new(schema),
+            columns,
+            batches,
+            dictionaries,
+        })
+    }
+
+    /// The dictionary in force for a message. There need be none if all its keys are null.
+    pub fn dictionary(&self, id: i64, message: &Message) -> Option<&Arc<Dictionary>> {
+        let versions = self.dictionaries.get(&id)?;
+        versions[..versions.partition_point(|version| version.parts[0].number < message.number)]
+            .last()
+    }
+}
+
+fn convert_schema(source: &Source, schema: Option<arrow::ipc::Schema>) -> Result<Schema> {
+    let convert = || match schema {
+        None => Err("there is none".to_owned()),
+        Some(schema) if !schema.endianness().equals_to_target_endianness() => {
+            Err("it is big-endian".into())
+        }
+        Some(schema) => try_fb_to_schema(schema).map_err(|error| error.to_string()),
+    };
+    catch_panic(convert)
+        .flatten()
+        .map_err(|reason| source.invalid(format!("the IPC schema cannot be read: {reason}")))
+}
+
+fn expect_batch(source: &Source, message: Message) -> Result<Message> {
+    match message.record_batch() {
+        Some(_) => Ok(message),
+        None => Err(message.invalid(source, "it is neither a record batch nor a dictionary")),
+    }
+}
+
+fn read_stream(file: &OpenSource) -> Result<(Schema, Vec<Message>)> {
+    let first = Message::read(file, 0, 0)?;
+    let schema = convert_schema(
+        file.source,
+        first.as_ref().and_then(|first| first.metadata().header_as_schema()),
+    )?;
+    let (mut messages, mut offset) = (Vec::new(), first.map_or(0, |first| first.body.end));
+    while let Some(message) = Message::read(file, offset, messages.len() + 1)? {
+        offset = message.body.end;
+        messages.push(expect_batch(file.source, message)?);
+    }
+    Ok((schema, messages))
+}
+
+/// In a file, every dictionary counts as coming before every record batch.
+fn read_file(file: &OpenSource) -> Result<(Schema, Vec<Message>)> {
+    let (source, mut trailer) = (file.source, [0; TRAILER_BYTES as usize]);
+    let end = source.bytes().saturating_sub(TRAILER_BYTES);
+    if end > 0 {
+        file.read_at(end, &mut trailer)?;
+    }
+    let [a, b, c, d, magic @ ..] = trailer;
+    let footer_bytes = u64::from(u32::from_le_bytes([a, b, c, d]));
+    if magic != MAGIC || footer_bytes > end {
+        return Err(source
+            .invalid("the file is truncated: it starts as Arrow IPC, but has no footer".into()));
+    }
+    if footer_bytes > MAX_FOOTER_BYTES {
+        return Err(source.over_limit(format!("the footer has more than {MAX_FOOTER_BYTES} bytes")));
+    }
+    let encoded = file.read(end - footer_bytes..end)?;
+    let footer = root_as_footer(&encoded).map_err(|error| {
+        source.invalid(format!("the footer is invalid: {}", error.to_string().trim_end()))
+    })?;
+    let (mut messages, mut read_bytes) = (Vec::new(), 0);
+    for (block, number) in
+        footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten().zip(1..)
+    {
+        let message = Message::read(file, block.offset() as u64, number)?;
+        // Blocks that overlap could make a small file hold any amount of metadata.
+        read_bytes +=
+            message.as_ref().map_or(0, |message| message.body.end - block.offset() as u64);
+        let message = message.filter(|_| read_bytes <= end).ok_or_else(|| {
+            source.invalid(format!("the footer's block for message {number} is wrong"))
+        })?;
+        messages.push(expect_batch(source, message)?);
+    }
+    Ok((convert_schema(source, footer.schema())?, messages))
+}
+
+#[expect(deprecated, reason = "a field's `dict_id` is the only place where arrow keeps it")]
+pub(super) fn dictionary_id(field: &Field) -> Option<i64> {
+    field.dict_id()
+}
+
+fn gather_dictionaries(
+    source: &Source,
+    schema: &Schema,
+    messages: Vec<Message>,
+) -> Result<HashMap<i64, Vec<Arc<Dictionary>>>> {
+    let mut value_types = HashMap::new();
+    for field in schema.flattened_fields() {
+        // One type for each id also means that no dictionary contains itself.
+        if let (Some(id), DataType::Dictionary(_, values)) =
+            (dictionary_id(field), field.data_type())
+            && value_types.insert(id, values).is_some_and(|earlier| earlier != values)
+        {
+            return Err(source.invalid(format!("dictionary {id} has two types in the IPC schema")));
+        }
+    }
+    let mut by_id = HashMap::<i64, Vec<Dictionary>>::new();
+    for message in messages {
+        let batch = message
+            .metadata()
+            .header_as_dictionary_batch()
+            .map(|batch| (batch.id(), batch.isDelta()));
+        let Some(((id, is_delta), values)) =
+            batch.and_then(|batch| Some((batch, value_types.get(&batch.0)?)))
+        else {
+            return Err(message.invalid(source, "no field uses its dictionary"));
+        };
+        let versions = by_id.entry(id).or_default();
+        match versions.last_mut().filter(|_| is_delta) {
+            Some(last) => last.parts.push(Arc::new(message)),
+            None => {
+                let schema =
+                    Schema::new([Arc::new(Field::new("dictionary", (***values).clone(), true))]);
+                versions
+                    .push(Dictionary { parts: vec![Arc::new(message)], schema: Arc::new(schema) });
+            }
+        }
+    }
+    Ok(by_id
+        .into_iter()
+        .map(|(id, versions)| (id, versions.into_iter().map(Arc::new).collect()))
+        .collect())
+}

@@ -1,0 +1,10 @@
+//! What a file may ask for. docs/formats.md states these, and each is far above what writers use.
+
+pub const MAX_FOOTER_BYTES: u64 = 512 << 20;
+/// Statistics may hold whole values; Arrow's C++ reader has the same limit.
+pub const MAX_HEADER_BYTES: u64 = 16 << 20;
+/// Schema elements on the way to a leaf. A list usually takes two.
+pub const MAX_NESTING: usize = 128;
+pub const MAX_COLUMNS: usize = 250_000;
+/// The Arrow buffers of one batch, apart from the bytes of its strings, which may take as much again.
+pub const MAX_OUTPUT_BYTES: u64 = 8 << 30;

@@ -1,0 +1,139 @@
+//! The Arrow types that a read chooses, where a column can have several.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::Type as Physical;
+
+use super::tree;
+use crate::error::{Error, Result};
+
+/// The Arrow layout of strings and binary values.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StringLayout {
+    /// `Utf8` and `Binary`. A batch is cut where they would pass 2 GiB.
+    Offsets,
+    /// `LargeUtf8` and `LargeBinary`.
+    LargeOffsets,
+    /// `Utf8View` and `BinaryView`.
+    Views,
+}
+
+impl StringLayout {
+    /// `None` for a type that has no such layout.
+    fn apply(self, data_type: &DataType) -> Option<DataType> {
+        use DataType as T;
+        let (text, binary) = match self {
+            Self::Offsets => (T::Utf8, T::Binary),
+            Self::LargeOffsets => (T::LargeUtf8, T::LargeBinary),
+            Self::Views => (T::Utf8View, T::BinaryView),
+        };
+        let is_binary = matches!(data_type, T::Binary | T::LargeBinary | T::BinaryView);
+        data_type.is_string().then_some(text).or(is_binary.then_some(binary))
+    }
+}
+
+/// By default, the file's own.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct OutputTypes {
+    pub int96_unit: Option<TimeUnit>,
+    pub strings: Option<StringLayout>,
+    pub has_large_lists: bool,
+    pub dictionaries: Vec<String>,
+}
+
+impl OutputTypes {
+    pub fn apply_to_footer(
+        &self,
+        footer: &ArrowReaderMetadata,
+        path: &Path,
+    ) -> Result<ArrowReaderMetadata> {
+        if *self == Self::default() {
+            return Ok(footer.clone());
+        }
+        let columns = footer.parquet_schema().columns();
+        let is_int96 = |leaf: usize| {
+            columns.get(leaf).is_some_and(|column| column.physical_type() == Physical::INT96)
+        };
+        let fields = self.apply(footer.schema().fields(), &is_int96, path)?;
+        let schema =
+            Arc::new(Schema::new_with_metadata(fields, footer.schema().metadata().clone()));
+        ArrowReaderMetadata::try_new(
+            footer.metadata().clone(),
+            ArrowReaderOptions::new().with_schema(schema),
+        )
+        .map_err(|error| Error::InvalidArgument(format!("{}: {error}", path.display())))
+    }
+
+    pub fn apply(
+        &self,
+        fields: &Fields,
+        is_int96: &dyn Fn(usize) -> bool,
+        path: &Path,
+    ) -> Result<Fields> {
+        let mut retyping =
+            Retyping { types: self, is_int96, dictionaries: BTreeSet::new(), next_leaf: 0 };
+        for name in &self.dictionaries {
+            let (_, leaves) = tree::find(fields, 0, name)
+                .ok_or_else(|| Error::unknown_column(path, name, fields))?;
+            retyping.dictionaries.extend(leaves);
+        }
+        Ok(fields.iter().map(|field| retyping.field(field)).collect())
+    }
+}
+
+struct Retyping<'a> {
+    types: &'a OutputTypes,
+    is_int96: &'a dyn Fn(usize) -> bool,
+    dictionaries: BTreeSet<usize>,
+    next_leaf: usize,
+}
+
+impl Retyping<'_> {
+    fn field(&mut self, field: &FieldRef) -> FieldRef {
+        let data_type = match tree::with_children(field.data_type(), |child| self.field(child)) {
+            DataType::List(item) if self.types.has_large_lists => DataType::LargeList(item),
+            nested if !tree::children(&nested).is_empty() => nested,
+            _ => self.leaf(field),
+        };
+        tree::retyped(field, data_type)
+    }
+
+    fn leaf(&mut self, field: &FieldRef) -> DataType {
+        use DataType as T;
+        let leaf = self.next_leaf;
+        self.next_leaf += 1;
+        let (stored_keys, values) = match field.data_type() {
+            T::Dictionary(keys, values) => (Some(keys.clone()), &**values),
+            values => (None, values),
+        };
+        let chosen_layout = self.types.strings.and_then(|layout| layout.apply(values));
+        // An extension type is defined on its own storage, and the others gain nothing from keys.
+        let takes_keys =
+            field.extension_type_name().is_none() && !matches!(values, T::Null | T::Boolean);
+        let keys = match self.dictionaries.contains(&leaf) && takes_keys {
+            true => Some(stored_keys.unwrap_or(Box::new(T::Int32))),
+            false => stored_keys.filter(|_| chosen_layout.is_none()),
+        };
+        let values = match (values, self.types.int96_unit) {
+            (T::Timestamp(_, zone), Some(unit)) if (self.is_int96)(leaf) => {
+                T::Timestamp(unit, zone.clone())
+            }
+            _ => chosen_layout.unwrap_or_else(|| values.clone()),
+        };
+        match (keys, values) {
+            (None, values) => values,
+            (Some(keys), T::Utf8View) if self.dictionaries.contains(&leaf) => {
+                T::Dictionary(keys, Box::new(T::Utf8))
+            }
+            (Some(keys), T::BinaryView) if self.dictionaries.contains(&leaf) => {
+                T::Dictionary(keys, Box::new(T::Binary))
+            }
+            (Some(keys), values) => T::Dictionary(keys, Box::new(values)),
+        }
+    }
+}

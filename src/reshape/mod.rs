@@ -1,0 +1,17 @@
+//! New device arrays from the rows of others. Each step has finished when it returns.
+
+mod join;
+mod lists;
+mod slice;
+mod upload;
+
+pub use self::join::{concat, join_bits, join_offsets};
+pub use self::lists::{has_fixed_sizes, list_sizes, spread};
+pub use self::slice::slice_batch;
+pub use self::upload::upload;
+use crate::abi::kernel::BLOCK_THREADS;
+
+/// The thread blocks for one thread an item.
+fn blocks(items: u64) -> u32 {
+    items.div_ceil(BLOCK_THREADS.into()) as u32
+}

@@ -1,0 +1,20 @@
+//! Copies an array from host memory.
+
+use arrow::array::ArrayData;
+
+use crate::array::{DeviceArray, DeviceBuffer};
+use crate::device::Stream;
+use crate::error::Result;
+
+/// `data` has not been sliced.
+pub fn upload(data: &ArrayData, stream: &Stream) -> Result<DeviceArray> {
+    let mut array = DeviceArray::from_host(data);
+    move_buffers(&mut array, stream).map(|()| array)
+}
+
+fn move_buffers(array: &mut DeviceArray, stream: &Stream) -> Result<()> {
+    for buffer in array.validity.iter_mut().chain(&mut array.buffers) {
+        *buffer = DeviceBuffer::upload(&buffer.to_host()?, stream)?;
+    }
+    array.children.iter_mut().try_for_each(|child| move_buffers(child, stream))
+}

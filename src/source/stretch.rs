@@ -1,0 +1,84 @@
+//! Bytes on their way to the device.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{OpenSource, Source};
+use crate::error::Result;
+
+#[derive(Debug, Clone)]
+enum Origin {
+    File(Arc<Source>),
+    Memory(Bytes),
+}
+
+/// Consecutive bytes of a file or of host memory, and the device address that they go to.
+#[derive(Debug, Clone)]
+pub struct Stretch {
+    origin: Origin,
+    range: Range<u64>,
+    pub to: u64,
+}
+
+impl Stretch {
+    pub fn of_file(source: &Arc<Source>, range: Range<u64>, to: u64) -> Self {
+        Self { origin: Origin::File(source.clone()), range, to }
+    }
+
+    pub fn of_memory(bytes: Bytes, to: u64) -> Self {
+        Self { range: 0..bytes.len() as u64, origin: Origin::Memory(bytes), to }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    /// Whether `next` goes right behind this one on the device.
+    pub fn precedes(&self, next: &Self) -> bool {
+        self.to + self.bytes() == next.to
+    }
+
+    /// Takes up to `bytes` off the front.
+    pub fn take(&mut self, bytes: u64) -> Self {
+        let (start, bytes) = (self.range.start, bytes.min(self.bytes()));
+        let front = Self { range: start..start + bytes, ..self.clone() };
+        (self.range.start, self.to) = (start + bytes, self.to + bytes);
+        front
+    }
+
+    /// Adds this to a list, as part of its last stretch if it continues that.
+    pub fn append_to(self, list: &mut Vec<Self>) {
+        if let Some(last) = list.last_mut()
+            && let (Origin::File(earlier), Origin::File(later)) = (&last.origin, &self.origin)
+            && Arc::ptr_eq(earlier, later)
+            && last.range.end == self.range.start
+            && last.precedes(&self)
+        {
+            last.range.end = self.range.end;
+        } else if self.bytes() > 0 {
+            list.push(self);
+        }
+    }
+
+    /// Fills `into` with the stretches, end to end.
+    pub fn read_all(stretches: &[Self], mut into: &mut [u8]) -> Result<()> {
+        let mut open: Option<OpenSource> = None;
+        for Self { origin, range, .. } in stretches {
+            let (part, rest) = into.split_at_mut((range.end - range.start) as usize);
+            into = rest;
+            match origin {
+                Origin::Memory(bytes) => {
+                    part.copy_from_slice(&bytes[range.start as usize..range.end as usize])
+                }
+                Origin::File(source) => {
+                    let kept = open.take().filter(|open| std::ptr::eq(open.source, &**source));
+                    open.insert(kept.map_or_else(|| source.open(), Ok)?)
+                        .read_at(range.start, part)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
