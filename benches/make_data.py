@@ -1,17 +1,19 @@
 #!/usr/bin/env python3
 """Writes the benchmark data with pyarrow: one folder for each codec and layout.
 
-Needs `pip install pyarrow tpchgen-cli`. docs/performance.md describes the layouts.
+Needs `pip install numpy pyarrow tpchgen-cli`. docs/performance.md describes the layouts.
 """
 
 import argparse
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatch
 from itertools import accumulate, product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -31,6 +33,7 @@ LINEITEM_LAYOUTS = {
     "64k": pages_of(64 << 10) | {"dictionary_pagesize_limit": 64 << 10},
     "1m": pages_of(1 << 20),
     "8m": pages_of(8 << 20),
+    "crc": {"write_page_checksum": True},
 }
 
 Layout = tuple[str, pa.Table, str, dict[str, Any]]  # name, rows, file name, writer options
@@ -58,12 +61,39 @@ def text(root: Path) -> list[Layout]:
     return [("text", table, "0.parquet", {}), ("huge", table[:rows], "0.parquet", one_page)]
 
 
+def nested(number: int) -> list[Layout]:
+    """One of the files of each nested layout: about 75 MB as Arrow."""
+    random = np.random.default_rng(number)
+
+    def lists_of(items: pa.Array) -> pa.Array:
+        """Up to 16 items a row; one row in fifty is null."""
+        sizes = random.integers(0, 17, len(items) // 9)
+        is_null = random.random(len(sizes)) < 0.02
+        offsets = np.concatenate([[0], np.cumsum(np.where(is_null, 0, sizes))])
+        return pa.ListArray.from_arrays(offsets.astype(np.int32), items, mask=pa.array(is_null))
+
+    words = pa.array([f"word-{word:x}" for word in random.integers(0, 1 << 32, 5000)])
+    count = 4_000_000
+    fields = [words.take(random.integers(0, len(words), count)), random.random(count, np.float32)]
+    vectors = pa.array(random.standard_normal(18_000 * 1024, np.float32))
+    columns = {
+        "lists": lists_of(pa.array(random.integers(0, 1 << 32, 10_000_000))),
+        "structs": lists_of(pa.StructArray.from_arrays(fields, ["word", "score"])),
+        "embeddings": pa.FixedSizeListArray.from_arrays(vectors, 1024),
+    }
+    options = {"store_schema": True}
+    return [
+        (name, pa.table({name: rows}), f"{number}.parquet", options)
+        for name, rows in columns.items()
+    ]
+
+
 def write(out: Path, codec: str, layout: Layout) -> None:
     name, table, file_name, options = layout
     folder = out / f"{codec}-{name}"
     folder.mkdir(parents=True, exist_ok=True)
     fixed = {"compression_level": LEVELS[codec], "store_schema": False, "data_page_version": "1.0"}
-    pq.write_table(table, folder / file_name, compression=codec, **fixed, **options)
+    pq.write_table(table, folder / file_name, compression=codec, **(fixed | options))
 
 
 def main() -> None:
@@ -71,10 +101,17 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--scale", type=float, default=10, help="of TPC-H lineitem")
     parser.add_argument("--text", type=Path, help="a folder whose Python files make the text cells")
+    parser.add_argument("--cells", nargs="+", default=["*"], help="such as zstd-8m or '*-default'")
     arguments = parser.parse_args()
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         layouts = (text(arguments.text) if arguments.text else []) + lineitem(arguments.scale, pool)
-        list(pool.map(lambda task: write(arguments.out, *task), product(reversed(LEVELS), layouts)))
+        layouts += [layout for part in pool.map(nested, range(FILES)) for layout in part]
+        tasks = [
+            (codec, layout)
+            for codec, layout in product(reversed(LEVELS), layouts)
+            if any(fnmatch(f"{codec}-{layout[0]}", cell) for cell in arguments.cells)
+        ]
+        list(pool.map(lambda task: write(arguments.out, *task), tasks))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 //! Prints the tables of docs/performance.md, with few runs of each figure.
 //!
-//! Arguments choose tables (`codecs`, `awkward`, `reads`, `verify`, `scaling`), and any others
+//! Arguments choose tables (`codecs`, `awkward`, `reads`, `verify`, `checksums`, `scaling`), and any others
 //! choose the cells whose names contain them. `--once` runs everything a single time, for a
 //! profiler.
 
@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use pagelift::internal::{ResidentPages, decode_time};
-use pagelift::{Codec, DeviceChoice, Engine};
+use pagelift::{Checksums, Codec, DeviceChoice, Engine};
 use rayon::prelude::*;
 use support::floor::{Floor, SLOT_SIZES};
 use support::nvcomp::Nvcomp;
@@ -27,6 +27,10 @@ fn median(mut run: impl FnMut() -> Duration) -> f64 {
         let more = if times[0] < SLOW / 10 { 6 } else { 2 };
         times.extend((0..more).map(|_| run()));
     }
+    middle(times)
+}
+
+fn middle(mut times: Vec<Duration>) -> f64 {
     times.sort();
     times[times.len() / 2].as_secs_f64()
 }
@@ -134,9 +138,16 @@ fn verify(engine: &Engine, cells: &[Cell]) {
     let (tight, cpu) =
         (support::builder().scratch_budget(64 << 20), Engine::builder().device(DeviceChoice::Cpu));
     let (tight, cpu) = (tight.build().unwrap(), cpu.build().unwrap());
-    header(&["Cell", "CPU reader ms", "Rows equal at both budgets"]);
+    header(&[
+        "Cell",
+        "Arrow MB",
+        "Read ms",
+        "CPU reader ms",
+        "Ratio",
+        "Rows equal at both budgets",
+    ]);
     for Cell { name, files } in cells {
-        let seconds = median(|| read_time(&cpu.read(files)));
+        let [ours, theirs] = [engine, &cpu].map(|engine| median(|| read_time(&engine.read(files))));
         let expected = cpu.read(files).read_all().unwrap();
         for batches in [engine, &tight].map(|engine| engine.read(files).read_all().unwrap()) {
             assert_eq!(batches.len(), expected.len());
@@ -147,10 +158,27 @@ fn verify(engine: &Engine, cells: &[Cell]) {
             assert!(same, "{name} differs from the CPU reader");
         }
         println!(
-            "| {name} | {:.0} | {} |",
-            seconds * 1e3,
+            "| {name} | {:.0} | {:.1} | {:.0} | {:.1} | {} |",
+            expected.iter().map(|batch| batch.size_bytes()).sum::<u64>() as f64 / 1e6,
+            ours * 1e3,
+            theirs * 1e3,
+            theirs / ours,
             expected.iter().map(|batch| batch.num_rows()).sum::<usize>()
         );
+    }
+}
+
+/// The two settings take turns, so that a slow spell of the host meets both.
+fn checksums(engine: &Engine, cells: &[Cell]) {
+    const TURNS: usize = 15;
+    header(&["Cell", "Off ms", "Standard ms", "Ratio"]);
+    for Cell { name, files } in cells {
+        let reads = [Checksums::Off, Checksums::Standard]
+            .map(|checksums| engine.read(files).checksums(checksums));
+        let turns: Vec<_> = (0..TURNS).map(|_| reads.each_ref().map(read_time)).collect();
+        let [off, on] =
+            [0, 1].map(|side| middle(turns.iter().map(|turn| turn[side]).collect()) * 1e3);
+        println!("| {name} | {off:.1} | {on:.1} | {:.2} |", on / off);
     }
 }
 
@@ -185,11 +213,12 @@ fn scaling(engine: &Engine, cells: &[Cell]) {
 
 fn main() {
     type Table = fn(&Engine, &[Cell]);
-    let tables: [(&str, Table); 5] = [
+    let tables: [(&str, Table); 6] = [
         ("codecs", codecs),
         ("awkward", awkward_streams),
         ("reads", reads),
         ("verify", verify),
+        ("checksums", checksums),
         ("scaling", scaling),
     ];
     let words = std::env::args().skip(1).filter(|word| !word.starts_with("--"));

@@ -51,7 +51,7 @@ DEVICE_INLINE Fault warp_check_views(ArrayCheck& check, u64 begin, u64 end) {
   bool is_text = true;
   for (u64 row = begin + lane_id(); row - lane_id() < end; row += kWarpLanes) {
     const Bytes bytes = row < end ? follow_view(check, row) : Bytes{check.values};
-    if (!__all_sync(kFullWarp, bytes.data)) return Fault::BadArray;
+    if (!__all_sync(kFullWarp, bytes.data != nullptr)) return Fault::BadArray;
     if (!check.is_utf8) continue;
     const bool is_long = bytes.size > kShortBytes;
     for (u32 i = 0, earlier = 0; !is_long && i <= bytes.size;
