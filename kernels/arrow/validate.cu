@@ -50,7 +50,7 @@ DEVICE_INLINE Fault warp_check_views(ArrayCheck& check, u64 begin, u64 end) {
   constexpr u32 kShortBytes = 64;
   bool is_text = true;
   for (u64 row = begin + lane_id(); row - lane_id() < end; row += kWarpLanes) {
-    const Bytes bytes = row < end ? follow_view(check, row) : Bytes{check.values};
+    const Bytes bytes = row < end ? follow_view(check, row) : Bytes{check.values, 0};
     if (!__all_sync(kFullWarp, bytes.data != nullptr)) return Fault::BadArray;
     if (!check.is_utf8) continue;
     const bool is_long = bytes.size > kShortBytes;

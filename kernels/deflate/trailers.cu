@@ -26,9 +26,10 @@ DEVICE_INLINE void block_add_adler(SumShared& shared, Bytes output, u32 begin, u
 
 DEVICE_INLINE void sum_output(const CodecArgs& args, SumShared& shared) {
   const bool is_span = blockIdx.x < args.span_count;
+  // NVRTC 13.0 leaves an omitted member of this aggregate undefined, so the zero is spelled out.
   const SpanPlace place =
       is_span ? find_span(args)
-              : SpanPlace{args.buffers[args.split_count + blockIdx.x - args.span_count]};
+              : SpanPlace{args.buffers[args.split_count + blockIdx.x - args.span_count], 0};
   CodecBuffer& buffer = place.buffer;
   if (buffer.outcome->fault || buffer.input_bytes == 0) return;
   const Bytes output = {global(buffer.output), buffer.outcome->written};

@@ -85,10 +85,7 @@ impl Checks {
             }
             T::RunEndEncoded(..) => {
                 let ends = &array.children[0];
-                if !ends.data_type.is_run_ends_type()
-                    || ends.null_count > 0
-                    || (ends.is_empty() && !array.is_empty())
-                {
+                if ends.null_count > 0 || (ends.is_empty() && !array.is_empty()) {
                     return false;
                 }
                 let (values, width) =

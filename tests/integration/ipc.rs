@@ -6,8 +6,9 @@ use arrow::array::*;
 use arrow::buffer::Buffer;
 use arrow::compute::concat_batches;
 use arrow::datatypes::DataType::{self, *};
-use arrow::datatypes::{Field, Int16Type, UnionFields};
+use arrow::datatypes::{Field, Int16Type, Schema, UnionFields};
 use arrow::ipc::CompressionType;
+use arrow::ipc::writer::StreamWriter;
 use fastrand::Rng;
 use pagelift::{Error, Fault, Input, StringLayout};
 use proptest::prelude::*;
@@ -15,7 +16,7 @@ use proptest::sample::select;
 
 use crate::support::data::mutate;
 use crate::support::files::{assert_reads, assert_survives, encode_ipc, save, table, write};
-use crate::support::nested::{any_type, dictionary, list, nested_column};
+use crate::support::nested::{any_type, dictionary, field, list, nested_column};
 use crate::support::{builder, cases, cpu_engine, engine, seed};
 
 const CODECS: [Option<CompressionType>; 3] =
@@ -196,4 +197,19 @@ fn mutated_and_truncated_files() {
         assert!(error.to_string().contains("truncated"), "{error}");
     }
     assert!(refused > 100, "only {refused} mutations were noticed");
+}
+
+#[test]
+fn types_that_arrow_has_no_arrays_of() {
+    let item = field("item", Int32, false);
+    for data_type in [
+        Map(item.clone(), false),
+        FixedSizeBinary(-1),
+        FixedSizeList(item.clone(), -1),
+        RunEndEncoded(field("ends", Utf8, false), item),
+    ] {
+        let schema = Schema::new([field("x", data_type, true)]);
+        let file = save(&StreamWriter::try_new(Vec::new(), &schema).unwrap().into_inner().unwrap());
+        assert!(matches!(engine().read([&file]).build(), Err(Error::InvalidFile { .. })));
+    }
 }

@@ -9,7 +9,7 @@ use arrow::ipc::{CompressionType, FieldNode, MetadataVersion};
 use super::file::dictionary_id;
 use super::message::Message;
 use crate::abi::codec::MAX_BUFFER_BYTES;
-use crate::error::{Error, Result, catch_panic};
+use crate::error::{Error, Result};
 use crate::plan::limits::MAX_OUTPUT_BYTES;
 use crate::plan::{Slots, tree};
 use crate::source::OpenSource;
@@ -124,8 +124,7 @@ impl Walk<'_> {
     /// Takes a field's nodes and buffers off the message's lists. Sizes are those in the file.
     fn list(&mut self, field: &FieldRef) -> Result<ArrayPlan> {
         let data_type = field.data_type();
-        let layout = catch_panic(|| layout(data_type))
-            .map_err(|_| self.invalid(field, "has an invalid type"))?;
+        let layout = layout(data_type);
         let node =
             self.nodes.next().filter(|node| (0..=node.length()).contains(&node.null_count()));
         let node = node.ok_or_else(|| self.invalid(field, "has no valid length"))?;

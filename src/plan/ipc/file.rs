@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow::array::{ArrayData, make_array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::error::ArrowError;
 use arrow::ipc::convert::try_fb_to_schema;
 use arrow::ipc::root_as_footer;
 
@@ -103,11 +105,23 @@ fn convert_schema(source: &Source, schema: Option<arrow::ipc::Schema>) -> Result
         Some(schema) if !schema.endianness().equals_to_target_endianness() => {
             Err("it is big-endian".into())
         }
-        Some(schema) => try_fb_to_schema(schema).map_err(|error| error.to_string()),
+        Some(schema) => {
+            try_fb_to_schema(schema).and_then(check_types).map_err(|error| error.to_string())
+        }
     };
     catch_panic(convert)
         .flatten()
         .map_err(|reason| source.invalid(format!("the IPC schema cannot be read: {reason}")))
+}
+
+/// Flatbuffers can spell types that Arrow has no arrays of, such as a map of integers.
+fn check_types(schema: Schema) -> Result<Schema, ArrowError> {
+    for field in schema.fields() {
+        let empty = ArrayData::new_empty(field.data_type());
+        empty.validate_full()?;
+        make_array(empty);
+    }
+    Ok(schema)
 }
 
 fn expect_batch(source: &Source, message: Message) -> Result<Message> {
