@@ -33,8 +33,11 @@ fn new_job(codec: Codec, input: u64, input_bytes: u32, output: u64, capacity: u3
 }
 
 /// About how long one thread block takes for a buffer, in units of a typical byte.
-pub fn weight(job: &Job) -> u32 {
-    let is_stored = job.input_bytes >= job.capacity - job.capacity / 128;
+pub fn weight(codec: Codec, job: &Job) -> u32 {
+    // Deflate uses its slowest form, Huffman codes for every byte, to save even a thousandth.
+    let is_deflate = matches!(codec, Codec::Gzip | Codec::Zlib | Codec::Deflate);
+    let is_stored =
+        job.input_bytes >= job.capacity - if is_deflate { 0 } else { job.capacity / 128 };
     if is_stored { job.capacity / STORED_SPEEDUP } else { job.capacity }
 }
 
@@ -47,19 +50,19 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn of(job: &Job) -> Self {
+    pub fn of(codec: Codec, job: &Job) -> Self {
         let slots = job.block_slots as usize * size_of::<ZstdBlock>()
             + job.checkpoint_slots as usize * size_of::<Checkpoint>();
         let workspace_bytes = if slots == 0 { 0 } else { size_of::<ZstdCursor>() + slots };
         Self {
-            weight: weight(job).into(),
+            weight: weight(codec, job).into(),
             block_slots: job.block_slots.into(),
             workspace_bytes: workspace_bytes as u64,
         }
     }
 
     pub fn for_capacity(codec: Codec, capacity: u32) -> Self {
-        Self::of(&new_job(codec, 0, 0, 0, capacity))
+        Self::of(codec, &new_job(codec, 0, 0, 0, capacity))
     }
 
     /// The workspaces, and the two lists of blocks to prepare.
@@ -101,7 +104,7 @@ impl Jobs {
     #[inline]
     pub fn push(&mut self, input: u64, input_bytes: u32, output: u64, capacity: u32) {
         let job = new_job(self.codec, input, input_bytes, output, capacity);
-        self.totals += Totals::of(&job);
+        self.totals += Totals::of(self.codec, &job);
         self.largest = self.largest.max(capacity);
         self.list.push(job);
     }
@@ -113,7 +116,8 @@ impl Jobs {
         let class = |weight: u32| {
             (((u32::MAX as f32).to_bits() - (weight.max(1) as f32).to_bits()) >> CLASS_SHIFT) as u16
         };
-        let classes: Vec<u16> = self.list.iter().map(|job| class(weight(job))).collect();
+        let classes: Vec<u16> =
+            self.list.iter().map(|job| class(weight(self.codec, job))).collect();
         let mut starts = vec![0u32; usize::from(class(0)) + 1];
         classes.iter().for_each(|&class| starts[usize::from(class)] += 1);
         starts.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));

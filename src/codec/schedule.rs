@@ -133,7 +133,7 @@ impl<'a> Schedule<'a> {
             return (self.order.len(), self.jobs.totals);
         }
         let sums = self.order[first..].iter().scan(Totals::default(), |sum, &index| {
-            *sum += Totals::of(&self.jobs.list[index as usize]);
+            *sum += Totals::of(self.jobs.codec, &self.jobs.list[index as usize]);
             Some(*sum)
         });
         (1..)

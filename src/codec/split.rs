@@ -12,7 +12,7 @@ use crate::device::{Bump, Device};
 /// A split buffer is parsed twice, and goes through cells.
 const SPLIT_COST: f64 = 2.5;
 /// Snappy is parsed twice and a half, but usually needs no cells.
-const FRAGMENTS_COST: f64 = 1.6;
+const FRAGMENTS_COST: f64 = 2.2;
 /// The cells that Snappy might need are only worth their idle launches in this many windows.
 const MAX_SPARE_WINDOWS: u64 = 4;
 /// A window of cells with this many for each block keeps them all busy; a larger one gains nothing.
@@ -88,16 +88,16 @@ impl Split {
         let blocks = f64::from(capacity.blocks);
         let (mut jobs, mut whole_work) = (jobs.peekable(), total_weight as f64);
         let whole_time = |work: f64, heaviest: Option<&Job>| {
-            (work / blocks).max(heaviest.map_or(0.0, |job| weight(job).into()))
+            (work / blocks).max(heaviest.map_or(0.0, |job| weight(codec, job).into()))
         };
 
         let mut best = (Self::default(), whole_time(whole_work, jobs.peek().copied()));
         let mut split = Self::default();
         // Hadoop's frames are only followed from the start.
         while let Some(job) =
-            jobs.next_if(|job| codec != Codec::Lz4Hadoop && weight(job) > span_bytes(codec))
+            jobs.next_if(|job| codec != Codec::Lz4Hadoop && weight(codec, job) > span_bytes(codec))
         {
-            whole_work -= f64::from(weight(job));
+            whole_work -= f64::from(weight(codec, job));
             split.buffers += 1;
             split.spans += u64::from(span_count(codec, job));
             split.cells += cell_count(job);
