@@ -56,5 +56,5 @@ pub use crate::read::{
 pub mod internal {
     pub use crate::abi::kernel::MODULES;
     pub use crate::device::cuda::{Card, KernelCache, Nvrtc, driver_version};
-    pub use crate::read::measure::{ResidentPages, decode_time, upload_time};
+    pub use crate::read::measure::{ResidentPages, decode_time, free_bytes, upload_time};
 }

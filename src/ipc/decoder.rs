@@ -8,14 +8,14 @@ use arrow::datatypes::DataType;
 use bytemuck::pod_collect_to_vec;
 
 use super::MessagePlan;
-use super::validate::validate;
+use super::validate::{most_scratch_bytes, validate};
 use crate::abi::codec::Outcome;
 use crate::abi::fault::Fault;
 use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer};
 use crate::codec::{Checksums, Codec, Jobs, Schedule};
 use crate::decode::{Job, Worker};
 use crate::device::{Arena, Bump, Mailbox, Stream};
-use crate::error::{Error, Result};
+use crate::error::{Location, Result};
 use crate::plan::Slots;
 use crate::plan::ipc::{ArrayPlan, BufferPlan, Compression};
 use crate::reshape::upload;
@@ -58,13 +58,8 @@ pub struct MessageDecoder {
 }
 
 impl MessageDecoder {
-    /// Plans waves of about `wave_bytes`, of which none may need more than `budget`.
-    pub fn plan(
-        plan: MessagePlan,
-        checksums: Checksums,
-        wave_bytes: u64,
-        budget: u64,
-    ) -> Result<Self> {
+    /// Plans waves of about `wave_bytes`.
+    pub fn plan(plan: MessagePlan, checksums: Checksums, wave_bytes: u64) -> Self {
         let buffers =
             plan.columns.iter().enumerate().flat_map(|(column, array)| {
                 array.all_buffers().map(move |buffer| (column, buffer))
@@ -72,16 +67,6 @@ impl MessageDecoder {
         let entries: Vec<_> = buffers
             .map(|(column, buffer)| Entry { plan: buffer.clone(), column, memory: OnceLock::new() })
             .collect();
-        if let Some(largest) = entries.iter().max_by_key(|entry| entry.scratch_bytes())
-            && let needed = Schedule::FIXED_BYTES + largest.scratch_bytes()
-            && needed > budget
-        {
-            return Err(Error::BudgetTooSmall {
-                location: plan.location(largest.column),
-                budget,
-                needed,
-            });
-        }
         // Stored buffers need no scratch, but count so that several workers share them.
         let (mut waves, mut bytes) = (Vec::<Range<usize>>::new(), 0);
         for (place, entry) in entries.iter().enumerate() {
@@ -94,7 +79,15 @@ impl MessageDecoder {
                 }
             }
         }
-        Ok(Self { plan, checksums, entries, waves })
+        Self { plan, checksums, entries, waves }
+    }
+
+    /// The buffer that needs the most scratch, and how much; or what validation does, if more.
+    pub fn largest_demand(&self) -> Option<(u64, Box<Location>)> {
+        let largest = self.entries.iter().max_by_key(|entry| entry.scratch_bytes())?;
+        let needed =
+            (Schedule::FIXED_BYTES + largest.scratch_bytes()).max(most_scratch_bytes(&self.plan));
+        Some((needed, self.plan.location(largest.column)))
     }
 
     fn entries_of(&self, wave: usize) -> impl Iterator<Item = &Entry> + Clone {

@@ -15,7 +15,7 @@ pub use self::decoder::MessageDecoder;
 use crate::abi::fault::Fault;
 use crate::array::{DeviceArray, DeviceBatch};
 use crate::error::{Error, Location, Result, catch_panic};
-use crate::plan::ipc::{ArrayPlan, IpcFile, Message};
+use crate::plan::ipc::{ArrayPlan, Dictionary, IpcFile, Message};
 
 /// Some columns of a record batch, or the values of a dictionary batch.
 #[derive(Debug)]
@@ -30,6 +30,23 @@ pub struct MessagePlan {
 }
 
 impl MessagePlan {
+    /// A record batch, which takes the read's `schema`; or else a part of `dictionary`.
+    pub fn new(
+        file: &Arc<IpcFile>,
+        message: &Arc<Message>,
+        dictionary: Option<&Dictionary>,
+        schema: &SchemaRef,
+    ) -> Result<Self> {
+        let (stored, chosen) = file.fields_of(dictionary);
+        Ok(Self {
+            file: file.clone(),
+            message: message.clone(),
+            schema: dictionary.map_or(schema, |_| stored).clone(),
+            columns: ArrayPlan::of_columns(&file.source.open()?, message, stored, chosen)?,
+            dictionaries: HashMap::new(),
+        })
+    }
+
     pub fn location(&self, column: usize) -> Box<Location> {
         let (file, column) =
             (self.file.source.path().to_owned(), self.schema.field(column).name().clone());
@@ -40,9 +57,9 @@ impl MessagePlan {
         Error::Damaged { location: self.location(column), fault }
     }
 
-    /// The CPU reader, which is arrow's. `stored` has all fields of the message, and `chosen` is
-    /// the places of the columns among those.
-    pub fn read_on_host(&self, stored: &SchemaRef, chosen: &[usize]) -> Result<DeviceBatch> {
+    /// The CPU reader, which is arrow's.
+    pub fn read_on_host(&self, dictionary: Option<&Dictionary>) -> Result<DeviceBatch> {
+        let (stored, chosen) = self.file.fields_of(dictionary);
         let (source, body) = (&self.file.source, &self.message.body);
         let mut bytes = MutableBuffer::from_len_zeroed((body.end - body.start) as usize);
         source.open()?.read_at(body.start, &mut bytes)?;

@@ -10,8 +10,11 @@ use crate::abi::fault::Fault;
 use crate::abi::kernel::{self, BLOCK_WARPS};
 use crate::array::{DeviceArray, DeviceBuffer};
 use crate::device::{Arena, Bump, Mailbox, Parcel};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::plan::Slots;
+use crate::plan::ipc::ArrayPlan;
+
+const UNION_TYPE_IDS: usize = i8::MAX as usize + 1;
 
 #[derive(Debug, Default)]
 struct Checks {
@@ -81,7 +84,7 @@ impl Checks {
                     })
                 };
                 self.extents.extend((0..=i8::MAX).map(extent));
-                Some((Rule::Union, i8::MAX as u64 + 1))
+                Some((Rule::Union, UNION_TYPE_IDS as u64))
             }
             T::RunEndEncoded(..) => {
                 let ends = &array.children[0];
@@ -117,7 +120,21 @@ impl Checks {
     }
 }
 
-/// Raises `peak` to the arena's use.
+fn scratch_bytes(checks: usize, extents: usize) -> u64 {
+    Bump::size_of::<ArrayCheck>(checks as u64) + Bump::size_of::<Extent>(extents as u64)
+}
+
+/// An array has up to two checks.
+pub fn most_scratch_bytes(plan: &MessagePlan) -> u64 {
+    let arrays: Vec<_> = plan.columns.iter().flat_map(ArrayPlan::all_arrays).collect();
+    let extents = |array: &&ArrayPlan| match array.field.data_type() {
+        DataType::Union(..) => UNION_TYPE_IDS,
+        _ => array.buffers.len(),
+    };
+    scratch_bytes(2 * arrays.len(), arrays.iter().map(extents).sum())
+}
+
+/// The budget has room for `most_scratch_bytes`. Raises `peak` to the arena's use.
 pub fn validate(
     plan: &MessagePlan,
     columns: &[DeviceArray],
@@ -132,16 +149,11 @@ pub fn validate(
         }
     }
     let Checks { mut list, owners, extents, tiles } = checks;
-    let (check_count, budget) = (list.len() as u64, arena.budget());
-    let lease = match Bump::size_of::<ArrayCheck>(check_count)
-        + Bump::size_of::<Extent>(extents.len() as u64)
-    {
-        _ if list.is_empty() => return Ok(()),
-        needed if needed > budget => {
-            return Err(Error::BudgetTooSmall { location: plan.location(0), budget, needed });
-        }
-        needed => arena.lease(needed)?,
-    };
+    if list.is_empty() {
+        return Ok(());
+    }
+    let (check_count, lease) =
+        (list.len() as u64, arena.lease(scratch_bytes(list.len(), extents.len()))?);
     *peak = lease.arena_bytes_in_use.max(*peak);
     let mut scratch = lease.bump();
     let (checks, extents_at) = (scratch.take(check_count), scratch.take(extents.len() as u64));

@@ -182,6 +182,12 @@ impl Scan {
         })
     }
 
+    pub fn ipc_files(&self) -> impl Iterator<Item = &Arc<IpcFile>> {
+        self.files
+            .iter()
+            .filter_map(|file| if let File::Ipc(file) = file { Some(file) } else { None })
+    }
+
     pub fn parquet_files(&self) -> impl Iterator<Item = &Arc<ScannedFile>> {
         self.files
             .iter()

@@ -17,6 +17,12 @@ use crate::source::Stretch;
 /// Pages start at multiples of this, which some other decompressors need.
 const PAGE_ALIGNMENT: u64 = 16;
 
+/// The device's free memory, once the engine has returned all that it can.
+pub fn free_bytes(engine: &Engine) -> Result<u64> {
+    engine.trim()?;
+    engine.kernel_device().map_or(Ok(0), |device| device.free_bytes())
+}
+
 /// Staging and upload alone.
 pub fn upload_time(mut read: ReadBuilder) -> Result<Duration> {
     read.settings.probe = Probe::Upload;

@@ -15,6 +15,7 @@ use crate::codec::Checksums;
 use crate::decode::{Probe, largest_demand};
 use crate::device::Stream;
 use crate::error::{Error, Result, catch_internal};
+use crate::ipc::{MessageDecoder, MessagePlan};
 use crate::plan::{BatchPlan, Batches, Scan};
 use crate::reshape::slice_batch;
 
@@ -115,16 +116,18 @@ impl Reader {
 
     /// One batch only knows its own pages, so this looks through all for the budget to recommend.
     fn widen(&self, error: Error) -> Error {
-        let Error::BudgetTooSmall { mut location, budget, mut needed } = error else {
-            return error;
-        };
-        for group in self.scan.row_groups() {
-            if let Ok(Some(demand)) = largest_demand(&group)
-                && demand.0 > needed
-            {
-                (needed, location) = demand;
-            }
-        }
+        let Error::BudgetTooSmall { location, budget, needed } = error else { return error };
+        let groups = self.scan.row_groups().map(|group| largest_demand(&group).ok().flatten());
+        let messages = self.scan.ipc_files().flat_map(|file| {
+            file.messages().map(|(message, dictionary)| {
+                let plan = MessagePlan::new(file, message, dictionary, self.schema()).ok()?;
+                MessageDecoder::plan(plan, self.settings.checksums, budget).largest_demand()
+            })
+        });
+        let keep_larger =
+            |most: (u64, _), other: (u64, _)| if other.0 > most.0 { other } else { most };
+        let (needed, location) =
+            groups.chain(messages).flatten().fold((needed, location), keep_larger);
         Error::BudgetTooSmall { location, budget, needed }
     }
 

@@ -1,6 +1,5 @@
 //! Starts the work for one batch, on one of the engine's threads.
 
-use std::collections::HashMap;
 use std::sync::{Arc, mpsc};
 
 use arrow::array::{Array, ArrayRef};
@@ -92,18 +91,16 @@ impl Task {
         dictionary: Option<&Dictionary>,
         reply: &Reply,
     ) -> Result<()> {
-        let (schema, stored, chosen) = match dictionary {
-            Some(Dictionary { schema, .. }) => (schema, schema, &[0][..]),
-            None => (&self.schema, &file.schema, &file.columns[..]),
-        };
-        let columns = ArrayPlan::of_columns(&file.source.open()?, message, stored, chosen)?;
+        let mut plan = MessagePlan::new(file, message, dictionary, &self.schema)?;
         self.progress.count_buffers(
-            columns.iter().flat_map(ArrayPlan::all_buffers),
+            plan.columns.iter().flat_map(ArrayPlan::all_buffers),
             self.submitter.is_none(),
         );
-        let mut dictionaries = HashMap::new();
-        for id in
-            columns.iter().flat_map(ArrayPlan::all_arrays).filter_map(|array| array.dictionary_id)
+        for id in plan
+            .columns
+            .iter()
+            .flat_map(ArrayPlan::all_arrays)
+            .filter_map(|array| array.dictionary_id)
         {
             if let Some(dictionary) = file.dictionary(id, message) {
                 let Some(values) =
@@ -111,21 +108,18 @@ impl Task {
                 else {
                     return Ok(());
                 };
-                dictionaries.insert(id, values);
+                plan.dictionaries.insert(id, values);
             }
         }
-        let plan = MessagePlan {
-            file: file.clone(),
-            message: message.clone(),
-            schema: schema.clone(),
-            columns,
-            dictionaries,
-        };
         let Some(submitter) = &self.submitter else {
-            return plan.read_on_host(stored, chosen).map(|batch| answer(reply, batch));
+            return plan.read_on_host(dictionary).map(|batch| answer(reply, batch));
         };
-        let decoder =
-            MessageDecoder::plan(plan, self.checksums, submitter.wave_bytes(), submitter.budget())?;
+        let decoder = MessageDecoder::plan(plan, self.checksums, submitter.wave_bytes());
+        if let Some((needed, location)) =
+            decoder.largest_demand().filter(|demand| demand.0 > submitter.budget())
+        {
+            return Err(Error::BudgetTooSmall { location, budget: submitter.budget(), needed });
+        }
         submitter.submit(Box::new(decoder), &self.progress, reply)
     }
 

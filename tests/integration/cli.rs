@@ -6,9 +6,11 @@ use std::process::{Command, Output};
 use arrow::compute::concat_batches;
 use arrow::ipc::reader::StreamReader;
 use parquet::basic::{Compression, Encoding};
+use parquet::encryption::encrypt::FileEncryptionProperties;
+use parquet::file::properties::WriterProperties;
 use serde_json::Value;
 
-use crate::support::files::{reference, save};
+use crate::support::files::{reference, save, write};
 use crate::support::{craft, device};
 
 const SAMPLE: &str = "datasets/lineitem.parquet";
@@ -113,6 +115,52 @@ fn int96_takes_the_unit_asked_for() {
             );
         }
     }
+}
+
+#[test]
+fn choices_change_the_types_and_the_output_reads_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let out = folder.path().join("out.arrows");
+    let out = out.to_str().unwrap();
+    let choices = [
+        "--columns",
+        "l_comment, l_shipmode",
+        "--dictionaries",
+        " l_shipmode",
+        "--strings",
+        "LARGE",
+        "--checksums",
+        "All",
+    ];
+    let written =
+        json(&on_device(&[&["read", SAMPLE, "--json", "--output", out][..], &choices].concat()));
+    let schema = StreamReader::try_new(File::open(out).unwrap(), None).unwrap().schema();
+    let types: Vec<_> = schema.fields().iter().map(|field| field.data_type().to_string()).collect();
+    assert_eq!(types, ["LargeUtf8", "Dictionary(Int32, LargeUtf8)"]);
+    assert_eq!(json(&on_device(&["read", out, "--json"]))["rows"], written["rows"]);
+    assert_fails(&pagelift(&["read", SAMPLE, "--strings", "long"]), 2, "offsets, large, views");
+}
+
+#[test]
+fn keys_come_from_a_file() {
+    let encryption = FileEncryptionProperties::builder(vec![0xab; 16])
+        .with_column_key("l_tax", vec![0x01; 16])
+        .with_aad_prefix(b"mine".into());
+    let properties =
+        WriterProperties::builder().with_file_encryption_properties(encryption.build().unwrap());
+    let file = write(&reference(SAMPLE.as_ref()).slice(0, 7), properties);
+    let keys = save(
+        format!(
+            r#"{{"footer": "{}", "columns": {{"l_tax": "{}"}}, "aad_prefix": "mine"}}"#,
+            "AB".repeat(16),
+            "01".repeat(16)
+        )
+        .as_bytes(),
+    );
+    let (file, keys) = (file.to_str().unwrap(), keys.to_str().unwrap());
+    assert_eq!(json(&on_device(&["read", file, "--json", "--keys", keys]))["rows"], 7);
+    assert_fails(&on_device(&["read", file]), 1, "no key was given");
+    assert_fails(&on_device(&["read", file, "--keys", SAMPLE]), 1, "cannot read the keys");
 }
 
 #[test]

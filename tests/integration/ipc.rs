@@ -99,12 +99,8 @@ fn options_and_the_budget_apply() {
     );
     let file =
         save(&encode_ipc(&[table.slice(0, 1000), table.slice(1000, 3000)], CODECS[2], false));
-    let Err(Error::BudgetTooSmall { needed, .. }) = builder()
-        .scratch_budget(1)
-        .build()
-        .unwrap()
-        .read([Input::file(&file).row_groups([1])])
-        .read_all()
+    let Err(Error::BudgetTooSmall { needed, .. }) =
+        builder().scratch_budget(1).build().unwrap().read([&file]).read_all()
     else {
         panic!()
     };

@@ -1,6 +1,6 @@
 //! Every kernel compiles for the oldest card, for Hopper and for the newest.
 
-use pagelift::internal::{MODULES, Nvrtc};
+use pagelift::internal::{KernelCache, MODULES, Nvrtc};
 use rayon::prelude::*;
 
 #[test]
@@ -13,5 +13,22 @@ fn every_kernel_compiles() {
             let binary = nvrtc.compile(module, architecture).unwrap();
             assert!(binary.starts_with(b"\x7fELF"), "{module} for sm_{architecture}");
         });
+    }
+}
+
+#[test]
+#[ignore = "it needs NVRTC; CI runs it"]
+fn a_corrupt_cache_entry_is_rebuilt() {
+    let root = tempfile::tempdir().unwrap();
+    let binary = || KernelCache::under(Some(root.path().into()), 90).binary(MODULES[0]).unwrap();
+    let compiled = binary();
+    let entry =
+        glob::glob(&format!("{}/*/*.bin", root.path().display())).unwrap().next().unwrap().unwrap();
+    let stored = std::fs::read(&entry).unwrap();
+    for corrupt in
+        [&[][..], &stored[..stored.len() / 2], &[&stored[..99], b"junk", &stored[103..]].concat()]
+    {
+        std::fs::write(&entry, corrupt).unwrap();
+        assert!(binary() == compiled && std::fs::read(&entry).unwrap() == stored);
     }
 }

@@ -18,7 +18,7 @@ pub struct KernelCache {
     /// For these sources on this architecture and driver; `None` if the user has no cache folder.
     pub folder: Option<PathBuf>,
     architecture: u32,
-    driver_major: u32,
+
     /// Only loaded when something has to be compiled.
     nvrtc: OnceLock<Nvrtc>,
 }
@@ -26,6 +26,12 @@ pub struct KernelCache {
 impl KernelCache {
     /// `architecture` is 90 for sm_90.
     pub fn new(architecture: u32) -> Self {
+        let root = env::var_os("PAGELIFT_CACHE").map(PathBuf::from);
+        Self::under(root.or_else(|| Some(dirs::cache_dir()?.join("pagelift"))), architecture)
+    }
+
+    /// The same, in a folder of the caller's choice, or in none.
+    pub fn under(root: Option<PathBuf>, architecture: u32) -> Self {
         let driver_major = driver_version().map_or(0, |(major, _)| major);
         let mut hash = Sha256::new();
         SOURCES
@@ -34,15 +40,7 @@ impl KernelCache {
             .chain(OPTIONS)
             .for_each(|text| hash.update(text));
         let name = format!("sm_{architecture}-cuda{driver_major}-{:.16x}", hash.finalize());
-        let root = env::var_os("PAGELIFT_CACHE")
-            .map(PathBuf::from)
-            .or_else(|| Some(dirs::cache_dir()?.join("pagelift")));
-        Self {
-            folder: root.map(|root| root.join(name)),
-            architecture,
-            driver_major,
-            nvrtc: OnceLock::new(),
-        }
+        Self { folder: root.map(|root| root.join(name)), architecture, nvrtc: OnceLock::new() }
     }
 
     /// Whether an engine can start without NVRTC.
@@ -57,7 +55,10 @@ impl KernelCache {
         }
         let nvrtc = match self.nvrtc.get() {
             Some(nvrtc) => nvrtc,
-            None => Nvrtc::find(self.driver_major).map(|found| self.nvrtc.get_or_init(|| found))?,
+            None => {
+                let found = Nvrtc::find(driver_version().map_or(u32::MAX, |(major, _)| major))?;
+                self.nvrtc.get_or_init(|| found)
+            }
         };
         let binary = nvrtc.compile(module, self.architecture)?;
         if let Err(error) = self.write(module, &binary) {

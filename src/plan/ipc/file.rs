@@ -91,6 +91,23 @@ impl IpcFile {
         })
     }
 
+    /// The fields of a record batch, or else of a part of `dictionary`, and those that are wanted.
+    pub fn fields_of<'a>(
+        &'a self,
+        dictionary: Option<&'a Dictionary>,
+    ) -> (&'a SchemaRef, &'a [usize]) {
+        dictionary.map_or((&self.schema, &self.columns), |dictionary| (&dictionary.schema, &[0]))
+    }
+
+    /// Every chosen record batch, and every part of a dictionary with that dictionary.
+    pub fn messages(&self) -> impl Iterator<Item = (&Arc<Message>, Option<&Dictionary>)> {
+        let dictionaries = self.dictionaries.values().flatten();
+        let parts = dictionaries.flat_map(|dictionary| {
+            dictionary.parts.iter().map(move |part| (part, Some(&**dictionary)))
+        });
+        self.batches.iter().map(|batch| (batch, None)).chain(parts)
+    }
+
     /// The dictionary in force for a message. There need be none if all its keys are null.
     pub fn dictionary(&self, id: i64, message: &Message) -> Option<&Arc<Dictionary>> {
         let versions = self.dictionaries.get(&id)?;

@@ -3,12 +3,14 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use fastrand::Rng;
-use pagelift::{Engine, Error};
-use parquet::basic::Compression;
+use pagelift::internal::free_bytes;
+use pagelift::{DeviceChoice, Engine, Error};
+use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::WriterProperties;
 use tempfile::TempPath;
 
 use crate::support::builder;
+use crate::support::craft::{self, Page, prefixed, run};
 use crate::support::files::{assert_batches, assert_reads, column, table, write};
 
 fn sample() -> (RecordBatch, TempPath) {
@@ -117,5 +119,32 @@ fn running_out_of_device_memory_is_an_error() {
     assert!(
         matches!(engine.allocate(1 << 50), Err(Error::OutOfMemory { bytes, .. }) if bytes == 1 << 50)
     );
+    assert_reads(engine.read([&file]), &table);
+}
+
+/// On an emulator of its own, which has 4 GiB that no other test takes from.
+#[test]
+fn reads_that_fail_or_are_dropped_leak_nothing() {
+    let ((table, file), engine) = (
+        sample(),
+        builder().device(DeviceChoice::Emulator).scratch_budget(8 << 20).build().unwrap(),
+    );
+    let before = free_bytes(&engine).unwrap();
+
+    let nulls = Page::v1(2_000_000, Encoding::PLAIN, &prefixed(&run(2_000_000, 0)));
+    let too_large =
+        craft::file("optional fixed_len_byte_array(2500) x", Compression::UNCOMPRESSED, &[nulls]);
+    assert!(matches!(engine.read([&too_large]).read_all(), Err(Error::OutOfMemory { .. })));
+    assert_eq!(free_bytes(&engine).unwrap(), before);
+
+    engine.read([&file]).batch_rows(500).build().unwrap().next().unwrap().unwrap();
+    assert_eq!(free_bytes(&engine).unwrap(), before);
+
+    let (_, vanishing) = sample();
+    let mut reader = engine.read([&file, &vanishing]).read_ahead(1).build().unwrap();
+    reader.next().unwrap().unwrap();
+    drop(vanishing);
+    assert!(matches!(reader.last(), Some(Err(Error::Io { .. }))));
+    assert_eq!(free_bytes(&engine).unwrap(), before);
     assert_reads(engine.read([&file]), &table);
 }

@@ -8,7 +8,7 @@ use parquet::basic::Compression::{self, SNAPPY, UNCOMPRESSED};
 use parquet::basic::Encoding::*;
 
 use crate::support::compress::{compress, varint};
-use crate::support::craft::{Page, file, prefixed, run, zigzag};
+use crate::support::craft::{Page, file, file_with, prefixed, run, zigzag};
 use crate::support::engine;
 
 fn read(column: &str, compression: Compression, pages: &[Page]) -> Result<ArrayRef, Error> {
@@ -79,6 +79,44 @@ fn an_empty_dictionary_and_indices_of_no_bits() {
         Page::v1(1, PLAIN_DICTIONARY, &[0, 2]),
     ];
     assert_column("required int32 x", UNCOMPRESSED, &pages, Int32Array::from(vec![5; 3]));
+}
+
+#[test]
+fn a_dictionary_at_offset_zero_that_falls_back_to_plain() {
+    let pages = [
+        Page::dictionary(1, &integers(&[5])),
+        Page::v1(2, RLE_DICTIONARY, &[0]),
+        Page::v1(1, PLAIN, &integers(&[6])),
+    ];
+    for offset in [Some(0), None] {
+        let file =
+            file_with("required int32 x", &pages, |chunk| chunk.set_dictionary_page_offset(offset));
+        let column = engine().read([&file]).read_all().unwrap()[0].columns()[0].to_host().unwrap();
+        assert_eq!(column.as_primitive(), &Int32Array::from(vec![5, 5, 6]));
+    }
+}
+
+#[test]
+fn several_members_frames_or_blocks_in_one_page() {
+    let values: Vec<i32> = (0..20_000).map(|value| value / 3).collect();
+    let body = integers(&values);
+    let codecs = [
+        (Codec::Gzip, Compression::GZIP(Default::default())),
+        (Codec::Zstd, Compression::ZSTD(Default::default())),
+        (Codec::Lz4Hadoop, Compression::LZ4),
+    ];
+    for (codec, compression) in codecs {
+        // Each of these Hadoop blocks has two chunks.
+        let stored = body.chunks(40_001).flat_map(|part| compress(codec, 4, part)).collect();
+        let page = Page::v1(values.len(), PLAIN, &body).stored_as(stored);
+        assert_column("required int32 x", compression, &[page], Int32Array::from(values.clone()));
+    }
+}
+
+#[test]
+fn a_row_group_with_no_rows() {
+    let file = file("required int32 x", UNCOMPRESSED, &[]);
+    assert!(engine().read([&file]).read_all().unwrap().is_empty());
 }
 
 #[test]

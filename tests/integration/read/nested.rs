@@ -6,6 +6,7 @@ use arrow::array::*;
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::{Int32Type, Schema};
+use arrow::util::display::array_value_to_string;
 use fastrand::Rng;
 use pagelift::{Error, Fault};
 use parquet::arrow::ProjectionMask;
@@ -129,6 +130,15 @@ fn a_one_level_list_whose_row_spans_three_pages_and_waves() {
             &expected,
         );
     }
+}
+
+#[test]
+fn a_repeated_group_with_no_annotation() {
+    let page = page(&[(2, 0), (1, 1)], &[(1, 0), (1, 1), (1, 2)], 7..8);
+    let file = craft::file("repeated group x { optional int32 y; }", UNCOMPRESSED, &[page]);
+    let expected = reference(&file);
+    assert_eq!(array_value_to_string(expected.column(0), 1).unwrap(), "[{y: }, {y: 7}]");
+    assert_reads(engine().read([&file]), &expected);
 }
 
 #[test]
