@@ -210,11 +210,12 @@ impl Resources {
 
     fn finish(&self, BatchJob { job, failure, progress, reply }: BatchJob, mailbox: &mut Mailbox) {
         let mut peak = 0;
-        let result = match failure.into_inner() {
-            Some((_, error)) => Err(error),
+        // The job's memory is freed before the reader hears of its end.
+        let result = match (failure.into_inner(), job) {
+            (Some((_, error)), _) => Err(error),
             // Some waves were skipped, so there is nothing to assemble.
-            None if progress.is_cancelled() || progress.probe == Probe::Upload => return,
-            None => catch_internal(|| job.finish(mailbox, &self.arena, &mut peak)),
+            _ if progress.is_cancelled() || progress.probe == Probe::Upload => return,
+            (None, job) => catch_internal(|| job.finish(mailbox, &self.arena, &mut peak)),
         };
         progress.note_scratch(peak);
         // The reader may be gone.

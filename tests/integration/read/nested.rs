@@ -8,7 +8,7 @@ use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::{Int32Type, Schema};
 use arrow::util::display::array_value_to_string;
 use fastrand::Rng;
-use pagelift::{Error, Fault};
+use pagelift::{Engine, Error, Fault};
 use parquet::arrow::ProjectionMask;
 use parquet::basic::Compression::{SNAPPY, UNCOMPRESSED};
 use parquet::basic::Encoding::PLAIN;
@@ -17,7 +17,9 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use crate::support::craft::{self, Page, prefixed, run};
-use crate::support::files::{assert_reads, reference, reference_with, table, write, write_as};
+use crate::support::files::{
+    assert_batches, assert_reads, reference, reference_with, table, write, write_as,
+};
 use crate::support::nested::{any_type, field, list, map, nested_column, record};
 use crate::support::{builder, cases, cpu_engine, engine};
 
@@ -30,7 +32,7 @@ proptest! {
         rows in select(vec![1, 40, 300, 1100]),
         page_rows in select(vec![16, 200, 20_000]),
         batch_rows in select(vec![97, 333, 1 << 20]),
-        budget in select(vec![300_000, 64 << 20]),
+
         version in select(vec![WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0]),
         seed: u64,
     ) {
@@ -45,12 +47,11 @@ proptest! {
             .set_write_batch_size(16)
             .set_data_page_row_count_limit(page_rows.max(rows / 12));
         let file = write(&table, properties);
-        let read = |budget| builder().scratch_budget(budget).build().unwrap().read([&file]).batch_rows(batch_rows);
-        let budget = match read(budget).read_all() {
-            Err(Error::BudgetTooSmall { needed, .. }) => needed,
-            _ => budget,
-        };
-        assert_reads(read(budget), &table);
+        thread_local!(static TIGHT: Engine = builder().scratch_budget(300_000).build().unwrap());
+        match TIGHT.with(|tight| tight.read([&file]).batch_rows(batch_rows).read_all()) {
+            Err(Error::BudgetTooSmall { .. }) => assert_reads(engine().read([&file]).batch_rows(batch_rows), &table),
+            batches => assert_batches(&batches.unwrap(), &table),
+        }
         assert_reads(cpu_engine().read([&file]).batch_rows(batch_rows), &table);
     }
 }
