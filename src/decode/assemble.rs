@@ -13,7 +13,7 @@ use crate::array::DeviceArray;
 use crate::device::{Arena, Stream};
 use crate::error::{Error, Result};
 use crate::plan::{Slots, tree};
-use crate::reshape::{has_fixed_sizes, list_sizes, spread};
+use crate::reshape::{drop_masked_nulls, has_fixed_sizes, list_sizes, spread};
 
 /// A finished leaf, and the lists and structs above it that no earlier leaf has.
 struct Branch {
@@ -45,7 +45,8 @@ impl Assembly<'_> {
             .iter()
             .map(|(path, _)| self.branch(field.name(), &path[path.len() - 1]))
             .collect::<Result<_>>()?;
-        let array = nest(field, &mut branches, self.stream)?;
+        let mut array = nest(field, &mut branches, self.stream)?;
+        array.iter_mut().try_for_each(|array| drop_masked_nulls(array, Some(self.stream)))?;
         array.filter(|array| array.len == self.rows).ok_or_else(|| {
             damaged.unwrap_or_else(|| Error::Internal("a column has the wrong length".into()))
         })
@@ -139,22 +140,6 @@ fn nest(
         }
         (_, offsets) => array.buffers.extend(offsets),
     }
-    drop_masked_nulls(&mut array);
-    Ok(Some(array))
-}
 
-/// Children that cannot be null lose their bitmaps, and hold zeros in those rows. Keys with no
-/// dictionary entry to name stay null.
-fn drop_masked_nulls(array: &mut DeviceArray) {
-    let is_spread = Slots::child_rows(&array.data_type).is_some();
-    for (child, field) in array.children.iter_mut().zip(tree::children(&array.data_type)) {
-        let has_no_entry =
-            matches!(child.data_type, DataType::Dictionary(..)) && child.children[0].is_empty();
-        if !field.is_nullable() && !has_no_entry && child.validity.take().is_some() {
-            child.null_count = 0;
-        }
-        if is_spread {
-            drop_masked_nulls(child);
-        }
-    }
+    Ok(Some(array))
 }

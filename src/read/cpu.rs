@@ -20,6 +20,7 @@ use crate::codec::Checksums;
 use crate::decode::{Body, read_checked};
 use crate::error::{Error, Result, catch_panic};
 use crate::plan::{Chunk, OutputTypes, Segment};
+use crate::reshape::drop_masked_nulls;
 
 /// Reads a batch on the current thread pool.
 pub fn read_batch(
@@ -40,7 +41,8 @@ pub fn read_batch(
                     other => other.into(),
                 }
             })?;
-        Ok(DeviceArray::from_host(&array.to_data()))
+        let mut array = DeviceArray::from_host(&array.to_data());
+        drop_masked_nulls(&mut array, None).map(|()| array)
     };
     // Collected in two steps, so that the error is that of the first bad column.
     let columns: Vec<_> =

@@ -2,11 +2,13 @@
 
 mod join;
 mod lists;
+mod masked;
 mod slice;
 mod upload;
 
 pub use self::join::{concat, join_bits, join_offsets};
 pub use self::lists::{has_fixed_sizes, list_sizes, spread};
+pub use self::masked::drop_masked_nulls;
 pub use self::slice::slice_batch;
 pub use self::upload::upload;
 use crate::abi::kernel::BLOCK_THREADS;
