@@ -1,4 +1,4 @@
-//! Reads Parquet straight into Arrow buffers on the GPU.
+//! Reads Parquet and Arrow IPC straight into Arrow buffers on the GPU.
 //!
 //! ```
 //! use pagelift::Engine;

@@ -52,6 +52,11 @@ impl Stager {
     ) -> Result<()> {
         let _range = nvtx::range!("pagelift stage");
         let total: u64 = stretches.iter().map(Stretch::bytes).sum();
+        // Waking the pool would take longer than it saves.
+        if (1..=SLOT_BYTES as u64).contains(&total) {
+            // SAFETY: the caller's promise.
+            return unsafe { self.ring.upload(stream, &stretches) };
+        }
         let threads = self.threads.current_num_threads().div_ceil(sharers as usize) as u64;
         let pieces =
             total.div_ceil(SLOT_BYTES as u64).max(threads.min(total / MIN_PIECE_BYTES)).max(1);

@@ -76,6 +76,10 @@ impl Batches {
         Self { units, rest: None, max_rows, joins_groups: !has_dictionary }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.units.is_empty() && self.rest.as_ref().is_none_or(|rest| rest.len() == 0)
+    }
+
     /// `None` at the end, and in front of an IPC file.
     fn next_segment(&mut self) -> Option<Segment> {
         self.rest.take().filter(|rest| rest.len() > 0).or_else(|| {

@@ -16,7 +16,7 @@ use crate::plan::ipc::{BufferPlan, Dictionary};
 
 /// About two milliseconds of headers. A thread that waits for a finer task takes up a later batch
 /// meanwhile, and the batches then start out of order.
-const CHUNKS_PER_TASK: usize = 32;
+pub const CHUNKS_PER_TASK: usize = 32;
 
 /// What a reader has done so far, on batches that it has read ahead too.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::iter::FusedIterator;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, TryRecvError};
+use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
 
 use super::engine::Engine;
-use super::progress::{Metrics, Progress};
+use super::progress::{CHUNKS_PER_TASK, Metrics, Progress};
 use super::task::Task;
 use crate::array::DeviceBatch;
 use crate::codec::Checksums;
@@ -18,6 +19,9 @@ use crate::error::{Error, Result, catch_internal};
 use crate::ipc::{MessageDecoder, MessagePlan};
 use crate::plan::{BatchPlan, Batches, Scan};
 use crate::reshape::slice_batch;
+
+/// How long the caller polls for a small read before it sleeps.
+const MAX_POLLING: Duration = Duration::from_millis(4);
 
 /// The options that still matter once the files are open.
 #[derive(Debug, Clone, Copy)]
@@ -32,6 +36,21 @@ pub(super) struct Settings {
 struct Started {
     plan: BatchPlan,
     result: Receiver<Result<DeviceBatch>>,
+    is_urgent: bool,
+}
+
+impl Started {
+    /// `None` if the batch was given up.
+    fn wait(&self) -> Option<Result<DeviceBatch>> {
+        let start = Instant::now();
+        while self.is_urgent && start.elapsed() < MAX_POLLING {
+            match self.result.try_recv() {
+                Err(TryRecvError::Empty) => std::hint::spin_loop(),
+                ended => return ended.ok(),
+            }
+        }
+        self.result.recv().ok()
+    }
 }
 
 /// The batches of a read, in the order of their rows. It ends after the first error.
@@ -80,6 +99,17 @@ impl Reader {
         self.progress.metrics()
     }
 
+    /// Whether a few chunks are all that is left of the read. Each thread that has to be woken for
+    /// them then adds a tenth of a millisecond, so the caller's own plans them and polls.
+    fn is_urgent(&self, plan: &BatchPlan) -> bool {
+        let BatchPlan::Parquet(segments) = plan else { return false };
+        let is_last =
+            self.started.is_empty() && self.unstarted.as_ref().is_some_and(Batches::is_empty);
+        is_last
+            && self.engine.0.pipeline.is_some()
+            && segments.len() * self.schema().fields().len() <= CHUNKS_PER_TASK
+    }
+
     fn start(&self, plan: BatchPlan) -> Started {
         let (reply, result) = mpsc::channel();
         let task = Task {
@@ -88,14 +118,19 @@ impl Reader {
             checksums: self.settings.checksums,
             progress: self.progress.clone(),
         };
-        let batch = plan.clone();
-        self.engine.0.threads.spawn_fifo(move || {
+        let (batch, is_urgent) = (plan.clone(), self.is_urgent(&plan));
+        let run = move || {
             if let Err(error) = catch_internal(|| task.start(&batch, &reply)) {
                 // The reader may be gone.
                 let _ = reply.send(Err(error));
             }
-        });
-        Started { plan, result }
+        };
+        if is_urgent {
+            run()
+        } else {
+            self.engine.0.threads.spawn_fifo(run)
+        }
+        Started { plan, result, is_urgent }
     }
 
     /// Waits for the next batch to end. The inner `None` is one that was given up.
@@ -105,7 +140,9 @@ impl Reader {
         {
             self.started.push_back(self.start(plan));
         }
-        self.started.pop_front().map(|Started { plan, result }| (plan, result.recv().ok()))
+        let started = self.started.pop_front()?;
+        let result = started.wait();
+        Some((started.plan, result))
     }
 
     fn stop(&mut self) {

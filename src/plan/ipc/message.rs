@@ -43,7 +43,7 @@ impl Message {
         let range = take(u32::from_le_bytes(length).into())?;
         match range.end - range.start {
             0 => return Ok(None),
-            ..=MAX_FOOTER_BYTES => {}
+            1..=MAX_FOOTER_BYTES => {}
             _ => {
                 return Err(source.over_limit(format!(
                     "IPC message {number} has more than {MAX_FOOTER_BYTES} bytes of metadata"

@@ -38,7 +38,7 @@ pub fn compress(codec: Codec, effort: u32, bytes: &[u8]) -> Vec<u8> {
                 .block_mode([BlockMode::Linked, BlockMode::Independent][effort as usize % 2])
                 .block_checksums(effort % 3 == 1)
                 .content_checksum(effort > 2)
-                .content_size((effort % 4 == 0).then_some(bytes.len() as u64));
+                .content_size(effort.is_multiple_of(4).then_some(bytes.len() as u64));
             let mut encoder = FrameEncoder::with_frame_info(frame, out);
             encoder.write_all(bytes).unwrap();
             out = encoder.finish().unwrap();
