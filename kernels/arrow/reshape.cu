@@ -62,7 +62,18 @@ DEVICE_INLINE void spread_each_slot(const SpreadArgs& args, NoShared&) {
   }
 }
 
+DEVICE_INLINE void fill_each_row(const FillArgs& args, NoShared&) {
+  const u64 row = global_thread();
+  const FillRun run =
+      args.runs[last_at_most(row, args.run_count, [&](u32 i) { return args.runs[i].first_row; })];
+  const u32 bits = __ballot_sync(kFullWarp, row < args.rows && run.is_valid);
+  if (row >= args.rows) return;
+  store_integer(args.values, args.width, row, run.value);
+  if (lane_id() == 0) args.validity[row / 32] = bits;
+}
+
 KERNEL(copy_bits, 4, copy_bit_words)
 KERNEL(shift_offsets, 4, shift_each_offset)
 KERNEL(measure_lists, 4, measure_each_list)
 KERNEL(spread_items, 4, spread_each_slot)
+KERNEL(fill_runs, 4, fill_each_row)

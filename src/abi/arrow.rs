@@ -78,6 +78,19 @@ shared! {
             kind: SlotKind,
             offset_bytes: u32,
         }
+        FillRun {
+            first_row: u64,
+            value: u64,
+            is_valid: u64,
+        }
+        FillArgs {
+            runs: Ptr<FillRun>,
+            values: Ptr<u8>,
+            validity: Ptr<u32>,
+            rows: u64,
+            run_count: u32,
+            width: u32,
+        }
         /// A view's data buffer; or for a union's type id, the child's length and a non-null `data`.
         Extent {
             data: Ptr<u8>,

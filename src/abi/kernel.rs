@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use super::arrow::{BitsArgs, ListArgs, ShiftArgs, SpreadArgs, ValidateArgs};
+use super::arrow::{BitsArgs, FillArgs, ListArgs, ShiftArgs, SpreadArgs, ValidateArgs};
 use super::codec::{CodecArgs, DescribeArgs};
 use super::decode::{DecodeArgs, EncodeArgs, PageCheckArgs};
 use super::levels::LevelArgs;
@@ -140,6 +140,7 @@ kernels! {
         shift_offsets(ShiftArgs),
         measure_lists(ListArgs),
         spread_items(SpreadArgs),
+        fill_runs(FillArgs),
     }
     "arrow/validate.cu" {
         validate_arrays(ValidateArgs),

@@ -18,7 +18,7 @@ use crate::device::{Arena, Bump, Mailbox, Stream};
 use crate::error::{Location, Result};
 use crate::plan::Slots;
 use crate::plan::ipc::{ArrayPlan, BufferPlan, Compression};
-use crate::reshape::upload;
+use crate::reshape::place;
 use crate::source::Stretch;
 
 #[derive(Debug)]
@@ -128,7 +128,7 @@ impl MessageDecoder {
         if let DataType::Dictionary(_, values) = &array.data_type {
             let loaded = plan.dictionary_id.and_then(|id| self.plan.dictionaries.get(&id));
             array.children = vec![loaded.map_or_else(
-                || upload(&new_empty_array(values).to_data(), stream),
+                || place(&new_empty_array(values).to_data(), Some(stream)),
                 |values| Ok(values.clone()),
             )?];
         }

@@ -1,14 +1,16 @@
 //! Cuts the rows of a scan into batches.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, SchemaRef};
 
 use super::group::{RowGroup, Segment};
 use super::ipc::{IpcFile, Message};
 use super::limits::MAX_OUTPUT_BYTES;
-use super::scan::{File, Scan};
+use super::open::File;
+use super::scan::Scan;
 use super::tree;
 
 /// A batch stops taking row groups at this size of uncompressed pages.
@@ -20,10 +22,26 @@ const MAX_BATCH_BYTES: f64 = (1u64 << 30) as f64;
 #[derive(Debug, Clone)]
 pub enum BatchPlan {
     Parquet(Vec<Segment>),
-    Ipc(Arc<IpcFile>, Arc<Message>),
+    /// A message is read whole, and then cut to its `rows`.
+    Ipc {
+        file: Arc<IpcFile>,
+        file_number: usize,
+        message: Arc<Message>,
+        rows: Range<u64>,
+    },
 }
 
 impl BatchPlan {
+    /// The files by number, each with the rows that are read of it.
+    pub fn files(&self) -> Vec<(usize, u64)> {
+        match self {
+            Self::Parquet(segments) => {
+                segments.iter().map(|segment| (segment.group.file_number, segment.len())).collect()
+            }
+            Self::Ipc { file_number, message, .. } => vec![(*file_number, message.rows)],
+        }
+    }
+
     /// For a batch that turns out too large for Arrow. `None` if it cannot be cut.
     pub fn halves(&self) -> Option<[Self; 2]> {
         let Self::Parquet(segments) = self else { return None };
@@ -42,11 +60,21 @@ impl BatchPlan {
     }
 }
 
+/// The wanted rows of a row group or a record batch.
+#[derive(Debug)]
+struct Unit {
+    file: File,
+    file_number: usize,
+    /// Among those chosen of its file.
+    place: usize,
+    rows: Range<u64>,
+}
+
 /// Small row groups are joined, across files too; one is only cut if it exceeds a bound by itself.
 #[derive(Debug)]
 pub struct Batches {
-    /// Each row group or record batch that has rows, by its place among those chosen of its file.
-    units: VecDeque<(File, usize)>,
+    units: VecDeque<Unit>,
+    file_schemas: Vec<SchemaRef>,
     /// What is left of the row group that was last looked at.
     rest: Option<Segment>,
     max_rows: u64,
@@ -56,24 +84,30 @@ pub struct Batches {
 
 impl Batches {
     pub fn new(scan: &Scan, max_rows: u64) -> Self {
-        let mut units = VecDeque::new();
-        for file in &scan.files {
-            let rows: Vec<u64> = match file {
+        let (mut units, mut first_row) = (VecDeque::new(), 0u64);
+        for (file_number, file) in scan.files.iter().enumerate() {
+            let sizes: Vec<u64> = match file {
                 File::Parquet(file) => file.row_groups.iter().map(|group| group.1).collect(),
                 File::Ipc(file) => file.batches.iter().map(|batch| batch.rows).collect(),
             };
-            units.extend(
-                (0..rows.len()).filter(|&place| rows[place] > 0).map(|place| (file.clone(), place)),
-            );
+            for (place, size) in sizes.into_iter().enumerate() {
+                let [start, end] = [scan.rows.start, scan.rows.end]
+                    .map(|row| row.saturating_sub(first_row).min(size));
+                units.extend((start < end).then(|| Unit {
+                    file: file.clone(),
+                    file_number,
+                    place,
+                    rows: start..end,
+                }));
+                first_row = first_row.saturating_add(size);
+            }
         }
-        let has_dictionary = scan
-            .schema
-            .fields()
-            .iter()
-            .flat_map(tree::leaf_paths)
-            .flat_map(|(path, _)| path)
-            .any(|field| matches!(field.data_type(), DataType::Dictionary(..)));
-        Self { units, rest: None, max_rows, joins_groups: !has_dictionary }
+        let stored = scan.columns.iter().filter(|column| column.texts.is_empty());
+        let mut fields =
+            stored.flat_map(|column| tree::leaf_paths(&column.field)).flat_map(|(path, _)| path);
+        let joins_groups =
+            !fields.any(|field| matches!(field.data_type(), DataType::Dictionary(..)));
+        Self { units, file_schemas: scan.file_schemas.clone(), rest: None, max_rows, joins_groups }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -83,11 +117,11 @@ impl Batches {
     /// `None` at the end, and in front of an IPC file.
     fn next_segment(&mut self) -> Option<Segment> {
         self.rest.take().filter(|rest| rest.len() > 0).or_else(|| {
-            let (File::Parquet(file), place) = self.units.front()? else { return None };
-            let (index, rows) = file.row_groups[*place];
-            let group = Arc::new(RowGroup::new(file, index, rows));
-            self.units.pop_front();
-            Some(Segment { group, rows: 0..rows })
+            let Unit { file, file_number, place, rows } =
+                self.units.pop_front_if(|unit| unit.file.as_parquet().is_some())?;
+            let file = file.as_parquet()?;
+            let (index, size) = file.row_groups[place];
+            Some(Segment { group: Arc::new(RowGroup::new(file, file_number, index, size)), rows })
         })
     }
 
@@ -112,7 +146,9 @@ impl Batches {
         while let Some(next) = self.next_segment() {
             rows += next.len();
             share += next.len() as f64 * self.row_share(&next.group, BATCH_BYTES);
-            if rows > self.max_rows || share > 1.0 {
+            let [ours, theirs] =
+                [&segments[0], &next].map(|segment| &self.file_schemas[segment.group.file_number]);
+            if rows > self.max_rows || share > 1.0 || !Arc::ptr_eq(ours, theirs) {
                 self.rest = Some(next);
                 break;
             }
@@ -127,8 +163,12 @@ impl Iterator for Batches {
 
     fn next(&mut self) -> Option<BatchPlan> {
         self.next_segments().map(BatchPlan::Parquet).or_else(|| {
-            let (File::Ipc(file), place) = self.units.pop_front()? else { return None };
-            Some(BatchPlan::Ipc(file.clone(), file.batches[place].clone()))
+            let Unit { file: File::Ipc(file), file_number, place, rows } =
+                self.units.pop_front()?
+            else {
+                return None;
+            };
+            Some(BatchPlan::Ipc { message: file.batches[place].clone(), file, file_number, rows })
         })
     }
 }

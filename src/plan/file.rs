@@ -11,7 +11,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use super::footer::ParquetFile;
 use super::tree;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// A Parquet column.
 #[derive(Debug)]
@@ -95,7 +95,7 @@ impl ScannedFile {
         {
             return Err(file.source.invalid("the schema has a group with no columns".into()));
         }
-        let columns = choose(&file, names)?
+        let columns = choose(&file, names)
             .into_iter()
             .map(|(root, leaves)| FileColumn::new(&file, &fields[root], leaves));
         let count_rows = |index: usize| {
@@ -113,22 +113,20 @@ impl ScannedFile {
 }
 
 /// The top-level field and the leaves of each output column. Parts of one field make one column.
-fn choose(file: &ParquetFile, names: Option<&[String]>) -> Result<Vec<(usize, BTreeSet<usize>)>> {
+fn choose(file: &ParquetFile, names: Option<&[String]>) -> Vec<(usize, BTreeSet<usize>)> {
     let fields = file.footer.schema().fields();
     let Some(names) = names else {
         let leaves = tree::numbered(fields, 0)
             .map(|(field, first)| (first..first + tree::leaf_count(field)).collect());
-        return Ok(leaves.enumerate().collect());
+        return leaves.enumerate().collect();
     };
     let mut chosen = Vec::<(usize, BTreeSet<usize>)>::new();
-    for name in names {
-        let (root, leaves) = tree::find(fields, 0, name)
-            .ok_or_else(|| Error::unknown_column(file.path(), name, fields))?;
+    for (root, leaves) in names.iter().filter_map(|name| tree::find(fields, 0, name)) {
         let is_nested = fields[root].data_type().is_nested();
         match chosen.iter_mut().find(|(earlier, _)| is_nested && *earlier == root) {
             Some((_, earlier)) => earlier.extend(leaves),
             None => chosen.push((root, leaves.into_iter().collect())),
         }
     }
-    Ok(chosen)
+    chosen
 }

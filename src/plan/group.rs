@@ -15,6 +15,8 @@ use crate::error::Result;
 #[derive(Debug)]
 pub struct RowGroup {
     pub file: Arc<ScannedFile>,
+    /// The file's, among those of the read.
+    pub file_number: usize,
     pub index: usize,
     pub rows: u64,
     /// The uncompressed pages of the chosen columns, as the footer has them.
@@ -29,7 +31,7 @@ pub struct RowGroup {
 
 impl RowGroup {
     /// `rows` is above zero.
-    pub fn new(file: &Arc<ScannedFile>, index: usize, rows: u64) -> Self {
+    pub fn new(file: &Arc<ScannedFile>, file_number: usize, index: usize, rows: u64) -> Self {
         let metadata = file.file.metadata().row_group(index);
         let (mut page_bytes, mut output_bytes) = (0.0, 0.0);
         for leaf in file.columns.iter().flat_map(|column| &column.leaves) {
@@ -39,6 +41,7 @@ impl RowGroup {
         }
         Self {
             file: file.clone(),
+            file_number,
             index,
             rows,
             page_bytes_per_row: page_bytes / rows as f64,

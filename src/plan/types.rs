@@ -59,7 +59,7 @@ impl OutputTypes {
         let is_int96 = |leaf: usize| {
             columns.get(leaf).is_some_and(|column| column.physical_type() == Physical::INT96)
         };
-        let fields = self.apply(footer.schema().fields(), &is_int96, path)?;
+        let fields = self.apply(footer.schema().fields(), &is_int96);
         let schema =
             Arc::new(Schema::new_with_metadata(fields, footer.schema().metadata().clone()));
         ArrowReaderMetadata::try_new(
@@ -69,20 +69,11 @@ impl OutputTypes {
         .map_err(|error| Error::InvalidArgument(format!("{}: {error}", path.display())))
     }
 
-    pub fn apply(
-        &self,
-        fields: &Fields,
-        is_int96: &dyn Fn(usize) -> bool,
-        path: &Path,
-    ) -> Result<Fields> {
-        let mut retyping =
-            Retyping { types: self, is_int96, dictionaries: BTreeSet::new(), next_leaf: 0 };
-        for name in &self.dictionaries {
-            let (_, leaves) = tree::find(fields, 0, name)
-                .ok_or_else(|| Error::unknown_column(path, name, fields))?;
-            retyping.dictionaries.extend(leaves);
-        }
-        Ok(fields.iter().map(|field| retyping.field(field)).collect())
+    pub fn apply(&self, fields: &Fields, is_int96: &dyn Fn(usize) -> bool) -> Fields {
+        let named = self.dictionaries.iter().filter_map(|name| tree::find(fields, 0, name));
+        let dictionaries = named.flat_map(|(_, leaves)| leaves).collect();
+        let mut retyping = Retyping { types: self, is_int96, dictionaries, next_leaf: 0 };
+        fields.iter().map(|field| retyping.field(field)).collect()
     }
 }
 

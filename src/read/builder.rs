@@ -32,8 +32,9 @@ pub struct ReadBuilder {
 }
 
 impl Engine {
-    /// Starts to describe a read of Parquet or Arrow IPC files, in this order. They must have the
-    /// same columns.
+    /// Starts to describe a read of Parquet or Arrow IPC files, folders or patterns, in this order.
+    ///
+    /// Columns are matched by name. One that a file lacks is null in its rows.
     pub fn read(&self, inputs: impl IntoIterator<Item = impl Into<Input>>) -> ReadBuilder {
         ReadBuilder {
             engine: self.clone(),
@@ -56,6 +57,18 @@ impl ReadBuilder {
     /// fields of one column stay together in it, in the file's order, and a map keeps its keys.
     pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.request.columns = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Passes over this many rows first.
+    pub fn offset(mut self, rows: u64) -> Self {
+        self.request.offset = rows;
+        self
+    }
+
+    /// Stops after this many rows.
+    pub fn limit(mut self, rows: u64) -> Self {
+        self.request.limit = Some(rows);
         self
     }
 
@@ -139,12 +152,13 @@ impl ReadBuilder {
     }
 
     pub(super) fn scan(&self) -> Result<Scan> {
+        let inputs = self.inputs.iter().map(Input::expand).collect::<Result<Vec<_>>>()?.concat();
         let open = |input| File::open(input, &self.request);
-        let files = match &self.inputs[..] {
+        let files = match &inputs[..] {
             // Waking the pool takes longer than one footer.
             [input] => vec![open(input)],
             inputs => self.engine.0.threads.install(|| inputs.par_iter().map(open).collect()),
         };
-        Scan::new(files.into_iter().collect::<Result<_>>()?)
+        Scan::new(&inputs, files.into_iter().collect::<Result<_>>()?, &self.request)
     }
 }

@@ -2,6 +2,7 @@
 
 mod builder;
 mod choice;
+mod conform;
 mod cpu;
 mod engine;
 pub mod measure;

@@ -2,12 +2,15 @@
 
 use std::collections::VecDeque;
 use std::iter::FusedIterator;
+use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
 
+use super::conform::conform;
 use super::engine::Engine;
 use super::progress::{CHUNKS_PER_TASK, Metrics, Progress};
 use super::task::Task;
@@ -17,7 +20,7 @@ use crate::decode::{Probe, largest_demand};
 use crate::device::Stream;
 use crate::error::{Error, Result, catch_internal};
 use crate::ipc::{MessageDecoder, MessagePlan};
-use crate::plan::{BatchPlan, Batches, Scan};
+use crate::plan::{BatchPlan, Batches, File, Scan};
 use crate::reshape::slice_batch;
 
 /// How long the caller polls for a small read before it sleeps.
@@ -63,8 +66,8 @@ pub struct Reader {
     /// `None` once the read has failed.
     unstarted: Option<Batches>,
     started: VecDeque<Started>,
-    /// An IPC record batch of more than `batch_rows`, and its next row.
-    oversized: Option<(DeviceBatch, usize)>,
+    /// An IPC record batch of more than `batch_rows`, and those still to come.
+    oversized: Option<(DeviceBatch, Range<usize>)>,
     settings: Settings,
     pub(super) progress: Arc<Progress>,
 }
@@ -89,9 +92,14 @@ impl Reader {
         &self.scan.schema
     }
 
+    /// The files, in order, that the inputs stand for.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.scan.files.iter().map(File::path)
+    }
+
     /// The rows of the whole read, as the footers declare them.
     pub fn total_rows(&self) -> u64 {
-        self.scan.rows()
+        self.scan.rows.end - self.scan.rows.start
     }
 
     /// What has been done so far.
@@ -114,7 +122,7 @@ impl Reader {
         let (reply, result) = mpsc::channel();
         let task = Task {
             submitter: self.engine.0.pipeline.as_ref().map(|pipeline| pipeline.submitter.clone()),
-            schema: self.scan.schema.clone(),
+            schema: self.scan.file_schemas[plan.files()[0].0].clone(),
             checksums: self.settings.checksums,
             progress: self.progress.clone(),
         };
@@ -155,9 +163,9 @@ impl Reader {
     fn widen(&self, error: Error) -> Error {
         let Error::BudgetTooSmall { location, budget, needed } = error else { return error };
         let groups = self.scan.row_groups().map(|group| largest_demand(&group).ok().flatten());
-        let messages = self.scan.ipc_files().flat_map(|file| {
-            file.messages().map(|(message, dictionary)| {
-                let plan = MessagePlan::new(file, message, dictionary, self.schema()).ok()?;
+        let messages = self.scan.ipc_files().flat_map(|(file, schema)| {
+            file.messages().map(move |(message, dictionary)| {
+                let plan = MessagePlan::new(file, message, dictionary, schema).ok()?;
                 MessageDecoder::plan(plan, self.settings.checksums, budget).largest_demand()
             })
         });
@@ -168,31 +176,42 @@ impl Reader {
         Error::BudgetTooSmall { location, budget, needed }
     }
 
-    /// The next batch as it was planned, or the first half of one that was too large.
-    fn next_whole(&mut self) -> Option<Result<DeviceBatch>> {
+    /// The next batch as it was planned, or the first half of one that was too large, and the rows
+    /// that are wanted of it.
+    fn next_whole(&mut self) -> Option<Result<(DeviceBatch, Range<usize>)>> {
         loop {
             let (plan, result) = self.next_ended()?;
-            match result.unwrap_or_else(|| Err(Error::Internal("a batch was lost".into()))) {
+            let result = result.unwrap_or_else(|| Err(Error::Internal("a batch was lost".into())));
+            match result.and_then(|batch| {
+                conform(&batch, &plan.files(), &self.scan, self.engine.kernel_device())
+            }) {
                 Err(Error::TooLarge { .. }) if let Some(halves) = plan.halves() => {
                     for half in halves.into_iter().rev() {
                         self.started.push_front(self.start(half));
                     }
                 }
-                result => return Some(result),
+                Err(error) => return Some(Err(error)),
+                Ok(batch) => {
+                    let rows = match plan {
+                        BatchPlan::Ipc { rows, .. } => rows.start as usize..rows.end as usize,
+                        BatchPlan::Parquet(_) => 0..batch.num_rows(),
+                    };
+                    return Some(Ok((batch, rows)));
+                }
             }
         }
     }
 
-    /// The rows of a batch from `start`, up to `batch_rows`. Any others are kept for later.
-    fn take_rows(&mut self, batch: DeviceBatch, start: usize) -> Result<DeviceBatch> {
-        let end = batch.num_rows().min(start + self.settings.batch_rows);
-        if end - start == batch.num_rows() {
+    /// The first of these rows, up to `batch_rows`. Any others are kept for later.
+    fn take_rows(&mut self, batch: DeviceBatch, rows: Range<usize>) -> Result<DeviceBatch> {
+        let end = rows.end.min(rows.start + self.settings.batch_rows);
+        if end - rows.start == batch.num_rows() {
             return Ok(batch);
         }
         let stream = self.engine.kernel_device().map(Stream::new).transpose()?;
-        let rows = slice_batch(&batch, start..end, stream.as_ref())?;
-        self.oversized = (end < batch.num_rows()).then_some((batch, end));
-        Ok(rows)
+        let taken = slice_batch(&batch, rows.start..end, stream.as_ref())?;
+        self.oversized = (end < rows.end).then_some((batch, end..rows.end));
+        Ok(taken)
     }
 }
 
@@ -202,9 +221,9 @@ impl Iterator for Reader {
     fn next(&mut self) -> Option<Self::Item> {
         let rest = match self.oversized.take() {
             Some(rest) => Ok(rest),
-            None => self.next_whole()?.map(|batch| (batch, 0)),
+            None => self.next_whole()?,
         };
-        let result = rest.and_then(|(batch, start)| self.take_rows(batch, start));
+        let result = rest.and_then(|(batch, rows)| self.take_rows(batch, rows));
         Some(result.map_err(|error| {
             self.stop();
             self.widen(error)

@@ -17,11 +17,12 @@ use crate::error::{Error, Result};
 use crate::ipc::{MessageDecoder, MessagePlan};
 use crate::plan::ipc::{ArrayPlan, Dictionary, IpcFile, Message};
 use crate::plan::{BatchPlan, Segment};
-use crate::reshape::upload;
+use crate::reshape::place;
 
 pub struct Task {
     /// `None` on the CPU device.
     pub submitter: Option<Submitter>,
+    /// Of the columns that the batch's files have.
     pub schema: SchemaRef,
     pub checksums: Checksums,
     pub progress: Arc<Progress>,
@@ -34,7 +35,7 @@ impl Task {
         match plan {
             _ if self.progress.is_cancelled() => Ok(()),
             BatchPlan::Parquet(segments) => self.start_rows(segments, reply),
-            BatchPlan::Ipc(file, message) => self.start_message(file, message, None, reply),
+            BatchPlan::Ipc { file, message, .. } => self.start_message(file, message, None, reply),
         }
     }
 
@@ -139,10 +140,9 @@ impl Task {
         }
         let parts: Vec<ArrayRef> = parts.iter().map(DeviceArray::to_host).collect::<Result<_>>()?;
         let joined = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?.to_data();
-        match &self.submitter {
-            Some(submitter) => upload(&joined, &Stream::new(submitter.device())?).map(Some),
-            None => Ok(Some(DeviceArray::from_host(&joined))),
-        }
+        let stream =
+            self.submitter.as_ref().map(|submitter| Stream::new(submitter.device())).transpose()?;
+        place(&joined, stream.as_ref()).map(Some)
     }
 }
 

@@ -3,7 +3,7 @@
 use arrow::array::{ArrayData, new_null_array};
 use arrow::datatypes::DataType;
 
-use super::upload;
+use super::place;
 use crate::array::DeviceArray;
 use crate::device::Stream;
 use crate::error::Result;
@@ -22,10 +22,7 @@ pub fn drop_masked_nulls(array: &mut DeviceArray, stream: Option<&Stream>) -> Re
             {
                 let zero: ArrayData =
                     new_null_array(values, 1).to_data().into_builder().nulls(None).build()?;
-                *entries = stream.map_or_else(
-                    || Ok(DeviceArray::from_host(&zero)),
-                    |stream| upload(&zero, stream),
-                )?;
+                *entries = place(&zero, stream)?;
             }
         }
         drop_masked_nulls(child, stream)?;

@@ -1,16 +1,18 @@
 //! New device arrays from the rows of others. Each step has finished when it returns.
 
+mod constant;
 mod join;
 mod lists;
 mod masked;
 mod slice;
 mod upload;
 
+pub use self::constant::{nulls, runs};
 pub use self::join::{concat, join_bits, join_offsets};
 pub use self::lists::{has_fixed_sizes, list_sizes, spread};
 pub use self::masked::drop_masked_nulls;
 pub use self::slice::slice_batch;
-pub use self::upload::upload;
+pub use self::upload::place;
 use crate::abi::kernel::BLOCK_THREADS;
 
 /// The thread blocks for one thread an item.

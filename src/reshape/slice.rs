@@ -6,7 +6,7 @@ use arrow::array::{ArrayData, MutableArrayData};
 use arrow::datatypes::DataType;
 
 use super::join::{join_bits, join_bytes};
-use super::upload;
+use super::place;
 use crate::abi::Ptr;
 use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer};
 use crate::device::Stream;
@@ -39,7 +39,7 @@ fn slice_on_host(array: &DeviceArray, rows: Range<usize>) -> Result<ArrayData> {
 
 fn slice(array: &DeviceArray, rows: Range<u64>, stream: &Stream) -> Result<DeviceArray> {
     if let DataType::RunEndEncoded(..) = array.data_type {
-        return upload(&slice_on_host(array, rows.start as usize..rows.end as usize)?, stream);
+        return place(&slice_on_host(array, rows.start as usize..rows.end as usize)?, Some(stream));
     }
     let mut part = DeviceArray { len: (rows.end - rows.start) as usize, ..array.clone() };
     part.null_count = array.null_count.min(part.len);

@@ -6,10 +6,10 @@ use crate::array::{DeviceArray, DeviceBuffer};
 use crate::device::Stream;
 use crate::error::Result;
 
-/// `data` has not been sliced.
-pub fn upload(data: &ArrayData, stream: &Stream) -> Result<DeviceArray> {
+/// `data` has not been sliced. `stream` is `None` on the CPU device, where nothing is copied.
+pub fn place(data: &ArrayData, stream: Option<&Stream>) -> Result<DeviceArray> {
     let mut array = DeviceArray::from_host(data);
-    move_buffers(&mut array, stream).map(|()| array)
+    stream.map_or(Ok(()), |stream| move_buffers(&mut array, stream)).map(|()| array)
 }
 
 fn move_buffers(array: &mut DeviceArray, stream: &Stream) -> Result<()> {

@@ -40,12 +40,10 @@ impl Source {
         let inspect = || {
             let metadata = path.metadata()?;
             if !metadata.is_file() {
-                let what = match metadata.is_dir() {
-                    true if path.read_dir()?.next().is_none() => "this is an empty folder",
-                    true => "this is a folder; name the files in it",
-                    false => "this is not a regular file",
-                };
-                return Err(io::Error::new(io::ErrorKind::InvalidInput, what));
+                return Err(io::Error::new(
+                    io::ErrorKind::InvalidInput,
+                    "this is not a regular file",
+                ));
             }
             Ok(Self {
                 path: path.to_owned(),

@@ -138,6 +138,12 @@ fn choices_change_the_types_and_the_output_reads_back() {
     let types: Vec<_> = schema.fields().iter().map(|field| field.data_type().to_string()).collect();
     assert_eq!(types, ["LargeUtf8", "Dictionary(Int32, LargeUtf8)"]);
     assert_eq!(json(&on_device(&["read", out, "--json"]))["rows"], written["rows"]);
+    let folder = folder.path().to_str().unwrap();
+    assert_eq!(
+        json(&on_device(&["read", folder, "--offset", "3", "--limit", "4", "--json"]))["rows"],
+        4
+    );
+    assert_fails(&on_device(&["read", folder, "--output", out]), 1, "one of the files being read");
     assert_fails(&pagelift(&["read", SAMPLE, "--strings", "long"]), 2, "offsets, large, views");
 }
 

@@ -1,4 +1,4 @@
-//! The options of `read` that choose its columns, their types and its checks.
+//! The options of `read` that choose its rows, its columns, their types and its checks.
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -36,6 +36,12 @@ pub struct Choices {
     /// Read only these columns, in this order; a.b picks a nested field
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     columns: Option<Vec<String>>,
+    /// Pass over this many rows first
+    #[arg(long, value_name = "ROWS", default_value_t)]
+    offset: u64,
+    /// Stop after this many rows
+    #[arg(long, value_name = "ROWS")]
+    limit: Option<u64>,
     /// Return these columns as dictionary arrays
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     dictionaries: Vec<String>,
@@ -59,6 +65,7 @@ pub struct Choices {
 
 impl Choices {
     pub fn open(&self, read: ReadBuilder) -> Result<Reader> {
+        let read = self.limit.into_iter().fold(read.offset(self.offset), ReadBuilder::limit);
         let mut read = read.large_lists(self.large_lists).checksums(match self.checksums {
             Checks::Off => Checksums::Off,
             Checks::Standard => Checksums::Standard,

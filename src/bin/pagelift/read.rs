@@ -8,8 +8,8 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 
+use pagelift::Reader;
 use pagelift::arrow::array::RecordBatch;
-use pagelift::arrow::datatypes::Schema;
 use pagelift::arrow::ipc::writer::StreamWriter;
 use pagelift::arrow::util::pretty::pretty_format_batches_with_schema;
 use serde::Serialize;
@@ -51,22 +51,22 @@ struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    fn create(path: &'a Path, inputs: &[PathBuf], schema: &Schema) -> Result<Self> {
+    fn create(path: &'a Path, reader: &Reader) -> Result<Self> {
         if let Ok(existing) = path.metadata() {
             ensure!(existing.is_file(), "it is not a regular file");
-            let is_same = |input: &PathBuf| {
+            let is_same = |input: &Path| {
                 input.metadata().is_ok_and(|input| {
                     (input.dev(), input.ino()) == (existing.dev(), existing.ino())
                 })
             };
-            ensure!(!inputs.iter().any(is_same), "it is one of the files being read");
+            ensure!(!reader.paths().any(is_same), "it is one of the files being read");
         }
         let folder = std::path::absolute(path)?.with_file_name("");
         // The permissions of any new file, before the umask.
         let file = tempfile::Builder::new()
             .permissions(PermissionsExt::from_mode(0o666))
             .tempfile_in(folder)?;
-        Ok(Self { path, writer: StreamWriter::try_new_buffered(file, schema)? })
+        Ok(Self { path, writer: StreamWriter::try_new_buffered(file, reader.schema())? })
     }
 
     fn finish(self) -> Result<()> {
@@ -85,7 +85,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let schema = reader.schema().clone();
     let mut output = output_path
         .as_deref()
-        .map(|path| Output::create(path, &common.files, &schema))
+        .map(|path| Output::create(path, &reader))
         .transpose()
         .with_context(cannot_write)?;
 

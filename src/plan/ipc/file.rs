@@ -54,15 +54,10 @@ impl IpcFile {
         let (schema, messages) =
             if start.starts_with(MAGIC) { read_file(&open) } else { read_stream(&open) }?;
         let (fields, path) = (schema.fields(), source.path());
-        let find = |name: &String| {
-            fields
-                .find(name)
-                .map(|(index, _)| index)
-                .ok_or_else(|| Error::unknown_column(path, name, fields))
-        };
+        let find = |name: &String| fields.find(name).map(|(index, _)| index);
         let columns: Vec<usize> = names
-            .map_or(Ok((0..fields.len()).collect()), |names| names.iter().map(find).collect())?;
-        let chosen = types.apply(fields, &|_| false, path)?;
+            .map_or((0..fields.len()).collect(), |names| names.iter().filter_map(find).collect());
+        let chosen = types.apply(fields, &|_| false);
         if let Some(&column) =
             columns.iter().find(|&&column| chosen[column].data_type() != fields[column].data_type())
         {

@@ -76,8 +76,10 @@ fn what_is_not_parquet_is_named() {
         for (bytes, cause) in cases {
             assert!(message(&save(bytes)).contains(cause), "{cause}");
         }
-        assert!(message(tempfile::tempdir().unwrap().path()).contains("an empty folder"));
-        assert!(message("datasets".as_ref()).contains("name the files in it"));
+        assert!(
+            message(tempfile::tempdir().unwrap().path()).contains("the folder has no data files")
+        );
+
         assert!(message("no such.parquet".as_ref()).starts_with("no such.parquet: No such file"));
     }
 }

@@ -4,6 +4,7 @@ mod budget;
 mod choices;
 mod crafted;
 mod damage;
+mod datasets;
 mod host;
 mod limits;
 mod nested;

@@ -74,19 +74,15 @@ fn batches_join_row_groups_and_files_up_to_the_bound() {
 }
 
 #[test]
-fn files_may_differ_in_nullability_alone() {
-    let (nullable, other) =
-        (numbers(130, true), in_groups_of_100(&numbers(9, true).project(&[1, 0]).unwrap()));
+fn files_that_differ_in_nullability_share_a_batch() {
+    let nullable = numbers(130, true);
     let files = [numbers(130, false), numbers(0, false), nullable.clone()]
         .map(|table| in_groups_of_100(&table));
     for engine in engines() {
+        assert_eq!(batch_sizes(engine.read(&files)), [260]);
         assert_reads(
             engine.read(&files),
             &concat_batches(&nullable.schema(), [&nullable, &nullable]).unwrap(),
-        );
-        let error = engine.read([&files[0], &other]).build().unwrap_err();
-        assert!(
-            matches!(error, Error::SchemaMismatch { first, second, .. } if first == *files[0] && second == *other)
         );
     }
 }
