@@ -14,6 +14,7 @@ use super::encryption::{ChunkCipher, NO_KEYS};
 use super::file::{Leaf, ScannedFile};
 use super::header::{PageHeader, PageKind};
 use super::header_reader::HeaderReader;
+use super::limits::{DEFLATE_RATIO, LZ4_RATIO, SNAPPY_RATIO, ZSTD_RATIO};
 use crate::abi::fault::Fault;
 use crate::error::{Error, Location, Result};
 
@@ -229,13 +230,12 @@ impl Chunk {
     }
 }
 
-/// No stream of a codec expands by more than this, so a page that says otherwise sizes nothing.
 fn best_ratio(compression: Compression) -> u64 {
     match compression {
-        Compression::SNAPPY => 22,
-        Compression::LZ4 | Compression::LZ4_RAW => 255,
-        Compression::GZIP(_) => 1032,
-        Compression::ZSTD(_) => 1 << 15,
+        Compression::SNAPPY => SNAPPY_RATIO,
+        Compression::LZ4 | Compression::LZ4_RAW => LZ4_RATIO,
+        Compression::GZIP(_) => DEFLATE_RATIO,
+        Compression::ZSTD(_) => ZSTD_RATIO,
         Compression::UNCOMPRESSED | Compression::BROTLI(_) | Compression::LZO => u64::MAX,
     }
 }

@@ -8,3 +8,9 @@ pub const MAX_NESTING: usize = 128;
 pub const MAX_COLUMNS: usize = 250_000;
 /// The Arrow buffers of one batch, apart from the bytes of its strings, which may take as much again.
 pub const MAX_OUTPUT_BYTES: u64 = 8 << 30;
+
+// No stream of a codec expands by more than this, so a size that says otherwise sizes nothing.
+pub const SNAPPY_RATIO: u64 = 22;
+pub const LZ4_RATIO: u64 = 255;
+pub const DEFLATE_RATIO: u64 = 1032;
+pub const ZSTD_RATIO: u64 = 1 << 15;

@@ -209,3 +209,17 @@ fn types_that_arrow_has_no_arrays_of() {
         assert!(matches!(engine().read([&file]).build(), Err(Error::InvalidFile { .. })));
     }
 }
+
+#[test]
+fn a_small_buffer_that_declares_a_gigabyte() {
+    let table = table(vec![Arc::new(Int64Array::from(vec![0; 1001]))], false);
+    for codec in &CODECS[1..] {
+        let mut bytes = encode_ipc(std::slice::from_ref(&table), *codec, true);
+        let size_at = bytes.windows(8).rposition(|size| size == 8008u64.to_le_bytes()).unwrap();
+        bytes[size_at + 3] = 0x40;
+        for engine in [engine(), cpu_engine()] {
+            let error = engine.read([&save(&bytes)]).read_all().unwrap_err();
+            assert!(error.to_string().contains("more than it can expand to"), "{error}");
+        }
+    }
+}

@@ -10,7 +10,7 @@ use super::file::dictionary_id;
 use super::message::Message;
 use crate::abi::codec::MAX_BUFFER_BYTES;
 use crate::error::{Error, Result};
-use crate::plan::limits::MAX_OUTPUT_BYTES;
+use crate::plan::limits::{LZ4_RATIO, MAX_OUTPUT_BYTES, ZSTD_RATIO};
 use crate::plan::{Slots, tree};
 use crate::source::OpenSource;
 
@@ -206,9 +206,13 @@ impl Walk<'_> {
         let mut size = [0; SIZE_BYTES as usize];
         self.file.read_at(start, &mut size)?;
         let file_range = start + SIZE_BYTES..end;
+        let best_ratio = if compression == Compression::Zstd { ZSTD_RATIO } else { LZ4_RATIO };
         match i64::from_le_bytes(size) {
             -1 => Ok(BufferPlan { compression: None, file_range, bytes: stored_bytes }),
             0 => Ok(BufferPlan { compression: None, file_range: end..end, bytes: 0 }),
+            bytes if bytes as u64 > stored_bytes.saturating_mul(best_ratio) => {
+                Err(self.invalid(field, "has a buffer that declares more than it can expand to"))
+            }
             bytes if (bytes as u64).max(stored_bytes) <= MAX_BUFFER_BYTES.into() => {
                 Ok(BufferPlan { compression: Some(compression), file_range, bytes: bytes as u64 })
             }
