@@ -1,6 +1,7 @@
 //! Checks on the device what the buffers of a message hold.
 
 use arrow::datatypes::DataType;
+use arrow::util::bit_util::get_bit;
 use bytemuck::{Zeroable, pod_collect_to_vec};
 
 use super::MessagePlan;
@@ -11,8 +12,8 @@ use crate::abi::kernel::{self, BLOCK_WARPS};
 use crate::array::{DeviceArray, DeviceBuffer};
 use crate::device::{Arena, Bump, Mailbox, Parcel};
 use crate::error::Result;
-use crate::plan::Slots;
 use crate::plan::ipc::ArrayPlan;
+use crate::plan::{Slots, tree};
 
 const UNION_TYPE_IDS: usize = i8::MAX as usize + 1;
 
@@ -120,6 +121,26 @@ impl Checks {
     }
 }
 
+/// Whether fields that cannot be null are so only where the array around them is. Few such fields
+/// have a bitmap at all, so those are compared on the host.
+fn nulls_are_masked(array: &DeviceArray) -> Result<bool> {
+    let per_row = Slots::child_rows(&array.data_type);
+    for (child, field) in array.children.iter().zip(tree::children(&array.data_type)) {
+        if let Some(own) = child.validity.as_ref().filter(|_| !field.is_nullable()) {
+            let Some((around, per_row)) = array.validity.as_ref().zip(per_row) else {
+                return Ok(false);
+            };
+            let (own, around) = (own.to_host()?, around.to_host()?);
+            if (0..child.len)
+                .any(|row| !get_bit(&own, row) && get_bit(&around, row / per_row as usize))
+            {
+                return Ok(false);
+            }
+        }
+    }
+    array.children.iter().try_fold(true, |all, child| Ok(all && nulls_are_masked(child)?))
+}
+
 fn scratch_bytes(checks: usize, extents: usize) -> u64 {
     Bump::size_of::<ArrayCheck>(checks as u64) + Bump::size_of::<Extent>(extents as u64)
 }
@@ -144,7 +165,8 @@ pub fn validate(
 ) -> Result<()> {
     let mut checks = Checks::default();
     for (column, (array, stored)) in columns.iter().zip(&plan.columns).enumerate() {
-        if !checks.add(column, array) || (array.validity.is_some() && !stored.field.is_nullable()) {
+        let is_wrongly_null = array.validity.is_some() && !stored.field.is_nullable();
+        if is_wrongly_null || !checks.add(column, array) || !nulls_are_masked(array)? {
             return Err(plan.damaged(column, Fault::BadArray));
         }
     }

@@ -223,3 +223,20 @@ fn a_small_buffer_that_declares_a_gigabyte() {
         }
     }
 }
+
+#[test]
+fn a_field_that_cannot_be_null_is_so_only_inside_a_null_struct() {
+    let child = Int32Array::from(vec![Some(1), None]).into_data();
+    for (around, is_valid) in [([true, false], true), ([false, true], false), ([true, true], false)]
+    {
+        let builder = ArrayData::builder(Struct([field("a", Int32, false)].into()))
+            .len(2)
+            .nulls(Some(around.to_vec().into()));
+        // SAFETY: only the nulls are wrong, which writing does not rely on.
+        let column = make_array(unsafe { builder.add_child_data(child.clone()).build_unchecked() });
+        let file = save(&encode_ipc(&[table(vec![column], true)], None, true));
+        for engine in [engine(), cpu_engine()] {
+            assert_eq!(assert_survives(engine.read([&file])), is_valid);
+        }
+    }
+}
