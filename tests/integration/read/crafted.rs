@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::*;
+use arrow::util::display::array_value_to_string;
 use pagelift::{Codec, Error, Fault};
 use parquet::basic::Compression::{self, SNAPPY, UNCOMPRESSED};
 use parquet::basic::Encoding::*;
+use parquet::file::statistics::Statistics;
 
 use crate::support::compress::{compress, varint};
 use crate::support::craft::{Page, file, file_with, prefixed, run, zigzag};
@@ -110,6 +112,47 @@ fn several_members_frames_or_blocks_in_one_page() {
         let stored = body.chunks(40_001).flat_map(|part| compress(codec, 4, part)).collect();
         let page = Page::v1(values.len(), PLAIN, &body).stored_as(stored);
         assert_column("required int32 x", compression, &[page], Int32Array::from(values.clone()));
+    }
+}
+
+#[test]
+fn statistics_that_are_short_truncated_or_leave_out_nan_lose_no_row() {
+    let bounds = |min: &[u8], max: &[u8]| {
+        Statistics::byte_array(
+            Some(min.to_vec().into()),
+            Some(max.to_vec().into()),
+            None,
+            Some(0),
+            false,
+        )
+    };
+    let floats = [1.0f32, f32::NAN].map(f32::to_le_bytes).concat();
+    let cases = [
+        (
+            "required binary x (DECIMAL(9, 0))",
+            [prefixed(&[0xff]), prefixed(&[1, 0])].concat(),
+            bounds(&[0xff], &[1, 0]),
+            ["-1", "256"],
+        ),
+        (
+            "required binary x (STRING)",
+            [prefixed(b"abc"), prefixed(b"abd")].concat(),
+            bounds(b"a", b"b"),
+            ["abc", "abd"],
+        ),
+        (
+            "required float x",
+            floats,
+            Statistics::float(Some(1.0), Some(1.0), None, Some(0), false),
+            ["1.0", "NaN"],
+        ),
+    ];
+    for (column, body, statistics, expected) in cases {
+        let file = file_with(column, &[Page::v1(2, PLAIN, &body)], |chunk| {
+            chunk.set_statistics(statistics.clone())
+        });
+        let column = engine().read([&file]).read_all().unwrap()[0].columns()[0].to_host().unwrap();
+        assert_eq!([0, 1].map(|row| array_value_to_string(&column, row).unwrap()), expected);
     }
 }
 
