@@ -33,13 +33,12 @@ pub struct Assembly<'a> {
 impl Assembly<'_> {
     /// The next column.
     pub fn column(&mut self, field: &FieldRef) -> Result<DeviceArray> {
-        let first_nested = self.targets.as_slice().iter().find_map(|target| match target {
-            Target::Nested(fragments) => Some(fragments),
+        // A nested column's first outputs are its own, so the search ends at once.
+        let targets = if field.data_type().is_nested() { self.targets.as_slice() } else { &[] };
+        let damaged = targets.iter().find_map(|target| match target {
+            Target::Nested(fragments) => Some(fragments.damaged()),
             Target::Flat(_) => None,
         });
-        let damaged = first_nested
-            .filter(|_| field.data_type().is_nested())
-            .map(|fragments| fragments.damaged());
         let leaves = tree::leaf_paths(field);
         let mut branches = leaves
             .iter()

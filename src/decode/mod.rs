@@ -22,5 +22,5 @@ mod wave;
 
 pub use self::batch::{BatchDecoder, largest_demand};
 pub use self::body::{Body, needs_host, read_checked};
-pub use self::format::check_schema;
+pub use self::format::{check_schema, value_type};
 pub use self::job::{Job, Probe, Worker};

@@ -17,9 +17,9 @@ use rayon::prelude::*;
 use crate::abi::fault::Fault;
 use crate::array::{DeviceArray, DeviceBatch};
 use crate::codec::Checksums;
-use crate::decode::{Body, read_checked};
+use crate::decode::{Body, read_checked, value_type};
 use crate::error::{Error, Result, catch_panic};
-use crate::plan::{Chunk, OutputTypes, Segment};
+use crate::plan::{Chunk, Leaf, OutputTypes, Segment};
 use crate::reshape::drop_masked_nulls;
 
 /// Reads a batch on the current thread pool.
@@ -59,7 +59,12 @@ fn read_part(segment: &Segment, column: usize, checksums: Checksums) -> Result<A
     let leaves = &file.columns[column].leaves;
     chunks.iter().try_for_each(|chunk| check_pages(chunk, segment, checksums))?;
     let indices: Vec<_> = leaves.iter().map(|leaf| leaf.index).collect();
-    if chunks.iter().any(|chunk| chunk.metadata().column_type() == Physical::INT96) {
+    let may_wrap = |(chunk, leaf): (&Arc<Chunk>, &Leaf)| {
+        let values = value_type(leaf.path[leaf.path.len() - 1].data_type());
+        chunk.metadata().column_type() == Physical::INT96
+            && matches!(values, DataType::Timestamp(TimeUnit::Nanosecond, _))
+    };
+    if chunks.iter().zip(leaves).any(may_wrap) {
         return read_with_int96(segment, chunks, indices);
     }
     read_segment(segment, &chunks[0], indices, &file.file.footer)
