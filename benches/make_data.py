@@ -21,6 +21,9 @@ LEVELS = {"snappy": None, "lz4": None, "zstd": 3, "gzip": 6}
 FILES = 16
 HUGE_BYTES = 100 << 20
 SMALL_ROWS = 30_000
+# About 500 KB each.
+MANY_FILES, MANY_ROWS = 2000, 13_500
+WIDE_COLUMNS, WIDE_ROWS = 5000, 100_000
 
 
 def pages_of(size: int) -> dict[str, Any]:
@@ -39,16 +42,41 @@ LINEITEM_LAYOUTS = {
 Layout = tuple[str, pa.Table, str, dict[str, Any]]  # name, rows, file name, writer options
 
 
-def lineitem(scale: float, pool: ThreadPoolExecutor) -> list[Layout]:
+def generate(scale: float, pool: ThreadPoolExecutor) -> list[pa.Table]:
+    """lineitem in parts, in the order of its keys."""
     with tempfile.TemporaryDirectory() as folder:
         options = [f"--scale-factor={scale}", f"--parts={FILES}", f"--output-dir={folder}"]
         subprocess.run(["tpchgen-cli", "parquet", "--tables=lineitem", *options], check=True)
-        paths = sorted(Path(folder).rglob("*.parquet"))
-        tables = list(pool.map(pq.read_table, paths))
-    layouts: list[Layout] = [
-        (name, table, path.name, options)
+        paths = sorted(Path(folder).rglob("*.parquet"), key=lambda path: (len(path.name), path))
+        return list(pool.map(pq.read_table, paths))
+
+
+def numbered(name: str, tables: list[pa.Table], options: dict[str, Any]) -> list[Layout]:
+    return [(name, table, f"{number:04}.parquet", options) for number, table in enumerate(tables)]
+
+
+def scans(tables: list[pa.Table]) -> list[Layout]:
+    """For benches/scans.rs."""
+    rows = pa.concat_tables(tables)[: MANY_FILES * MANY_ROWS]
+
+    def cut(files: int) -> list[pa.Table]:
+        return [rows[len(rows) * n // files : len(rows) * (n + 1) // files] for n in range(files)]
+
+    values = np.random.default_rng(0).integers(0, 1000, WIDE_COLUMNS + WIDE_ROWS)
+    wide = pa.table({f"c{n}": values[n : n + WIDE_ROWS] for n in range(WIDE_COLUMNS)})
+    return [
+        ("wide", wide, "0.parquet", {}),
+        *numbered("sorted", tables, {"write_page_index": True}),
+        *numbered("few", cut(FILES), {}),
+        *numbered("many", cut(MANY_FILES), {}),
+    ]
+
+
+def lineitem(tables: list[pa.Table]) -> list[Layout]:
+    layouts = [
+        layout
         for name, options in LINEITEM_LAYOUTS.items()
-        for path, table in zip(paths, tables, strict=True)
+        for layout in numbered(name, tables, options)
     ]
     return [*layouts, ("small", tables[0][:SMALL_ROWS], "0.parquet", {})]
 
@@ -102,9 +130,16 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=10, help="of TPC-H lineitem")
     parser.add_argument("--text", type=Path, help="a folder whose Python files make the text cells")
     parser.add_argument("--cells", nargs="+", default=["*"], help="such as zstd-8m or '*-default'")
+    parser.add_argument(
+        "--scans", action="store_true", help="write only the data of that benchmark"
+    )
     arguments = parser.parse_args()
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        layouts = (text(arguments.text) if arguments.text else []) + lineitem(arguments.scale, pool)
+        tables = generate(arguments.scale, pool)
+        if arguments.scans:
+            list(pool.map(lambda layout: write(arguments.out, "zstd", layout), scans(tables)))
+            return
+        layouts = (text(arguments.text) if arguments.text else []) + lineitem(tables)
         layouts += [layout for part in pool.map(nested, range(FILES)) for layout in part]
         tasks = [
             (codec, layout)

@@ -111,6 +111,10 @@ pub enum Error {
     #[non_exhaustive]
     OutOfMemory { bytes: u64 },
 
+    /// A [`Cancellation`](crate::Cancellation) has stopped the read.
+    #[error("the read was cancelled")]
+    Cancelled,
+
     /// The driver or the emulator reported a failure.
     #[error("device failure: {0}")]
     Device(String),

@@ -25,6 +25,8 @@ mod source;
 
 mod device;
 
+mod filter;
+
 mod plan;
 
 mod array;
@@ -37,19 +39,28 @@ mod decode;
 
 mod ipc;
 
+mod sieve;
+
 mod read;
 
-pub use {arrow, parquet};
+pub mod ffi;
+
+#[cfg(feature = "object_store")]
+pub use object_store;
+pub use {arrow, bytes, parquet};
 
 pub use crate::abi::fault::Fault;
 pub use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer, DeviceSpan};
 pub use crate::codec::{Checksums, Codec, Decompression, PendingDecompression};
-pub use crate::device::StreamHandle;
+pub use crate::device::{DeviceAllocator, StreamHandle};
 pub use crate::error::{Error, Location, Result};
-pub use crate::plan::{Input, StringLayout};
+pub use crate::filter::{Filter, FilterColumn, Literal, Operand};
+pub use crate::plan::{FooterCache, Input, Split, StringLayout};
 pub use crate::read::{
-    DeviceChoice, Engine, EngineBuilder, MemoryUsage, Metrics, ReadBuilder, Reader,
+    BatchStream, Cancellation, DeviceChoice, Engine, EngineBuilder, MemoryUsage, Metrics,
+    ReadBuilder, Reader,
 };
+pub use crate::source::ByteSource;
 
 /// For this repository's program, tests and benchmarks. It may change in any release.
 #[doc(hidden)]

@@ -1,8 +1,6 @@
 // Moves the rows of Arrow buffers, which are aligned and padded to whole vectors.
+#include "arrow/rows.cuh"
 #include "common/collectives.cuh"
-#include "common/integers.cuh"
-
-DEVICE_INLINE u64 global_thread() { return u64(blockIdx.x) * kThreads + threadIdx.x; }
 
 /// 32 bits a thread.
 DEVICE_INLINE void copy_bit_words(const BitsArgs& args, NoShared&) {
@@ -68,7 +66,7 @@ DEVICE_INLINE void fill_each_row(const FillArgs& args, NoShared&) {
       args.runs[last_at_most(row, args.run_count, [&](u32 i) { return args.runs[i].first_row; })];
   const u32 bits = __ballot_sync(kFullWarp, row < args.rows && run.is_valid);
   if (row >= args.rows) return;
-  store_integer(args.values, args.width, row, run.value);
+  store_integer(args.values, args.width, row, run.value + run.step * (row - run.first_row));
   if (lane_id() == 0) args.validity[row / 32] = bits;
 }
 

@@ -30,7 +30,6 @@ DEVICE_INLINE Fault warp_check_offsets(const ArrayCheck& check, u64 begin, u64 e
 
 /// The bytes that a view names; with no `data` if it is invalid.
 DEVICE_INLINE Bytes follow_view(const ArrayCheck& check, u64 row) {
-  constexpr u32 kInlineBytes = 12;
   const u8* stored = check.values + row * sizeof(uint4);
   const auto [length, prefix, buffer, offset] = *reinterpret_cast<const uint4*>(stored);
   if (length <= kInlineBytes) {

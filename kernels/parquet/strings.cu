@@ -88,7 +88,6 @@ DEVICE_INLINE void warp_copy_long(const ByteArrays& arrays, String string, u8* o
 /// Arrow's view of a string: its length, then its bytes, or their first four and where the rest
 /// are.
 DEVICE_INLINE uint4 make_view(const u8* bytes, u32 length, u32 buffer_index, u32 offset) {
-  constexpr u32 kInlineBytes = 12;
   const Bytes text = {bytes, length};
   if (length > kInlineBytes) return {length, text.word(0), buffer_index, offset};
   return {length, text.word(0), text.word(4), text.word(8)};

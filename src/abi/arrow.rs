@@ -6,6 +6,8 @@ shared! {
     constants {
         /// The rows that one warp validates.
         CHECK_ROWS = 512;
+        /// A view holds a string of up to this length itself.
+        INLINE_BYTES = 12;
         /// Views may overlap, so the text that those of one array name is limited, in GiB.
         MAX_VIEWED_GIB = 16;
     }
@@ -81,7 +83,9 @@ shared! {
         FillRun {
             first_row: u64,
             value: u64,
-            is_valid: u64,
+            /// What each further row adds to it.
+            step: u32,
+            is_valid: u32,
         }
         FillArgs {
             runs: Ptr<FillRun>,

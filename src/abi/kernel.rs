@@ -6,6 +6,7 @@ use super::arrow::{BitsArgs, FillArgs, ListArgs, ShiftArgs, SpreadArgs, Validate
 use super::codec::{CodecArgs, DescribeArgs};
 use super::decode::{DecodeArgs, EncodeArgs, PageCheckArgs};
 use super::levels::LevelArgs;
+use super::select::{ItemArgs, Mask, SelectArgs, SelectStringsArgs, SumArgs, TestArgs};
 
 /// Threads in every block. The shared memory of this many fits the 64 KiB of sm_75.
 pub const BLOCK_THREADS: u32 = 256;
@@ -141,6 +142,17 @@ kernels! {
         measure_lists(ListArgs),
         spread_items(SpreadArgs),
         fill_runs(FillArgs),
+    }
+    "arrow/test.cu" {
+        test_rows(TestArgs),
+    }
+    "arrow/select.cu" {
+        rank_words(Mask),
+        sum_sizes(SumArgs),
+        choose_items(ItemArgs),
+        select_slots(SelectArgs),
+        measure_chosen(SelectStringsArgs),
+        select_strings(SelectStringsArgs),
     }
     "arrow/validate.cu" {
         validate_arrays(ValidateArgs),

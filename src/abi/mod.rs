@@ -12,6 +12,7 @@ pub mod decode;
 pub mod fault;
 pub mod kernel;
 pub mod levels;
+pub mod select;
 
 pub use define::Ptr;
 
@@ -24,6 +25,7 @@ pub fn header() -> String {
         decode::declarations(),
         levels::declarations(),
         arrow::declarations(),
+        select::declarations(),
         kernel::declarations(),
     ];
     format!("#pragma once\n{}", parts.concat())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::buffer::{Buffer, MutableBuffer};
 
 use crate::abi::Ptr;
-use crate::device::{Allocation, Stream};
+use crate::device::{Allocation, Stream, StreamHandle};
 use crate::error::Result;
 
 /// An address and a length in device memory. It owns nothing.
@@ -60,7 +60,8 @@ enum Memory {
 /// Shared ownership of device memory; on the CPU device, of host memory.
 ///
 /// On a card it starts at a multiple of 64 bytes, and can be read up to the next one after its end.
-/// The last clone frees it at once, so keep one until your own kernels on it have finished.
+/// The last clone frees it at once, so keep one until your own kernels on it have finished, or
+/// call [`Self::use_on`].
 #[derive(Debug, Clone)]
 pub struct DeviceBuffer(Memory);
 
@@ -86,6 +87,23 @@ impl DeviceBuffer {
 
     pub(crate) fn ptr_or_null<T>(buffer: Option<&Self>) -> Ptr<T> {
         buffer.map_or(Ptr::NULL, Self::ptr)
+    }
+
+    /// `None` for host memory.
+    pub(crate) fn allocation(&self) -> Option<&Allocation> {
+        if let Memory::Device(allocation) = &self.0 { Some(allocation) } else { None }
+    }
+
+    /// Makes its end wait for the work that `stream` then has queued, without blocking the host
+    /// unless several streams use it.
+    ///
+    /// # Safety
+    /// The stream is of the buffer's card, and outlives all clones.
+    pub unsafe fn use_on(&self, stream: StreamHandle) {
+        // SAFETY: the caller's promise.
+        self.allocation()
+            .into_iter()
+            .for_each(|allocation| unsafe { allocation.add_consumer(stream) });
     }
 
     /// Where the bytes are.

@@ -1,12 +1,14 @@
 //! Arrow arrays whose buffers are in device memory.
 
 mod buffer;
+mod download;
 
 use arrow::array::{ArrayData, ArrayRef, RecordBatch, RecordBatchOptions, make_array};
 use arrow::buffer::Buffer;
 use arrow::datatypes::{DataType, SchemaRef};
 
 pub use self::buffer::{DeviceBuffer, DeviceSpan};
+use crate::device::StreamHandle;
 use crate::error::Result;
 
 /// An Arrow array in Arrow's own layout, with an offset of zero. Cloning shares the buffers.
@@ -138,7 +140,21 @@ impl DeviceBatch {
         self.columns.iter().map(DeviceArray::size_bytes).sum()
     }
 
-    /// Copies the batch to host memory.
+    /// Lets the batch be dropped while `stream` still has work on it: each buffer is then freed in
+    /// that stream's order. See [`DeviceBuffer::use_on`].
+    ///
+    /// # Safety
+    /// The stream is of the batch's card, and outlives all of its buffers.
+    pub unsafe fn use_on(&self, stream: StreamHandle) {
+        // SAFETY: the caller's promise.
+        self.columns
+            .iter()
+            .flat_map(DeviceArray::all_buffers)
+            .for_each(|buffer| unsafe { buffer.use_on(stream) });
+    }
+
+    /// Copies the batch to ordinary host memory, where Arrow validates it.
+    /// [`Engine::download`](crate::Engine::download) is much faster.
     pub fn to_host(&self) -> Result<RecordBatch> {
         let columns = self.columns.iter().map(DeviceArray::to_host).collect::<Result<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(self.num_rows));

@@ -21,16 +21,16 @@ struct Branch {
     values: DeviceArray,
 }
 
-pub struct Assembly<'a> {
+pub struct Assembly<'a, 'b> {
     pub recipes: vec::IntoIter<Recipe>,
     pub targets: vec::IntoIter<Target>,
     pub rows: usize,
     pub stream: &'a Stream,
-    pub arena: &'a Arena,
-    pub peak: &'a mut u64,
+    /// With the most of it that has been in use.
+    pub arena: Option<(&'a Arena, &'b mut u64)>,
 }
 
-impl Assembly<'_> {
+impl Assembly<'_, '_> {
     /// The next column.
     pub fn column(&mut self, field: &FieldRef) -> Result<DeviceArray> {
         // A nested column's first outputs are its own, so the search ends at once.
@@ -80,8 +80,7 @@ impl Assembly<'_> {
                         &data_type,
                         values,
                         self.stream,
-                        self.arena,
-                        self.peak,
+                        self.arena.as_mut().map(|(arena, peak)| (*arena, &mut **peak)),
                     )?,
                 })
             }

@@ -28,15 +28,14 @@ pub fn check_buildable(chunk: &Chunk, format: &Format) -> Result<()> {
     }
 }
 
-/// Turns `values` into an array of a dictionary type, and raises `peak` to the arena's
-/// use.
+/// Turns `values` into an array of a dictionary type, and raises the arena's peak. Without an arena,
+/// `stream` allocates from a lease already.
 pub fn build(
     column: &str,
     data_type: &DataType,
     values: DeviceArray,
     stream: &Stream,
-    arena: &Arena,
-    peak: &mut u64,
+    arena: Option<(&Arena, &mut u64)>,
 ) -> Result<DeviceArray> {
     let DataType::Dictionary(key_type, _) = data_type else { return Ok(values) };
     // Either limit is met by cutting the batch.
@@ -49,13 +48,17 @@ pub fn build(
     let table_slots = (2 * u64::from(rows.min(max_entries))).next_power_of_two();
     let zeroed_bytes = Bump::size_of::<u32>(table_slots) + Bump::size_of::<u32>(1);
     let scratch_bytes = zeroed_bytes + Bump::size_of::<Distinct>(u64::from(blocks) + 1);
-    if scratch_bytes > arena.budget() {
-        return Err(too_large());
-    }
-    let lease = arena.lease(scratch_bytes)?;
-    *peak = lease.arena_bytes_in_use.max(*peak);
+    let (mut scratch, _lease) = match arena {
+        None => (Bump::new(stream.allocate(scratch_bytes)?.address(), scratch_bytes), None),
+        Some((arena, _)) if scratch_bytes > arena.budget() => return Err(too_large()),
+        Some((arena, peak)) => {
+            let lease = arena.lease(scratch_bytes)?;
+            *peak = lease.arena_bytes_in_use.max(*peak);
+            (lease.bump(), Some(lease))
+        }
+    };
 
-    let (mut scratch, has_offsets) = (lease.bump(), values.buffers.len() == 2);
+    let has_offsets = values.buffers.len() == 2;
     let mut args = EncodeArgs {
         validity: DeviceBuffer::ptr_or_null(values.validity.as_ref()),
         offsets: DeviceBuffer::ptr_or_null(values.buffers.first().filter(|_| has_offsets)),

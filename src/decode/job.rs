@@ -1,6 +1,6 @@
 //! What the pipeline runs: a batch, in waves that share nothing and may run in any order.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::array::DeviceBatch;
 use crate::codec::{Capacity, Jobs};
@@ -19,6 +19,18 @@ pub enum Probe {
     Decode,
 }
 
+/// As [`Metrics`](crate::Metrics) names them.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct StageTimes {
+    pub open: Duration,
+    pub plan: Duration,
+    pub stage: Duration,
+    pub decompress: Duration,
+    pub decode: Duration,
+    pub filter: Duration,
+    pub download: Duration,
+}
+
 /// What a wave runs with.
 pub struct Worker<'a> {
     /// Its stream is idle at the start.
@@ -32,6 +44,7 @@ pub struct Worker<'a> {
     pub probe: Probe,
     /// For [`Probe::Decode`].
     pub decode_time: Duration,
+    pub times: StageTimes,
 }
 
 impl Worker<'_> {
@@ -39,13 +52,26 @@ impl Worker<'_> {
     ///
     /// # Safety
     /// The stretches go to memory that stays valid until the stream is synchronised.
-    pub unsafe fn stage(&self, stretches: Vec<Stretch>) -> Result<bool> {
+    pub unsafe fn stage(&mut self, stretches: Vec<Stretch>) -> Result<bool> {
+        let (start, stream) = (Instant::now(), &self.mailbox.stream);
         // SAFETY: the caller's promise.
-        unsafe { self.stager.stage(stretches, self.sharers, &self.mailbox.stream) }?;
+        unsafe { self.stager.stage(stretches, self.sharers, stream) }?;
+        self.times.stage += start.elapsed();
         match self.probe {
-            Probe::Upload => self.mailbox.stream.synchronize().map(|()| false),
-            _ => Ok(true),
+            Probe::Upload => stream.synchronize().map(|()| false),
+            _ => self.mailbox.marks[0].record(stream).map(|()| true),
         }
+    }
+
+    /// Says that all decompression since `stage` has been queued.
+    pub fn mark_decompressed(&self) -> Result<()> {
+        self.mailbox.marks[1].record(&self.mailbox.stream)
+    }
+
+    /// Once the wave's work has finished.
+    pub fn note_decompression(&mut self) -> Result<()> {
+        let [start, end] = &self.mailbox.marks;
+        end.time_since(start).map(|time| self.times.decompress += time)
     }
 }
 

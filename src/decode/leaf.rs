@@ -76,7 +76,7 @@ impl LeafPlanner {
             dictionary::check_buildable(&parts[0].chunk, &parts[0].format)?;
             return self.add_output(column, values_type, parts).map(|()| Recipe::BuiltDictionary);
         };
-        let Part { chunk, format, .. } = &mut parts[0];
+        let Part { chunk, format, .. } = &parts[0];
         let flat = Format { nesting: None, ..format.clone() };
         self.waves.add(self.targets.len(), &flat, PagePlan::new(chunk, &stored, &flat)?)?;
         self.targets.push(Target::Flat(Output::new(
@@ -86,7 +86,8 @@ impl LeafPlanner {
             stored.header.values,
             false,
         )));
-        *format = format.clone().keys(key_type.primitive_width().unwrap_or_default() as u32);
+        let keys = format.clone().keys(key_type.primitive_width().unwrap_or_default() as u32);
+        parts.iter_mut().for_each(|part| part.format = keys.clone());
         self.add_output(column, key_type, parts).map(|()| Recipe::StoredDictionary)
     }
 
@@ -129,12 +130,14 @@ impl LeafPlanner {
 
 /// The stored dictionary, if it has entries, keys can name them all, and every page uses it.
 fn usable_dictionary(parts: &[Part], key_type: &DataType) -> Option<Page> {
-    let [part] = parts else { return None };
-    let is_indexed = |page: &Page| {
-        [encoding::PLAIN_DICTIONARY, encoding::RLE_DICTIONARY].contains(&page.header.encoding)
+    let (chunk, indexed) =
+        (&parts[0].chunk, [encoding::PLAIN_DICTIONARY, encoding::RLE_DICTIONARY]);
+    let uses_it = |part: &Part| {
+        Arc::ptr_eq(&part.chunk, chunk)
+            && chunk.pages[part.places()].iter().all(|page| indexed.contains(&page.header.encoding))
     };
-    part.chunk.dictionary.filter(|page| {
+    chunk.dictionary.filter(|page| {
         (1..=dictionary::max_entries(key_type)).contains(&page.header.values)
-            && part.chunk.pages[part.places()].iter().all(is_indexed)
+            && parts.iter().all(uses_it)
     })
 }

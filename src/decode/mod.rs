@@ -23,4 +23,4 @@ mod wave;
 pub use self::batch::{BatchDecoder, largest_demand};
 pub use self::body::{Body, needs_host, read_checked};
 pub use self::format::{check_schema, value_type};
-pub use self::job::{Job, Probe, Worker};
+pub use self::job::{Job, Probe, StageTimes, Worker};

@@ -54,6 +54,7 @@ impl BatchDecoder {
             let stream = &worker.mailbox.stream;
             stream.launch(kernel::sum_pages, values.check_blocks, &values.check_args)?;
             schedules.iter().try_for_each(|schedule| schedule.launch(stream))?;
+            worker.mark_decompressed()?;
             if worker.probe == Probe::Decode {
                 stream.set_urgent(true);
                 stream.synchronize()?;
@@ -63,7 +64,7 @@ impl BatchDecoder {
             self.decode(&values, &fragments, worker.mailbox)?;
             worker.decode_time = start.elapsed();
         }
-        Ok(())
+        worker.note_decompression()
     }
 
     /// # Safety

@@ -6,19 +6,23 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
+use parking_lot::Mutex;
 
-use super::{Device, EventHandle, Heap, StreamHandle};
+use super::{Bump, Device, EventHandle, Heap, StreamHandle};
 use crate::abi::Ptr;
 use crate::abi::kernel::Kernel;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
-/// Device memory. It is freed at once on drop, so it must outlive the work that uses it.
+/// Device memory. It is freed at once on drop, so it must outlive the work that uses it, except on
+/// the streams of its consumers.
 #[derive(Debug)]
 pub struct Allocation {
     device: Arc<dyn Device>,
-    heap: Heap,
+    /// `None` for a part of a lease, which is not freed by itself.
+    heap: Option<Heap>,
     address: u64,
     bytes: u64,
+    consumers: Mutex<Vec<StreamHandle>>,
 }
 
 impl Allocation {
@@ -29,9 +33,25 @@ impl Allocation {
         Ok(Self {
             address: device.allocate(Self::pad(bytes), heap)?,
             device: device.clone(),
-            heap,
+            heap: Some(heap),
             bytes,
+            consumers: Mutex::default(),
         })
+    }
+
+    /// Makes its end wait for the work that is then queued on a stream.
+    ///
+    /// # Safety
+    /// The stream is of this device, and outlives the allocation.
+    pub unsafe fn add_consumer(&self, stream: StreamHandle) {
+        let mut consumers = self.consumers.lock();
+        if !consumers.contains(&stream) {
+            consumers.push(stream);
+        }
+    }
+
+    pub fn has_consumers(&self) -> bool {
+        !self.consumers.lock().is_empty()
     }
 
     fn pad(bytes: u64) -> u64 {
@@ -61,8 +81,16 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // SAFETY: the address came from this device and heap.
-        unsafe { self.device.free(self.address, self.heap) }
+        let (Some(heap), bytes) = (self.heap, self.padded_bytes()) else { return };
+        let last = self.consumers.get_mut().pop();
+        // SAFETY: the address came from this device and heap, and its consumers are alive.
+        unsafe {
+            // A free can only be ordered on one stream. A device that has failed runs nothing more.
+            for &other in self.consumers.get_mut().iter() {
+                let _ = Stream::borrowed(&self.device, other).and_then(|other| other.synchronize());
+            }
+            self.device.free(self.address, bytes, heap, last)
+        }
     }
 }
 
@@ -86,6 +114,11 @@ impl Pinned {
         self.bytes
     }
 
+    pub fn as_slice(&self) -> &[u8] {
+        // SAFETY: `pin` gave this many initialised bytes.
+        unsafe { std::slice::from_raw_parts(self.memory.as_ptr(), self.bytes) }
+    }
+
     pub fn as_mut_slice(&mut self) -> &mut [u8] {
         // SAFETY: `pin` gave this many initialised bytes, and `self` is borrowed exclusively.
         unsafe { std::slice::from_raw_parts_mut(self.memory.as_ptr(), self.bytes) }
@@ -107,7 +140,17 @@ pub struct Event {
 
 impl Event {
     pub fn new(device: &Arc<dyn Device>) -> Result<Self> {
-        Ok(Self { handle: device.create_event()?, device: device.clone() })
+        Ok(Self { handle: device.create_event(false)?, device: device.clone() })
+    }
+
+    pub fn timed(device: &Arc<dyn Device>) -> Result<Self> {
+        Ok(Self { handle: device.create_event(true)?, device: device.clone() })
+    }
+
+    /// Both are timed, and have passed.
+    pub fn time_since(&self, start: &Self) -> Result<Duration> {
+        // SAFETY: both handles are alive.
+        unsafe { self.device.time_between(start.handle, self.handle) }
     }
 
     pub fn record(&self, stream: &Stream) -> Result<()> {
@@ -148,12 +191,21 @@ pub struct Stream {
     drained: Event,
     /// Whether `synchronize` polls before it sleeps.
     is_urgent: AtomicBool,
+    /// While it is there, `allocate` takes from it.
+    room: Mutex<Option<Bump>>,
 }
 
 impl Stream {
     pub fn new(device: &Arc<dyn Device>) -> Result<Self> {
         let (drained, handle) = (Event::new(device)?, device.create_stream()?);
-        Ok(Self { device: device.clone(), handle, is_owned: true, drained, is_urgent: true.into() })
+        Ok(Self {
+            device: device.clone(),
+            handle,
+            is_owned: true,
+            drained,
+            is_urgent: true.into(),
+            room: None.into(),
+        })
     }
 
     /// # Safety
@@ -165,12 +217,37 @@ impl Stream {
             is_owned: false,
             drained: Event::new(device)?,
             is_urgent: true.into(),
+            room: None.into(),
         })
     }
 
     /// Output memory, for use on this stream, and on any once this one has been synchronised.
-    pub fn allocate(&self, bytes: u64) -> Result<Allocation> {
+    pub fn allocate_output(&self, bytes: u64) -> Result<Allocation> {
         Allocation::new(&self.device, bytes, Heap::Pooled(self.handle))
+    }
+
+    /// Output memory, unless the stream has been lent scratch.
+    pub fn allocate(&self, bytes: u64) -> Result<Allocation> {
+        let Some(room) = &mut *self.room.lock() else { return self.allocate_output(bytes) };
+        if Allocation::pad(bytes) > room.remaining() {
+            return Err(Error::OutOfMemory { bytes });
+        }
+        let address = room.take::<u8>(Allocation::pad(bytes)).0;
+        Ok(Allocation {
+            device: self.device.clone(),
+            heap: None,
+            address,
+            bytes,
+            consumers: Mutex::default(),
+        })
+    }
+
+    /// `None` takes it back.
+    ///
+    /// # Safety
+    /// The room outlives what is allocated from it.
+    pub unsafe fn lend(&self, room: Option<Bump>) {
+        *self.room.lock() = room;
     }
 
     /// Waking from a sleep takes over 100 µs, but a thread that polls takes a core from those that
@@ -204,13 +281,19 @@ impl Stream {
         }
     }
 
-    /// Waits for the queued work, then fills `to`.
-    pub unsafe fn download_into<T: Pod>(&self, to: &mut [T], from: Ptr<T>) -> Result<()> {
+    /// `to` is filled once the stream has been synchronised.
+    pub unsafe fn start_download<T: Pod>(&self, to: &mut [T], from: Ptr<T>) -> Result<()> {
         match bytemuck::cast_slice_mut(to) {
             [] => Ok(()),
             // SAFETY: the caller's promise.
-            bytes => self.settle(|| unsafe { self.device.download(bytes, from.0, self.handle) }),
+            bytes => unsafe { self.device.download(bytes, from.0, self.handle) },
         }
+    }
+
+    /// Waits for the queued work, then fills `to`.
+    pub unsafe fn download_into<T: Pod>(&self, to: &mut [T], from: Ptr<T>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.settle(|| unsafe { self.start_download(to, from) })
     }
 
     pub unsafe fn download<T: Pod>(&self, from: Ptr<T>, count: usize) -> Result<Vec<T>> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::{Bump, Device, Pinned, Stream};
+use super::{Bump, Device, Event, Pinned, Stream};
 use crate::abi::Ptr;
 use crate::error::Result;
 
@@ -33,13 +33,20 @@ impl<'a> Parcel<'a> {
 #[derive(Debug)]
 pub struct Mailbox {
     pub stream: Stream,
+    /// Recorded before and after a wave's decompression.
+    pub marks: [Event; 2],
     device: Arc<dyn Device>,
     memory: Option<Pinned>,
 }
 
 impl Mailbox {
     pub fn new(device: &Arc<dyn Device>) -> Result<Self> {
-        Ok(Self { stream: Stream::new(device)?, device: device.clone(), memory: None })
+        Ok(Self {
+            stream: Stream::new(device)?,
+            marks: [Event::timed(device)?, Event::timed(device)?],
+            device: device.clone(),
+            memory: None,
+        })
     }
 
     fn reserve(&mut self, bytes: usize) -> Result<(&Stream, &mut [u8])> {

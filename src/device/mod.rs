@@ -1,18 +1,23 @@
 //! Memory, streams and launches, on CUDA or the emulator.
 
+mod allocator;
 mod arena;
 pub mod cuda;
 #[cfg(feature = "emulator")]
 pub mod emulator;
 mod handles;
+mod host_pool;
 mod mailbox;
 mod ring;
 mod stager;
 
 use std::ptr::NonNull;
+use std::time::Duration;
 
+pub use allocator::DeviceAllocator;
 pub use arena::{Arena, Bump};
 pub use handles::{Allocation, Event, Pinned, Stream};
+pub use host_pool::HostPool;
 pub use mailbox::{Mailbox, Parcel};
 use ring::{Ring, SLOT_BYTES};
 pub use stager::Stager;
@@ -58,6 +63,8 @@ pub enum Heap {
 pub trait Device: Send + Sync + std::fmt::Debug {
     /// The product name, such as `NVIDIA H100 80GB HBM3`, if the device is a card.
     fn model(&self) -> Option<&str>;
+    /// The CUDA ordinal, if the device is a card.
+    fn ordinal(&self) -> Option<usize>;
     fn multiprocessors(&self) -> u32;
     fn free_bytes(&self) -> Result<u64>;
     /// Freed output memory that the pool still holds.
@@ -65,7 +72,8 @@ pub trait Device: Send + Sync + std::fmt::Debug {
     fn trim(&self) -> Result<()>;
 
     fn allocate(&self, bytes: u64, heap: Heap) -> Result<u64>;
-    unsafe fn free(&self, address: u64, heap: Heap);
+    /// At once, or else `after` the work that is queued on a stream.
+    unsafe fn free(&self, address: u64, bytes: u64, heap: Heap, after: Option<StreamHandle>);
     /// Says that the old contents of a part of the arena are void. The emulator overwrites them.
     unsafe fn recycle(&self, _address: u64, _bytes: u64) {}
     fn pin(&self, bytes: usize) -> Result<NonNull<u8>>;
@@ -73,12 +81,16 @@ pub trait Device: Send + Sync + std::fmt::Debug {
 
     fn create_stream(&self) -> Result<StreamHandle>;
     unsafe fn destroy_stream(&self, stream: StreamHandle);
-    fn create_event(&self) -> Result<EventHandle>;
+    /// Waits for all streams, those of the caller too.
+    fn synchronize(&self) -> Result<()>;
+    fn create_event(&self, is_timed: bool) -> Result<EventHandle>;
     unsafe fn destroy_event(&self, event: EventHandle);
     unsafe fn record(&self, event: EventHandle, stream: StreamHandle) -> Result<()>;
     unsafe fn has_passed(&self, event: EventHandle) -> Result<bool>;
     /// Sleeps until the event's last record has passed.
     unsafe fn wait(&self, event: EventHandle) -> Result<()>;
+    /// Both events are timed, and have passed.
+    unsafe fn time_between(&self, start: EventHandle, end: EventHandle) -> Result<Duration>;
 
     /// `from` may be reused at once, unless it is pinned.
     unsafe fn upload(&self, to: u64, from: &[u8], stream: StreamHandle) -> Result<()>;

@@ -177,6 +177,7 @@ impl Job for MessageDecoder {
                 return worker.mailbox.stream.synchronize();
             };
             schedule.launch(&worker.mailbox.stream)?;
+            worker.mark_decompressed()?;
             worker.mailbox.fetch(
                 schedule.outcomes().0,
                 (compressed.clone().count() * size_of::<Outcome>()) as u64,
@@ -189,7 +190,7 @@ impl Job for MessageDecoder {
                 return Err(self.plan.damaged(entry.column, fault));
             }
         }
-        Ok(())
+        worker.note_decompression()
     }
 
     fn finish(

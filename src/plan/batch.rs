@@ -4,41 +4,83 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::DataType;
 
 use super::group::{RowGroup, Segment};
 use super::ipc::{IpcFile, Message};
 use super::limits::MAX_OUTPUT_BYTES;
 use super::open::File;
-use super::scan::Scan;
+use super::rows::RowSet;
+use super::scan::{Scan, Unit};
 use super::tree;
+use crate::filter::Predicate;
 
 /// A batch stops taking row groups at this size of uncompressed pages.
 const BATCH_BYTES: f64 = (256u64 << 20) as f64;
 /// A larger row group is cut into batches of about this size.
 const MAX_BATCH_BYTES: f64 = (1u64 << 30) as f64;
+/// Wanted rows with more stored bytes than this between them are read as if from two row groups.
+const MAX_GAP_BYTES: f64 = (8u64 << 20) as f64;
 
-/// The rows of one batch: at least one.
+/// Consecutive rows of a file, by their numbers in it.
+#[derive(Debug, Clone)]
+pub struct FileRows {
+    pub file_number: usize,
+    pub rows: Range<u64>,
+}
+
+impl From<&Segment> for FileRows {
+    fn from(Segment { group, rows }: &Segment) -> Self {
+        let start = group.first_row.min(i64::MAX as u64) + rows.start;
+        Self { file_number: group.file_number, rows: start..start + (rows.end - rows.start) }
+    }
+}
+
+/// The rows of one batch: at least one. Not all of them need be wanted.
 #[derive(Debug, Clone)]
 pub enum BatchPlan {
     Parquet(Vec<Segment>),
-    /// A message is read whole, and then cut to its `rows`.
+    /// A message is read whole.
     Ipc {
         file: Arc<IpcFile>,
-        file_number: usize,
         message: Arc<Message>,
-        rows: Range<u64>,
+        rows: FileRows,
+        wanted: RowSet,
     },
 }
 
 impl BatchPlan {
-    /// The files by number, each with the rows that are read of it.
-    pub fn files(&self) -> Vec<(usize, u64)> {
+    pub fn files(&self) -> Vec<FileRows> {
+        match self {
+            Self::Parquet(segments) => segments.iter().map(FileRows::from).collect(),
+            Self::Ipc { rows, .. } => vec![rows.clone()],
+        }
+    }
+
+    /// The wanted ones among its rows, counted from its first.
+    pub fn wanted(&self) -> RowSet {
+        let segments = match self {
+            Self::Parquet(segments) => segments,
+            Self::Ipc { wanted, .. } => return wanted.clone(),
+        };
+        let (mut wanted, mut before) = (Vec::new(), 0);
+        for segment @ Segment { group, rows } in segments {
+            let parts = group.wanted.within(rows.clone());
+            wanted.extend(
+                parts.map(|part| part.start - rows.start + before..part.end - rows.start + before),
+            );
+            before += segment.len();
+        }
+        wanted.into()
+    }
+
+    /// Whether rows have to be picked from it, and not just cut off its ends.
+    pub fn has_gaps(&self) -> bool {
         match self {
             Self::Parquet(segments) => {
-                segments.iter().map(|segment| (segment.group.file_number, segment.len())).collect()
+                segments.iter().any(|segment| segment.group.wanted.ranges().len() > 1)
             }
-            Self::Ipc { file_number, message, .. } => vec![(*file_number, message.rows)],
+            Self::Ipc { wanted, .. } => wanted.ranges().len() > 1,
         }
     }
 
@@ -60,75 +102,81 @@ impl BatchPlan {
     }
 }
 
-/// The wanted rows of a row group or a record batch.
-#[derive(Debug)]
-struct Unit {
-    file: File,
-    file_number: usize,
-    /// Among those chosen of its file.
-    place: usize,
-    rows: Range<u64>,
-}
-
 /// Small row groups are joined, across files too; one is only cut if it exceeds a bound by itself.
 #[derive(Debug)]
 pub struct Batches {
-    units: VecDeque<Unit>,
-    file_schemas: Vec<SchemaRef>,
-    /// What is left of the row group that was last looked at.
-    rest: Option<Segment>,
+    scan: Arc<Scan>,
+    /// The first of the scan's that has not been looked at.
+    next_unit: usize,
+    /// What is left of the row groups that have.
+    rest: VecDeque<Segment>,
     max_rows: u64,
+    /// The most that the values of a batch may take before rows are picked from them.
+    max_unsifted_bytes: f64,
     /// A dictionary array can keep its stored dictionary only within one row group.
     joins_groups: bool,
 }
 
 impl Batches {
-    pub fn new(scan: &Scan, max_rows: u64) -> Self {
-        let (mut units, mut first_row) = (VecDeque::new(), 0u64);
-        for (file_number, file) in scan.files.iter().enumerate() {
-            let sizes: Vec<u64> = match file {
-                File::Parquet(file) => file.row_groups.iter().map(|group| group.1).collect(),
-                File::Ipc(file) => file.batches.iter().map(|batch| batch.rows).collect(),
-            };
-            for (place, size) in sizes.into_iter().enumerate() {
-                let [start, end] = [scan.rows.start, scan.rows.end]
-                    .map(|row| row.saturating_sub(first_row).min(size));
-                units.extend((start < end).then(|| Unit {
-                    file: file.clone(),
-                    file_number,
-                    place,
-                    rows: start..end,
-                }));
-                first_row = first_row.saturating_add(size);
-            }
-        }
+    pub fn new(scan: &Arc<Scan>, max_rows: u64, max_unsifted_bytes: u64) -> Self {
         let stored = scan.columns.iter().filter(|column| column.texts.is_empty());
         let mut fields =
             stored.flat_map(|column| tree::leaf_paths(&column.field)).flat_map(|(path, _)| path);
         let joins_groups =
             !fields.any(|field| matches!(field.data_type(), DataType::Dictionary(..)));
-        Self { units, file_schemas: scan.file_schemas.clone(), rest: None, max_rows, joins_groups }
+        let (scan, max_unsifted_bytes) = (scan.clone(), max_unsifted_bytes as f64);
+        Self {
+            scan,
+            next_unit: 0,
+            rest: VecDeque::new(),
+            max_rows,
+            max_unsifted_bytes,
+            joins_groups,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.units.is_empty() && self.rest.as_ref().is_none_or(|rest| rest.len() == 0)
+        self.next_unit == self.scan.units.len() && self.rest.is_empty()
     }
 
     /// `None` at the end, and in front of an IPC file.
     fn next_segment(&mut self) -> Option<Segment> {
-        self.rest.take().filter(|rest| rest.len() > 0).or_else(|| {
-            let Unit { file, file_number, place, rows } =
-                self.units.pop_front_if(|unit| unit.file.as_parquet().is_some())?;
-            let file = file.as_parquet()?;
-            let (index, size) = file.row_groups[place];
-            Some(Segment { group: Arc::new(RowGroup::new(file, file_number, index, size)), rows })
-        })
+        if self.rest.is_empty() {
+            let Unit { file_number, group, rows } = self.scan.units.get(self.next_unit)?;
+            let file = self.scan.files[*file_number].as_parquet()?;
+            self.next_unit += 1;
+            let segment = |wanted: RowSet| Segment {
+                rows: wanted.hull(),
+                group: Arc::new(RowGroup::new(file, *file_number, *group, wanted)),
+            };
+            let whole = segment(rows.clone());
+            match rows.ranges() {
+                [_] => return Some(whole),
+                _ => self.rest.extend(
+                    rows.clusters((MAX_GAP_BYTES / whole.group.row_bytes.stored) as u64)
+                        .map(segment),
+                ),
+            }
+        }
+        self.rest.pop_front()
     }
 
     /// The share of a batch that one row of a group takes, by the tightest bound.
     fn row_share(&self, group: &RowGroup, page_bytes: f64) -> f64 {
-        (group.page_bytes_per_row / page_bytes)
-            .max(group.output_bytes_per_row / MAX_OUTPUT_BYTES as f64)
+        let share = (group.row_bytes.pages / page_bytes)
+            .max(group.row_bytes.output / MAX_OUTPUT_BYTES as f64);
+        if self.scan.predicate.is_none() && group.wanted.ranges().len() == 1 {
+            return share;
+        }
+        // The filter's columns are on the device together, and the others one at a time if need be.
+        let tested = self.scan.predicate.as_ref().map(Predicate::columns).unwrap_or_default();
+        let tested = group.row_bytes(self.scan.places(&tested, group.file_number).into_iter());
+        let others =
+            (0..group.file.columns.len()).map(|column| group.row_bytes(std::iter::once(column)));
+        others
+            .chain([tested])
+            .map(|bytes| (bytes.pages + bytes.output) / self.max_unsifted_bytes)
+            .fold(share, f64::max)
     }
 
     fn next_segments(&mut self) -> Option<Vec<Segment>> {
@@ -140,16 +188,18 @@ impl Batches {
             (first.len(), first.len() as f64 * self.row_share(&first.group, BATCH_BYTES));
         let mut segments = vec![first];
         if rest.len() > 0 || !self.joins_groups {
-            self.rest = Some(rest);
+            if rest.len() > 0 {
+                self.rest.push_front(rest);
+            }
             return Some(segments);
         }
         while let Some(next) = self.next_segment() {
             rows += next.len();
             share += next.len() as f64 * self.row_share(&next.group, BATCH_BYTES);
-            let [ours, theirs] =
-                [&segments[0], &next].map(|segment| &self.file_schemas[segment.group.file_number]);
+            let [ours, theirs] = [&segments[0], &next]
+                .map(|segment| &self.scan.file_schemas[segment.group.file_number]);
             if rows > self.max_rows || share > 1.0 || !Arc::ptr_eq(ours, theirs) {
-                self.rest = Some(next);
+                self.rest.push_front(next);
                 break;
             }
             segments.push(next);
@@ -163,12 +213,16 @@ impl Iterator for Batches {
 
     fn next(&mut self) -> Option<BatchPlan> {
         self.next_segments().map(BatchPlan::Parquet).or_else(|| {
-            let Unit { file: File::Ipc(file), file_number, place, rows } =
-                self.units.pop_front()?
-            else {
-                return None;
-            };
-            Some(BatchPlan::Ipc { message: file.batches[place].clone(), file, file_number, rows })
+            let Unit { file_number, group, rows } = self.scan.units.get(self.next_unit)?;
+            let File::Ipc(file) = &self.scan.files[*file_number] else { return None };
+            self.next_unit += 1;
+            let start = group.first_row.min(i64::MAX as u64);
+            Some(BatchPlan::Ipc {
+                file: file.clone(),
+                message: file.batches[group.index].clone(),
+                rows: FileRows { file_number: *file_number, rows: start..start + group.rows },
+                wanted: rows.clone(),
+            })
         })
     }
 }

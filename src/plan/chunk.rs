@@ -4,19 +4,24 @@
 //! lets a wave reserve exactly the scratch that it will use.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicBool;
+
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use parquet::basic::Compression;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::encryption::{ChunkCipher, NO_KEYS};
+use super::excerpt::{Excerpt, places_with};
 use super::file::{Leaf, ScannedFile};
 use super::header::{PageHeader, PageKind};
 use super::header_reader::HeaderReader;
+use super::indexes::PageMap;
 use super::limits::{DEFLATE_RATIO, LZ4_RATIO, SNAPPY_RATIO, ZSTD_RATIO};
+use super::rows::RowSet;
 use crate::abi::fault::Fault;
 use crate::error::{Error, Location, Result};
+use crate::source::OpenSource;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Page {
@@ -50,21 +55,26 @@ pub struct Chunk {
     pub row_group: usize,
     pub leaf: usize,
     pub dictionary: Option<Page>,
-    /// The data pages that have values.
+    /// The data pages that have values; with an offset index, only a run of them.
     pub pages: Vec<Page>,
     pub values: u64,
     /// For each of the pages and for their end, the rows that start before it. In a repeated column
     /// the headers may not tell, and then it is only set once the levels have been counted.
     pub row_starts: OnceLock<Vec<u64>>,
     pub cipher: Option<ChunkCipher>,
-    /// Whether a reader has added the pages to its metrics.
-    pub is_counted: AtomicBool,
+    /// The numbers of the pages that a reader has added to its metrics.
+    pub counted: Mutex<RowSet>,
 }
 
 impl Chunk {
-    /// `rows` are those of the row group.
-    pub fn scan(file: &Arc<ScannedFile>, row_group: usize, leaf: &Leaf, rows: u64) -> Result<Self> {
-        let mut chunk = Self {
+    pub fn scan(
+        file: &Arc<ScannedFile>,
+        open: &OpenSource,
+        row_group: usize,
+        leaf: &Leaf,
+        excerpt: &Excerpt,
+    ) -> Result<Self> {
+        let blank = || Self {
             file: file.clone(),
             row_group,
             leaf: leaf.index,
@@ -73,10 +83,15 @@ impl Chunk {
             values: 0,
             row_starts: OnceLock::new(),
             cipher: None,
-            is_counted: false.into(),
+            counted: Mutex::default(),
         };
+        if let Some(chunk) = blank().follow_index(open, excerpt)? {
+            return Ok(chunk);
+        }
+        let (mut chunk, rows) =
+            (blank(), file.file.metadata().row_group(row_group).num_rows() as u64);
         chunk.cipher = chunk.find_cipher()?;
-        chunk.follow_headers()?;
+        chunk.follow_headers(open, &excerpt.whole)?;
         let declared = chunk.metadata().num_values() as u64;
         if chunk.values < rows || chunk.values != if chunk.is_repeated() { declared } else { rows }
         {
@@ -104,21 +119,47 @@ impl Chunk {
             })
     }
 
-    fn follow_headers(&mut self) -> Result<()> {
-        let (file, metadata) = (self.file.clone(), self.metadata());
-        // Writers have left the dictionary's offset out, or zero, when it is the first page anyway.
-        let offsets = [metadata.dictionary_page_offset().unwrap_or(0), metadata.data_page_offset()];
-        if offsets.into_iter().chain([metadata.compressed_size()]).any(i64::is_negative) {
+    /// `None` without an offset index, or if the headers do not bear it out.
+    fn follow_index(mut self, open: &OpenSource, excerpt: &Excerpt) -> Result<Option<Self>> {
+        let Some((PageMap { offsets, row_starts }, places)) = &excerpt.mapped else {
+            return Ok(None);
+        };
+        let [dictionary, data] = excerpt.file_ranges();
+        let first_number = usize::from(!dictionary.is_empty());
+        let data_pages =
+            places.clone().map(|place| (place + first_number, offsets[place]..offsets[place + 1]));
+        let mut headers = HeaderReader::new(open, self.file.file.footer_start);
+        self.values = row_starts[places.start];
+        for (number, range) in
+            (first_number > 0).then_some((0, dictionary)).into_iter().chain(data_pages)
+        {
+            headers.likely_end = if number < first_number { range.end } else { data.end };
+            let (offset, first_value) = (range.start, self.values);
+            let end = headers
+                .read(offset)?
+                .and_then(|header| self.add(Page { header, offset, number, first_value }));
+            if end != Ok(range.end) {
+                return Ok(None);
+            }
+        }
+        let starts = &row_starts[places.start..=places.end];
+        let first_values = self.pages.iter().map(|page| page.first_value).chain([self.values]);
+        let agrees = self.pages.len() == places.len()
+            && self.dictionary.is_some() == (first_number > 0)
+            && (self.is_repeated() || first_values.eq(starts.iter().copied()));
+        Ok(agrees.then(|| Self { row_starts: starts.to_vec().into(), ..self }))
+    }
+
+    fn follow_headers(&mut self, open: &OpenSource, range: &Range<u64>) -> Result<()> {
+        let (metadata, mut offset) = (self.metadata(), range.start);
+        let sizes = [metadata.data_page_offset(), metadata.compressed_size()];
+        if metadata.dictionary_page_offset().into_iter().chain(sizes).any(i64::is_negative) {
             return Err(self.damaged(None, Fault::PageOutOfBounds));
         }
-        let mut offset = offsets
-            .into_iter()
-            .filter(|&offset| offset > 0)
-            .min()
-            .map_or(u64::MAX, |offset| offset as u64);
         // Some leave a header out of the chunk's length, so the count of values says where it ends.
         let declared = metadata.num_values().max(0) as u64;
-        let mut headers = HeaderReader::new(file.file.source.open()?, file.file.footer_start);
+        let mut headers = HeaderReader::new(open, self.file.file.footer_start);
+        headers.likely_end = range.end;
         for number in 0.. {
             if self.values >= declared {
                 break;
@@ -204,13 +245,8 @@ impl Chunk {
     /// The places in `pages` of those that may hold a part of these rows. Without `row_starts` the
     /// rows must be all of them.
     pub fn pages_with(&self, rows: &Range<u64>) -> Range<usize> {
-        let Some(starts) = self.row_starts.get() else { return 0..self.pages.len() };
-        // A list can go on in the page in which the next row starts.
-        let last_row = rows.end - u64::from(!self.is_repeated());
-        let page_of = |row: u64| starts.partition_point(|&start| start <= row) - 1;
-        // Pages in front of the first row are damaged, and must be seen to be.
-        (if rows.start == 0 { 0 } else { page_of(rows.start) })
-            ..self.pages.len().min(page_of(last_row) + 1)
+        let starts = self.row_starts.get();
+        starts.map_or(0..self.pages.len(), |starts| places_with(starts, rows, self.is_repeated()))
     }
 
     pub fn location(&self, page: Option<usize>) -> Box<Location> {

@@ -8,8 +8,11 @@ use arrow::error::ArrowError;
 use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
+use super::choices::Choices;
 use super::footer::ParquetFile;
+use super::input::{GroupSpan, Input};
 use super::tree;
 use crate::error::Result;
 
@@ -79,43 +82,51 @@ impl FileColumn {
 pub struct ScannedFile {
     pub file: ParquetFile,
     pub columns: Vec<FileColumn>,
-    /// The index and row count of each chosen row group.
-    pub row_groups: Vec<(usize, u64)>,
+    /// Those that are chosen.
+    pub row_groups: Vec<GroupSpan>,
 }
 
 impl ScannedFile {
-    pub fn new(
-        file: ParquetFile,
-        names: Option<&[String]>,
-        row_groups: Vec<usize>,
-    ) -> Result<Self> {
+    pub fn new(file: ParquetFile, input: &Input, choices: &Choices) -> Result<Self> {
         let fields = file.footer.schema().fields();
         if fields.iter().map(tree::leaf_count).sum::<usize>()
             != file.footer.parquet_schema().num_columns()
         {
             return Err(file.source.invalid("the schema has a group with no columns".into()));
         }
-        let columns = choose(&file, names)
+        let columns = choose(&file, choices)
             .into_iter()
             .map(|(root, leaves)| FileColumn::new(&file, &fields[root], leaves));
-        let count_rows = |index: usize| {
-            let rows = file.metadata().row_group(index).num_rows();
-            let invalid =
-                |_| file.source.invalid(format!("row group {index} declares {rows} rows"));
-            Ok((index, rows.try_into().map_err(invalid)?))
+        let groups = file.metadata().row_groups();
+        // A row group starts with its first page, and at the latest where the footer does.
+        let start = |group: &RowGroupMetaData| {
+            group.columns().first().map_or(0, first_offset).min(file.footer_start)
         };
-        Ok(Self {
-            columns: columns.collect::<Result<_>>()?,
-            row_groups: row_groups.into_iter().map(count_rows).collect::<Result<_>>()?,
-            file,
-        })
+        let row_groups = input
+            .choose(groups.iter().map(|group| (group.num_rows().max(0) as u64, start(group))))?;
+        if let Some(GroupSpan { index, .. }) =
+            row_groups.iter().find(|span| groups[span.index].num_rows() < 0)
+        {
+            return Err(file.source.invalid(format!(
+                "row group {index} declares {} rows",
+                groups[*index].num_rows()
+            )));
+        }
+        Ok(Self { columns: columns.collect::<Result<_>>()?, row_groups, file })
     }
 }
 
+/// Writers have left the dictionary's offset out, or zero, when it is the first page anyway.
+pub fn first_offset(chunk: &ColumnChunkMetaData) -> u64 {
+    let offsets = chunk.dictionary_page_offset().into_iter().chain([chunk.data_page_offset()]);
+    offsets.filter(|&offset| offset > 0).min().map_or(u64::MAX, |offset| offset as u64)
+}
+
 /// The top-level field and the leaves of each output column. Parts of one field make one column.
-fn choose(file: &ParquetFile, names: Option<&[String]>) -> Vec<(usize, BTreeSet<usize>)> {
+/// Those that only the filter needs come last.
+fn choose(file: &ParquetFile, choices: &Choices) -> Vec<(usize, BTreeSet<usize>)> {
     let fields = file.footer.schema().fields();
-    let Some(names) = names else {
+    let Some(names) = &choices.columns else {
         let leaves = tree::numbered(fields, 0)
             .map(|(field, first)| (first..first + tree::leaf_count(field)).collect());
         return leaves.enumerate().collect();
@@ -126,6 +137,13 @@ fn choose(file: &ParquetFile, names: Option<&[String]>) -> Vec<(usize, BTreeSet<
         match chosen.iter_mut().find(|(earlier, _)| is_nested && *earlier == root) {
             Some((_, earlier)) => earlier.extend(leaves),
             None => chosen.push((root, leaves.into_iter().collect())),
+        }
+    }
+    for (root, leaves) in
+        choices.filter_columns().into_iter().filter_map(|name| tree::find(fields, 0, name))
+    {
+        if chosen.iter().all(|(earlier, _)| *earlier != root) {
+            chosen.push((root, leaves.into_iter().collect()));
         }
     }
     chosen

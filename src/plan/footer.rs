@@ -13,12 +13,20 @@ use super::limits::MAX_FOOTER_BYTES;
 use super::outline::Outline;
 use super::types::OutputTypes;
 use crate::error::{Error, Result, catch_panic};
-use crate::source::Source;
+use crate::source::{OpenSource, Source};
 
 pub const MAGIC: &[u8] = b"PAR1";
 pub const ENCRYPTED_MAGIC: &[u8] = b"PARE";
 /// The footer's length, then the magic number.
 pub const TRAILER_BYTES: u64 = 8;
+
+/// A footer, with the types that it stores.
+#[derive(Debug, Clone)]
+pub struct Footer {
+    pub stored: ArrowReaderMetadata,
+    start: u64,
+    pub encrypted_leaves: BTreeSet<usize>,
+}
 
 #[derive(Debug)]
 pub struct ParquetFile {
@@ -32,15 +40,14 @@ pub struct ParquetFile {
     pub cipher: Option<FileCipher>,
 }
 
-impl ParquetFile {
+impl Footer {
     /// `trailer` is the end of the file, and has one of the magic numbers.
-    pub fn open(
-        source: Source,
+    pub fn read(
+        open: &OpenSource,
         trailer: [u8; 8],
-        types: &OutputTypes,
         keys: Option<&Keys>,
-    ) -> Result<Self> {
-        let ([a, b, c, d, magic @ ..], size) = (trailer, source.bytes());
+    ) -> Result<(Self, Option<FileCipher>)> {
+        let ([a, b, c, d, magic @ ..], source, size) = (trailer, open.source, open.source.bytes());
         let footer_bytes = u64::from(u32::from_le_bytes([a, b, c, d]));
         let footer_start = (size - TRAILER_BYTES).checked_sub(footer_bytes).ok_or_else(|| {
             source.invalid(format!(
@@ -52,17 +59,29 @@ impl ParquetFile {
                 source.over_limit(format!("the footer has more than {MAX_FOOTER_BYTES} bytes"))
             );
         }
-        let encoded = source.open()?.read(footer_start..size)?;
-        let (metadata, outline, cipher) = parse(&source, &encoded, magic == ENCRYPTED_MAGIC, keys)?;
-        let stored = guarded(&source, || {
+        let encoded = open.read(footer_start..size)?;
+        let (metadata, outline, cipher) = parse(source, &encoded, magic == ENCRYPTED_MAGIC, keys)?;
+        let stored = guarded(source, || {
             ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())
         })?;
-        let footer = types.apply_to_footer(&stored, source.path())?;
+        Ok((
+            Self { stored, start: footer_start, encrypted_leaves: outline.encrypted_leaves },
+            cipher,
+        ))
+    }
+}
+
+impl ParquetFile {
+    pub fn new(
+        source: Source,
+        (footer, cipher): (Footer, Option<FileCipher>),
+        types: &OutputTypes,
+    ) -> Result<Self> {
         Ok(Self {
+            footer: types.apply_to_footer(&footer.stored, source.path())?,
             source: Arc::new(source),
-            footer,
-            footer_start,
-            encrypted_leaves: outline.encrypted_leaves,
+            footer_start: footer.start,
+            encrypted_leaves: footer.encrypted_leaves,
             cipher,
         })
     }

@@ -6,10 +6,25 @@ use std::sync::{Arc, OnceLock};
 use arrow::datatypes::DataType;
 use parking_lot::Mutex;
 
-use super::Chunk;
+use super::chunk::Chunk;
+use super::excerpt::Excerpt;
 use super::file::{Leaf, ScannedFile};
+use super::indexes::Indexes;
+use super::input::GroupSpan;
 use super::limits::MAX_OUTPUT_BYTES;
+use super::rows::RowSet;
 use crate::error::Result;
+use crate::source::Hold;
+
+/// What one row takes of some columns, as the footer has it.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct RowBytes {
+    pub stored: f64,
+    /// After decompression.
+    pub pages: f64,
+    /// As Arrow, apart from the bytes of strings.
+    pub output: f64,
+}
 
 /// A row group, and the chunks of it that have been scanned. The batches that it spans share it.
 #[derive(Debug)]
@@ -19,56 +34,110 @@ pub struct RowGroup {
     pub file_number: usize,
     pub index: usize,
     pub rows: u64,
-    /// The uncompressed pages of the chosen columns, as the footer has them.
-    pub(super) page_bytes_per_row: f64,
-    /// Their Arrow buffers, apart from the bytes of strings.
-    pub(super) output_bytes_per_row: f64,
+    /// The rows of the file before it.
+    pub first_row: u64,
+    /// A chunk may lack the pages before the first of these, and after the last.
+    pub wanted: RowSet,
+    /// Of all chosen columns.
+    pub(super) row_bytes: RowBytes,
     /// For each output column.
     chunks: Vec<OnceLock<Arc<[Arc<Chunk>]>>>,
+    /// The bytes of a remote file's chunks.
+    holds: Mutex<Vec<Hold>>,
     /// Held by the batch that finds out where the rows of repeated columns start.
     pub survey: Mutex<()>,
 }
 
 impl RowGroup {
-    /// `rows` is above zero.
-    pub fn new(file: &Arc<ScannedFile>, file_number: usize, index: usize, rows: u64) -> Self {
-        let metadata = file.file.metadata().row_group(index);
-        let (mut page_bytes, mut output_bytes) = (0.0, 0.0);
-        for leaf in file.columns.iter().flat_map(|column| &column.leaves) {
-            let chunk = metadata.column(leaf.index);
-            page_bytes += chunk.uncompressed_size().max(0) as f64;
-            output_bytes += leaf_output_bytes(leaf, rows as f64, chunk.num_values() as f64);
-        }
-        Self {
+    /// At least one row is wanted.
+    pub fn new(
+        file: &Arc<ScannedFile>,
+        file_number: usize,
+        span: GroupSpan,
+        wanted: RowSet,
+    ) -> Self {
+        let mut group = Self {
             file: file.clone(),
             file_number,
-            index,
-            rows,
-            page_bytes_per_row: page_bytes / rows as f64,
-            output_bytes_per_row: output_bytes / rows as f64,
+            index: span.index,
+            rows: span.rows,
+            first_row: span.first_row,
+            wanted,
+            row_bytes: RowBytes::default(),
             chunks: file.columns.iter().map(|_| OnceLock::new()).collect(),
+            holds: Mutex::default(),
             survey: Mutex::default(),
-        }
+        };
+        group.row_bytes = group.row_bytes(0..file.columns.len());
+        group
     }
 
-    /// The chunks of an output column: one, unless it is nested. The first call reads their
-    /// headers.
-    pub fn chunks(&self, column: usize) -> Result<&[Arc<Chunk>]> {
-        if let Some(chunks) = self.chunks[column].get() {
-            return Ok(chunks);
+    pub fn row_bytes(&self, columns: impl Iterator<Item = usize>) -> RowBytes {
+        let (metadata, rows) = (self.file.file.metadata().row_group(self.index), self.rows as f64);
+        let mut sum = RowBytes::default();
+        for leaf in columns.flat_map(|column| &self.file.columns[column].leaves) {
+            let chunk = metadata.column(leaf.index);
+            sum.stored += chunk.compressed_size().max(0) as f64 / rows;
+            sum.pages += chunk.uncompressed_size().max(0) as f64 / rows;
+            sum.output += leaf_output_bytes(leaf, rows, chunk.num_values() as f64) / rows;
         }
-        if self.output_bytes_per_row > MAX_OUTPUT_BYTES as f64 {
-            let excess = format!(
+        sum
+    }
+
+    /// The chunks of an output column: one, unless it is nested. It is scanned if it has not been.
+    pub fn chunks(&self, column: usize) -> Result<&[Arc<Chunk>]> {
+        if self.chunks[column].get().is_none() {
+            self.scan(&[column], true)?;
+        }
+        Ok(self.chunks[column].get().expect("it has been scanned"))
+    }
+
+    /// Reads the page headers of these output columns; of a remote file, their pages too. If it
+    /// `may_excerpt`, an offset index leads straight to the wanted rows.
+    pub fn scan(&self, columns: &[usize], may_excerpt: bool) -> Result<()> {
+        let (file, source) = (&self.file, &self.file.file.source);
+        if self.row_bytes.output > MAX_OUTPUT_BYTES as f64 {
+            return Err(source.over_limit(format!(
                 "a row of row group {} takes more than {MAX_OUTPUT_BYTES} bytes as Arrow",
                 self.index
-            );
-            return Err(self.file.file.source.over_limit(excess));
+            )));
         }
-        let leaves = self.file.columns[column].leaves.iter();
-        let chunks = leaves
-            .map(|leaf| Chunk::scan(&self.file, self.index, leaf, self.rows).map(Arc::new))
-            .collect::<Result<_>>()?;
-        Ok(self.chunks[column].get_or_init(|| chunks))
+        // Another batch may be fetching the same bytes.
+        let mut holds = source.is_remote().then(|| self.holds.lock());
+        let columns: Vec<_> =
+            columns.iter().filter(|&&column| self.chunks[column].get().is_none()).collect();
+        let leaves = columns.iter().flat_map(|&&column| &file.columns[column].leaves);
+        let indexes = leaves.map(|leaf| Indexes::of(&file.file, self.index, leaf.index));
+        // In a list, the index also tells where rows start, which a batch may need to cut it.
+        let is_helped = |indexes: &Indexes| {
+            may_excerpt
+                && (self.wanted.hull() != (0..self.rows)
+                    || indexes.chunk.column_descr().max_rep_level() > 0)
+        };
+        let _indexes = source.hold(
+            indexes.clone().filter(is_helped).filter_map(|indexes| indexes.offset_index_range()),
+        )?;
+        let excerpt = |indexes: Indexes| {
+            let map = if is_helped(&indexes) { indexes.page_map()? } else { None };
+            Ok(Excerpt::new(indexes.chunk, map, self.wanted.hull()))
+        };
+        let excerpts: Vec<_> = indexes.map(excerpt).collect::<Result<_>>()?;
+        if let Some(holds) = &mut holds {
+            holds.push(source.hold(excerpts.iter().flat_map(Excerpt::file_ranges))?);
+        }
+        let (open, mut excerpts) = (source.open()?, excerpts.iter());
+        for &column in columns {
+            let scan =
+                |(leaf, excerpt)| Chunk::scan(file, &open, self.index, leaf, excerpt).map(Arc::new);
+            let chunks = file.columns[column]
+                .leaves
+                .iter()
+                .zip(&mut excerpts)
+                .map(scan)
+                .collect::<Result<_>>()?;
+            self.chunks[column].get_or_init(|| chunks);
+        }
+        Ok(())
     }
 }
 

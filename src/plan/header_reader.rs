@@ -15,16 +15,25 @@ const SMALL_PAGE_BYTES: u64 = 4 << 10;
 const SMALL_PAGES_READ_BYTES: u64 = 32 << 10;
 
 pub struct HeaderReader<'a> {
-    source: OpenSource<'a>,
+    source: &'a OpenSource<'a>,
     end: u64,
+    /// Where the pages are expected to end. Nothing further is read on a guess.
+    pub likely_end: u64,
     window: Vec<u8>,
     window_start: u64,
     last_offset: Option<u64>,
 }
 
 impl<'a> HeaderReader<'a> {
-    pub fn new(source: OpenSource<'a>, end: u64) -> Self {
-        Self { source, end, window: Vec::new(), window_start: 0, last_offset: None }
+    pub fn new(source: &'a OpenSource<'a>, end: u64) -> Self {
+        Self {
+            source,
+            end,
+            likely_end: end,
+            window: Vec::new(),
+            window_start: 0,
+            last_offset: None,
+        }
     }
 
     /// Offsets only go up.
@@ -32,6 +41,9 @@ impl<'a> HeaderReader<'a> {
         let is_small =
             self.last_offset.replace(offset).is_some_and(|last| offset - last < SMALL_PAGE_BYTES);
         let mut read_bytes = if is_small { SMALL_PAGES_READ_BYTES } else { HEADER_READ_BYTES };
+        if offset < self.likely_end {
+            read_bytes = read_bytes.min(self.likely_end - offset);
+        }
         let limit = self.end.saturating_sub(offset).min(MAX_HEADER_BYTES);
         loop {
             let known =

@@ -1,32 +1,86 @@
-//! What the caller names, and the files that it stands for.
+//! What the caller names, and which rows of it.
 
-use std::io;
-use std::path::{Component, Path, PathBuf};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use percent_encoding::percent_decode_str;
-use walkdir::WalkDir;
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::RowSelection;
 
+use super::rows::RowSet;
 use crate::error::{Error, Result};
+use crate::source::{Backing, ByteSource};
 
-const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
-const WILDCARDS: [char; 3] = ['*', '?', '['];
+/// A Hive partition's key and value.
+pub type Partition = (String, Option<String>);
 
-/// A file, folder or glob pattern to read. Any kind of path converts into one.
+/// A row group, or an IPC record batch.
+#[derive(Debug, Clone, Copy)]
+pub struct GroupSpan {
+    /// Among all of its file.
+    pub index: usize,
+    pub rows: u64,
+    /// The rows of the file before it.
+    pub first_row: u64,
+}
+
+/// A file, folder, glob pattern or URL to read. Any kind of path converts into one.
 ///
 /// A folder stands for all files below it, in the order of their names, except those that start
 /// with `.` or `_`. Its subfolders named `key=value` add partition columns, as do those that a
-/// pattern matches. A path is only a pattern if nothing has that very name.
+/// pattern matches. A path is only a pattern if nothing has that very name. The same holds in an
+/// object store.
 #[derive(Debug, Clone)]
 pub struct Input {
     pub(super) path: PathBuf,
-    row_groups: Option<Vec<usize>>,
-    pub(super) partitions: Vec<(String, Option<String>)>,
+    pub(super) backing: Backing,
+    pub(super) partitions: Vec<Partition>,
+    pub(super) row_groups: Option<Vec<usize>>,
+    pub(super) byte_range: Option<Range<u64>>,
+    /// Among the rows of the chosen row groups.
+    pub(super) rows: Option<Arc<RowSet>>,
+    /// For a split: the size that the file had when the scan was cut.
+    pub(super) known_bytes: Option<u64>,
 }
 
 impl Input {
+    fn new(path: &Path, backing: Backing) -> Self {
+        Self {
+            path: path.to_owned(),
+            backing,
+            partitions: Vec::new(),
+            row_groups: None,
+            byte_range: None,
+            rows: None,
+            known_bytes: None,
+        }
+    }
+
     /// All of a Parquet file, or of an Arrow IPC file or stream. Its contents say which it is.
     pub fn file(path: impl AsRef<Path>) -> Self {
-        Self { path: path.as_ref().to_owned(), row_groups: None, partitions: Vec::new() }
+        Self::new(path.as_ref(), Backing::FileSystem)
+    }
+
+    /// A file in host memory. Errors call it `name`.
+    pub fn bytes(name: impl AsRef<Path>, bytes: impl Into<Bytes>) -> Self {
+        Self::new(name.as_ref(), Backing::Memory(bytes.into()))
+    }
+
+    /// A file that the caller's own I/O reads. Errors call it `name`.
+    pub fn source(name: impl AsRef<Path>, source: Arc<dyn ByteSource>) -> Self {
+        Self::new(name.as_ref(), Backing::Remote(source))
+    }
+
+    /// One object of a store. If it is no longer as `meta` describes, the read fails.
+    #[cfg(feature = "object_store")]
+    pub fn object(
+        store: Arc<dyn object_store::ObjectStore>,
+        meta: object_store::ObjectMeta,
+    ) -> Self {
+        Self::source(
+            meta.location.to_string(),
+            Arc::new(crate::source::objects::Object { store, meta }),
+        )
     }
 
     /// Reads only these row groups, or IPC record batches, of each file, in this order.
@@ -36,77 +90,57 @@ impl Input {
         self
     }
 
-    /// The row groups to read, of a file that has `count`.
-    pub(super) fn choose(&self, count: usize) -> Result<Vec<usize>> {
-        let chosen = self.row_groups.clone().unwrap_or_else(|| (0..count).collect());
-        match chosen.iter().find(|&&index| index >= count) {
-            Some(index) => Err(Error::InvalidArgument(format!(
-                "{}: there is no row group {index}; it has {count}",
-                self.path.display()
-            ))),
-            None => Ok(chosen),
-        }
+    /// Reads only the row groups that start in these bytes of each file. Ranges that cover a file
+    /// once therefore cover its rows once.
+    #[must_use]
+    pub fn byte_range(mut self, range: Range<u64>) -> Self {
+        self.byte_range = Some(range);
+        self
     }
 
-    /// One for each file; at least one.
-    pub(crate) fn expand(&self) -> Result<Vec<Self>> {
-        let failed = |cause| Error::Io { path: self.path.clone(), cause };
-        let (root, tops, nothing) = match (self.path.metadata(), self.path.to_str()) {
-            (Ok(metadata), _) if metadata.is_dir() => {
-                (self.path.clone(), vec![self.path.clone()], "the folder has no data files")
-            }
-            (Err(_), Some(pattern)) if pattern.contains(WILDCARDS) => {
-                let is_literal =
-                    |part: &Component| !part.as_os_str().to_string_lossy().contains(WILDCARDS);
-                let matches =
-                    glob::glob(pattern).map_err(|error| failed(io::Error::other(error)))?;
-                let tops = matches
-                    .collect::<Result<_, _>>()
-                    .map_err(|error| failed(io::Error::other(error)))?;
-                (
-                    self.path.components().take_while(is_literal).collect(),
-                    tops,
-                    "no data file matches the pattern",
-                )
-            }
-            _ => return Ok(vec![self.clone()]),
-        };
-        // Matches of a pattern lose a leading `./`.
-        let depth =
-            |path: &Path| path.components().filter(|part| *part != Component::CurDir).count();
-        let below_root = |path: &Path| -> Vec<String> {
-            let names = path.iter().rev().take(depth(path).saturating_sub(depth(&root)));
-            names.map(|name| name.to_string_lossy().into_owned()).collect()
-        };
-        let mut files = Vec::new();
-        for top in tops {
-            let entries = WalkDir::new(top).follow_links(true).sort_by_file_name().into_iter();
-            for entry in entries
-                .filter_entry(|entry| !below_root(entry.path()).iter().any(|name| is_hidden(name)))
-            {
-                let entry = entry.map_err(|error| failed(error.into()))?;
-                if !entry.file_type().is_dir() {
-                    let partitions = below_root(entry.path())
-                        .iter()
-                        .skip(1)
-                        .rev()
-                        .filter_map(|name| partition(name))
-                        .collect();
-                    files.push(Self {
-                        path: entry.into_path(),
-                        row_groups: self.row_groups.clone(),
-                        partitions,
-                    });
-                }
-            }
+    /// Reads only these rows of each file, counted across its chosen row groups. Rows after the
+    /// selection's end are left out.
+    #[must_use]
+    pub fn row_selection(mut self, selection: &RowSelection) -> Self {
+        let mut end = 0u64;
+        let ranges = selection.iter().filter_map(|selector| {
+            let start = end;
+            end = end.saturating_add(selector.row_count as u64);
+            (!selector.skip).then_some(start..end)
+        });
+        self.rows = Some(Arc::new(ranges.collect()));
+        self
+    }
+
+    /// The row groups to read. `groups` has the rows of each of the file's, and where it starts.
+    pub(super) fn choose(
+        &self,
+        groups: impl Iterator<Item = (u64, u64)>,
+    ) -> Result<Vec<GroupSpan>> {
+        let (mut all, mut first_row) = (Vec::new(), 0u64);
+        for (index, (rows, offset)) in groups.enumerate() {
+            all.push((GroupSpan { index, rows, first_row }, offset));
+            first_row = first_row.saturating_add(rows);
         }
-        // `**` matches a folder and also those in it.
-        files.sort_by(|a, b| a.path.cmp(&b.path));
-        files.dedup_by(|a, b| a.path == b.path);
-        if files.is_empty() {
-            Err(failed(io::Error::new(io::ErrorKind::NotFound, nothing)))
-        } else {
-            Ok(files)
+        let refuse = |reason| Error::InvalidArgument(format!("{}: {reason}", self.path.display()));
+        let find = |&index: &usize| {
+            all.get(index).copied().ok_or_else(|| {
+                refuse(format!("there is no row group {index}; it has {}", all.len()))
+            })
+        };
+        let mut chosen = self
+            .row_groups
+            .as_ref()
+            .map_or(Ok(all.clone()), |indices| indices.iter().map(find).collect())?;
+        chosen.retain(|(_, offset)| {
+            self.byte_range.as_ref().is_none_or(|range| range.contains(offset))
+        });
+        let rows = chosen.iter().map(|(group, _)| group.rows).fold(0, u64::saturating_add);
+        match self.rows.as_ref().map(|selected| selected.hull().end) {
+            Some(end) if end > rows => {
+                Err(refuse(format!("row {} is selected, but there are only {rows}", end - 1)))
+            }
+            _ => Ok(chosen.into_iter().map(|(group, _)| group).collect()),
         }
     }
 }
@@ -115,15 +149,4 @@ impl<P: AsRef<Path>> From<P> for Input {
     fn from(path: P) -> Self {
         Self::file(path)
     }
-}
-
-/// Such as `_SUCCESS`, `_temporary` and `.part-0.crc`; but a partition's key may start with `_`.
-fn is_hidden(name: &str) -> bool {
-    name.starts_with('.') || (name.starts_with('_') && !name.contains('='))
-}
-
-fn partition(folder: &str) -> Option<(String, Option<String>)> {
-    let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let (key, value) = folder.split_once('=').filter(|(key, _)| !key.is_empty())?;
-    Some((decode(key), (value != HIVE_NULL).then(|| decode(value))))
 }

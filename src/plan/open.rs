@@ -5,25 +5,28 @@ use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, Schema};
 
-use super::encryption::Keys;
+use super::choices::Choices;
+use super::encryption::{FileCipher, Keys};
 use super::file::ScannedFile;
-use super::footer::{self, ParquetFile, TRAILER_BYTES};
-use super::input::Input;
+use super::footer::{self, Footer, ParquetFile, TRAILER_BYTES};
+use super::footer_cache::FooterCache;
+use super::input::{GroupSpan, Input};
 use super::ipc::{self, IpcFile};
 use super::tree;
-use super::types::OutputTypes;
 use crate::error::Result;
 use crate::source::Source;
 
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
 const FEATHER_V1_MAGIC: &[u8] = b"FEA1";
+/// A remote file's last bytes are fetched at once, since most footers fit in them.
+const TAIL_BYTES: u64 = 64 << 10;
 
-/// What a read wants. A column that a file lacks is left out of it.
+/// What a read wants.
 #[derive(Debug, Clone, Default)]
 pub struct Request {
-    pub columns: Option<Vec<String>>,
-    pub types: OutputTypes,
+    pub choices: Choices,
     pub keys: Option<Keys>,
+    pub footers: Option<FooterCache>,
     pub offset: u64,
     pub limit: Option<u64>,
 }
@@ -37,28 +40,21 @@ pub enum File {
 impl File {
     /// Reads the metadata.
     pub fn open(input: &Input, request: &Request) -> Result<Self> {
-        let (source, names) = (Source::new(&input.path)?, request.columns.as_deref());
-        let (open, size, mut trailer) =
-            (source.open()?, source.bytes(), [0; TRAILER_BYTES as usize]);
-        if size >= footer::MAGIC.len() as u64 + TRAILER_BYTES {
-            open.read_at(size - TRAILER_BYTES, &mut trailer)?;
+        let (source, choices) = (Source::new(&input.path, &input.backing)?, &request.choices);
+        if input.known_bytes.is_some_and(|bytes| bytes != source.bytes()) {
+            return Err(source.invalid("the file has changed since the read was split".into()));
         }
-        if trailer.ends_with(footer::MAGIC) || trailer.ends_with(footer::ENCRYPTED_MAGIC) {
-            let file = ParquetFile::open(source, trailer, &request.types, request.keys.as_ref())?;
-            let row_groups = input.choose(file.metadata().num_row_groups())?;
-            return Ok(Self::Parquet(Arc::new(ScannedFile::new(file, names, row_groups)?)));
-        }
-        let start = open.read(0..size.min(LFS_POINTER.len() as u64))?;
-        if !ipc::is_ipc(&start) {
-            return Err(source.invalid(explain_unknown(&start).into()));
-        }
-        let mut file = IpcFile::open(source, &start, names, &request.types)?;
-        file.batches = input
-            .choose(file.batches.len())?
-            .into_iter()
-            .map(|index| file.batches[index].clone())
-            .collect();
-        Ok(Self::Ipc(Arc::new(file)))
+        let Some(footer) = find_footer(&source, request)? else {
+            let start = source.open()?.read(0..source.bytes().min(LFS_POINTER.len() as u64))?;
+            return match ipc::is_ipc(&start) {
+                true => {
+                    IpcFile::open(source, &start, input, choices).map(|file| Self::Ipc(file.into()))
+                }
+                false => Err(source.invalid(explain_unknown(&start).into())),
+            };
+        };
+        let file = ParquetFile::new(source, footer, &choices.types)?;
+        Ok(Self::Parquet(Arc::new(ScannedFile::new(file, input, choices)?)))
     }
 
     pub fn as_parquet(&self) -> Option<&Arc<ScannedFile>> {
@@ -72,11 +68,15 @@ impl File {
         }
     }
 
-    pub fn path(&self) -> &Path {
+    pub fn source(&self) -> &Source {
         match self {
-            Self::Parquet(file) => file.file.path(),
-            Self::Ipc(file) => file.source.path(),
+            Self::Parquet(file) => &file.file.source,
+            Self::Ipc(file) => &file.source,
         }
+    }
+
+    pub fn path(&self) -> &Path {
+        self.source().path()
     }
 
     pub(super) fn stored_schema(&self) -> &Schema {
@@ -95,16 +95,37 @@ impl File {
         }
     }
 
-    pub(super) fn rows(&self) -> u64 {
+    /// Those that are chosen.
+    pub(super) fn groups(&self) -> &[GroupSpan] {
         match self {
-            Self::Parquet(file) => {
-                file.row_groups.iter().map(|group| group.1).fold(0, u64::saturating_add)
-            }
-            Self::Ipc(file) => {
-                file.batches.iter().map(|batch| batch.rows).fold(0, u64::saturating_add)
-            }
+            Self::Parquet(file) => &file.row_groups,
+            Self::Ipc(file) => &file.chosen,
         }
     }
+}
+
+/// `None` if the file does not end as Parquet does.
+fn find_footer(source: &Source, request: &Request) -> Result<Option<(Footer, Option<FileCipher>)>> {
+    let cache = request.footers.as_ref().and_then(|cache| Some((cache, source.identity()?)));
+    if let Some(footer) = cache.as_ref().and_then(|(cache, file)| cache.get(file)) {
+        return Ok(Some((footer, None)));
+    }
+    let (size, mut trailer) = (source.bytes(), [0; TRAILER_BYTES as usize]);
+    let (open, _hold) =
+        (source.open()?, source.hold(std::iter::once(size.saturating_sub(TAIL_BYTES)..size))?);
+    if size >= footer::MAGIC.len() as u64 + TRAILER_BYTES {
+        open.read_at(size - TRAILER_BYTES, &mut trailer)?;
+    }
+    if !trailer.ends_with(footer::MAGIC) && !trailer.ends_with(footer::ENCRYPTED_MAGIC) {
+        return Ok(None);
+    }
+    let (footer, cipher) = Footer::read(&open, trailer, request.keys.as_ref())?;
+    if let Some((cache, file)) =
+        cache.filter(|_| cipher.is_none() && footer.encrypted_leaves.is_empty())
+    {
+        cache.insert(file, &footer);
+    }
+    Ok(Some((footer, cipher)))
 }
 
 fn explain_unknown(start: &[u8]) -> &'static str {

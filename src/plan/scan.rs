@@ -4,69 +4,101 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{Fields, Schema, SchemaRef};
+use rayon::prelude::*;
 
 use super::file::ScannedFile;
 use super::group::RowGroup;
-use super::input::Input;
+use super::input::{GroupSpan, Input};
 use super::ipc::IpcFile;
 use super::open::{File, Request};
-use super::tree;
-use super::unify::{Column, partition_columns, stored_columns};
+use super::projection::choose_columns;
+use super::rows::RowSet;
+use super::unify::Column;
 use crate::error::{Error, Result};
+use crate::filter::Predicate;
 
+/// The wanted rows of a row group or a record batch: at least one.
 #[derive(Debug, Clone)]
+pub struct Unit {
+    pub file_number: usize,
+    pub group: GroupSpan,
+    pub rows: RowSet,
+}
+
+#[derive(Debug)]
 pub struct Scan {
     pub schema: SchemaRef,
+    /// Those of the schema, and then those that only the filter needs.
     pub columns: Vec<Column>,
     pub files: Vec<File>,
     /// For each file, the columns that are read of it. Neighbours that may share a batch share one.
     pub file_schemas: Vec<SchemaRef>,
-    /// Among those of all files.
-    pub rows: Range<u64>,
+    pub units: Vec<Unit>,
+    pub predicate: Option<Predicate>,
+    /// The offset and the limit, among the rows that pass. Without a filter, the units have them.
+    pub passed: Range<u64>,
+    /// The row groups and the rows that metadata has shown cannot pass.
+    pub pruned: (u64, u64),
 }
 
 impl Scan {
-    /// `files` are `inputs`, opened.
+    /// `files` are `inputs`, opened. Pruning runs on the current thread pool.
     pub fn new(inputs: &[Input], files: Vec<File>, request: &Request) -> Result<Self> {
         let first = files
             .first()
             .ok_or_else(|| Error::InvalidArgument("there are no files to read".into()))?;
-        let is_stored = |name: &str| files.iter().any(|file| file.has_column(name));
-        let mut partitions = partition_columns(inputs);
-        partitions.retain(|column| !is_stored(column.field.name()));
-        let is_partition = |name: &str| partitions.iter().any(|column| column.field.name() == name);
-        let mut names = request.columns.iter().flatten().chain(&request.types.dictionaries);
-        if let Some(name) = names.find(|name| !is_stored(name) && !is_partition(name)) {
-            let stored = first.stored_schema().fields().iter();
-            let available: Fields =
-                stored.chain(partitions.iter().map(|column| &column.field)).cloned().collect();
-            return Err(Error::unknown_column(first.path(), name, &available));
-        }
-        let mut columns = stored_columns(&files)?;
-        match &request.columns {
-            Some(names) => columns = in_order_of(names, columns, &partitions),
-            None => columns.extend(partitions),
-        }
-
+        let (columns, shown) = choose_columns(inputs, &files, &request.choices)?;
         let fields: Fields = columns.iter().map(|column| column.field.clone()).collect();
-        let schema =
-            Arc::new(Schema::new_with_metadata(fields, first.stored_schema().metadata().clone()));
-        let rows = files.iter().map(File::rows).fold(0, u64::saturating_add);
-        let start = request.offset.min(rows);
-        let rows = start..request.limit.map_or(rows, |limit| start.saturating_add(limit).min(rows));
-        Ok(Self { schema, columns, file_schemas: file_schemas(&files), files, rows })
+        let predicate = request
+            .choices
+            .filter
+            .as_ref()
+            .map(|filter| Predicate::bind(filter, &fields))
+            .transpose()?;
+        let mut scan = Self {
+            schema: Arc::new(Schema::new_with_metadata(
+                &fields[..shown],
+                first.stored_schema().metadata().clone(),
+            )),
+            columns,
+            file_schemas: file_schemas(&files),
+            units: selected_units(inputs, &files),
+            files,
+            predicate,
+            passed: 0..u64::MAX,
+            pruned: (0, 0),
+        };
+        let (mut skip, mut take) = (request.offset, request.limit.unwrap_or(u64::MAX));
+        let Some(predicate) = &scan.predicate else {
+            scan.units.iter_mut().for_each(|unit| unit.rows = unit.rows.page(&mut skip, &mut take));
+            scan.units.retain(|unit| !unit.rows.is_empty());
+            return Ok(scan);
+        };
+        let by_file = scan.units.par_chunk_by(|a, b| a.file_number == b.file_number);
+        let kept: Vec<_> = by_file.map(|units| scan.prune(predicate, units)).collect();
+        let (groups, rows) = (scan.units.len(), count_rows(&scan.units));
+        scan.units = kept.into_iter().collect::<Result<Vec<_>>>()?.concat();
+        scan.pruned = ((groups - scan.units.len()) as u64, rows - count_rows(&scan.units));
+        scan.passed = skip..skip.saturating_add(take);
+        Ok(scan)
     }
 
-    /// Every Parquet row group that has rows.
+    /// With a filter, the most that can pass.
+    pub fn total_rows(&self) -> u64 {
+        count_rows(&self.units).min(self.passed.end).saturating_sub(self.passed.start)
+    }
+
+    /// Of those of these columns that a file stores, among the ones that are read of it.
+    pub fn places(&self, columns: &[usize], file_number: usize) -> Vec<usize> {
+        columns.iter().filter_map(|&column| self.columns[column].place_in(file_number)).collect()
+    }
+
+    /// Every Parquet row group that has wanted rows.
     pub fn row_groups(&self) -> impl Iterator<Item = Arc<RowGroup>> {
-        self.files
-            .iter()
-            .enumerate()
-            .filter_map(|(number, file)| Some((number, file.as_parquet()?)))
-            .flat_map(|(number, file)| {
-                let groups = file.row_groups.iter().filter(|(_, rows)| *rows > 0);
-                groups.map(move |&(index, rows)| Arc::new(RowGroup::new(file, number, index, rows)))
-            })
+        self.units.iter().filter_map(|Unit { file_number, group, rows }| {
+            let file = self.files[*file_number].as_parquet()?;
+            Some(Arc::new(RowGroup::new(file, *file_number, *group, rows.clone())))
+        })
     }
 
     pub fn ipc_files(&self) -> impl Iterator<Item = (&Arc<IpcFile>, &SchemaRef)> {
@@ -81,25 +113,30 @@ impl Scan {
     }
 }
 
-/// Each name takes the next stored column that it names or leads into, or else a partition column.
-fn in_order_of(names: &[String], mut stored: Vec<Column>, partitions: &[Column]) -> Vec<Column> {
-    let mut ordered = Vec::new();
-    for name in names {
-        let is_named = |column: &Column| column.field.name() == name;
-        let leads_into =
-            |column: &Column| tree::find(std::slice::from_ref(&column.field), 0, name).is_some();
-        match (partitions.iter().find(|column| is_named(column)), stored.iter().position(is_named))
-        {
-            (Some(partition), _) => ordered.push(partition.clone()),
-            (None, named) => ordered.extend(
-                named
-                    .or_else(|| stored.iter().position(leads_into))
-                    .map(|place| stored.remove(place)),
-            ),
+fn count_rows(units: &[Unit]) -> u64 {
+    units.iter().map(|unit| unit.rows.count()).fold(0, u64::saturating_add)
+}
+
+fn selected_units(inputs: &[Input], files: &[File]) -> Vec<Unit> {
+    let mut units = Vec::new();
+    for (file_number, (input, file)) in inputs.iter().zip(files).enumerate() {
+        let mut end = 0u64;
+        for &group in file.groups() {
+            let start = end;
+            end = end.saturating_add(group.rows);
+            let rows = input.rows.as_ref().map_or_else(
+                || RowSet::all(group.rows),
+                |selected| {
+                    selected
+                        .within(start..end)
+                        .map(|rows| rows.start - start..rows.end - start)
+                        .collect()
+                },
+            );
+            units.extend((!rows.is_empty()).then_some(Unit { file_number, group, rows }));
         }
     }
-    ordered.extend(stored);
-    ordered
+    units
 }
 
 fn file_schemas(files: &[File]) -> Vec<SchemaRef> {

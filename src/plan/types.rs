@@ -4,15 +4,18 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
+use arrow::datatypes::{
+    DECIMAL32_MAX_PRECISION, DECIMAL64_MAX_PRECISION, DataType, FieldRef, Fields, Schema, TimeUnit,
+};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as Physical;
+use serde::{Deserialize, Serialize};
 
 use super::tree;
 use crate::error::{Error, Result};
 
 /// The Arrow layout of strings and binary values.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum StringLayout {
     /// `Utf8` and `Binary`. A batch is cut where they would pass 2 GiB.
@@ -37,10 +40,24 @@ impl StringLayout {
     }
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "TimeUnit")]
+enum UnitName {
+    Second,
+    Millisecond,
+    Microsecond,
+    Nanosecond,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Int96Unit(#[serde(with = "UnitName")] pub TimeUnit);
+
 /// By default, the file's own.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct OutputTypes {
-    pub int96_unit: Option<TimeUnit>,
+    pub int96_unit: Option<Int96Unit>,
+    pub has_narrow_decimals: bool,
     pub strings: Option<StringLayout>,
     pub has_large_lists: bool,
     pub dictionaries: Vec<String>,
@@ -111,9 +128,14 @@ impl Retyping<'_> {
             false => stored_keys.filter(|_| chosen_layout.is_none()),
         };
         let values = match (values, self.types.int96_unit) {
-            (T::Timestamp(_, zone), Some(unit)) if (self.is_int96)(leaf) => {
+            (T::Timestamp(_, zone), Some(Int96Unit(unit))) if (self.is_int96)(leaf) => {
                 T::Timestamp(unit, zone.clone())
             }
+            (&T::Decimal128(digits, scale), _) if self.types.has_narrow_decimals => match digits {
+                _ if digits <= DECIMAL32_MAX_PRECISION => T::Decimal32(digits, scale),
+                _ if digits <= DECIMAL64_MAX_PRECISION => T::Decimal64(digits, scale),
+                _ => values.clone(),
+            },
             _ => chosen_layout.unwrap_or_else(|| values.clone()),
         };
         match (keys, values) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
 
-use super::input::Input;
+use super::input::{Input, Partition};
 use super::open::File;
 use super::tree;
 use crate::error::{Error, Result};
@@ -19,6 +19,8 @@ pub enum Origin {
     Missing,
     /// The integer, or the key of the text.
     Partition(Option<i64>),
+    /// The number of the row in its file.
+    RowIndex,
 }
 
 #[derive(Debug, Clone)]
@@ -28,6 +30,13 @@ pub struct Column {
     pub origins: Vec<Origin>,
     /// For a partition column of text, its dictionary.
     pub texts: Vec<String>,
+}
+
+impl Column {
+    /// Its place among the columns that are read of a file, if that stores it.
+    pub fn place_in(&self, file_number: usize) -> Option<usize> {
+        if let Origin::Stored(place) = self.origins[file_number] { Some(place) } else { None }
+    }
 }
 
 /// Columns are matched by name, and come in the order of their first appearance.
@@ -113,9 +122,11 @@ fn merge(ours: &FieldRef, theirs: &FieldRef) -> Option<FieldRef> {
 }
 
 /// A key whose values all are integers as Rust prints them is an `Int64`, and any other is text.
-pub fn partition_columns(inputs: &[Input]) -> Vec<Column> {
-    let mut keys = Vec::new();
-    for (key, _) in inputs.iter().flat_map(|input| &input.partitions) {
+/// `others` count as if more files had them.
+pub fn partition_columns(inputs: &[Input], others: &[Partition]) -> Vec<Column> {
+    let (mut keys, all) =
+        (Vec::new(), others.iter().chain(inputs.iter().flat_map(|input| &input.partitions)));
+    for (key, _) in all.clone() {
         keys.extend((!keys.contains(&key)).then_some(key));
     }
     let column = |key: &String| {
@@ -127,12 +138,14 @@ pub fn partition_columns(inputs: &[Input]) -> Vec<Column> {
                 .and_then(|(_, value)| value.clone())
         };
         let values: Vec<_> = inputs.iter().map(value_in).collect();
+        let known =
+            all.clone().filter(|(own, _)| own == key).filter_map(|(_, value)| value.as_ref());
         let integer =
             |text: &String| text.parse::<i64>().ok().filter(|integer| integer.to_string() == *text);
-        let (data_type, texts) = match values.iter().flatten().all(|text| integer(text).is_some()) {
+        let (data_type, texts) = match known.clone().all(|text| integer(text).is_some()) {
             true => (DataType::Int64, Vec::new()),
             false => {
-                let texts: BTreeSet<_> = values.iter().flatten().cloned().collect();
+                let texts: BTreeSet<_> = known.cloned().collect();
                 (
                     DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8)),
                     Vec::from_iter(texts),

@@ -1,15 +1,20 @@
 //! The options of one read.
 
-use arrow::datatypes::TimeUnit;
+use std::time::Instant;
+
+use arrow::datatypes::{SchemaRef, TimeUnit};
 use rayon::prelude::*;
 
+use super::cancel::Cancellation;
 use super::engine::Engine;
 use super::reader::{Reader, Settings};
 use crate::array::DeviceBatch;
 use crate::codec::Checksums;
 use crate::decode::{Probe, check_schema};
+use crate::device::StreamHandle;
 use crate::error::{Error, Result};
-use crate::plan::{File, Input, Request, Scan, StringLayout};
+use crate::filter::Filter;
+use crate::plan::{File, FooterCache, Input, Int96Unit, Request, Scan, Split, StringLayout};
 
 /// Two row groups of most writers. Half of it read lineitem 14% slower on an H100: a wave does not
 /// span batches, and its cost in driver calls is fixed.
@@ -32,7 +37,8 @@ pub struct ReadBuilder {
 }
 
 impl Engine {
-    /// Starts to describe a read of Parquet or Arrow IPC files, folders or patterns, in this order.
+    /// Starts to describe a read of Parquet or Arrow IPC files, folders, patterns or URLs, in
+    /// this order.
     ///
     /// Columns are matched by name. One that a file lacks is null in its rows.
     pub fn read(&self, inputs: impl IntoIterator<Item = impl Into<Input>>) -> ReadBuilder {
@@ -45,8 +51,17 @@ impl Engine {
                 read_ahead: DEFAULT_READ_AHEAD,
                 checksums: Checksums::default(),
                 probe: Probe::None,
+                cancellation: Cancellation::new(),
+                stream: None,
             },
         }
+    }
+
+    /// Starts to describe the read of a split, with the columns, types and filter that it was cut
+    /// with. Its batches have the schema of the whole read.
+    pub fn read_split(&self, split: &Split) -> ReadBuilder {
+        let (choices, inputs) = split.open();
+        ReadBuilder { request: Request { choices, ..Request::default() }, ..self.read(inputs) }
     }
 }
 
@@ -56,11 +71,27 @@ impl ReadBuilder {
     /// In Parquet, a name such as `event.user.id` picks a field inside structs, lists and maps. The
     /// fields of one column stay together in it, in the file's order, and a map keeps its keys.
     pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.request.columns = Some(names.into_iter().map(Into::into).collect());
+        self.request.choices.columns = Some(names.into_iter().map(Into::into).collect());
         self
     }
 
-    /// Passes over this many rows first.
+    /// Returns only the rows for which this is true, and any earlier filter too.
+    ///
+    /// Statistics, bloom filters and page indexes decide what is read at all. A batch then has the
+    /// rows that pass among up to [`Self::batch_rows`], and none is empty.
+    pub fn filter(mut self, filter: Filter) -> Self {
+        let earlier = self.request.choices.filter.take();
+        self.request.choices.filter = Some(Filter::all(earlier.into_iter().chain([filter])));
+        self
+    }
+
+    /// Adds a last column of this name: each row's number in its file, from 0, as an `Int64`.
+    pub fn row_index(mut self, name: impl Into<String>) -> Self {
+        self.request.choices.row_index = Some(name.into());
+        self
+    }
+
+    /// Passes over this many rows first, of those that are selected and pass the filter.
     pub fn offset(mut self, rows: u64) -> Self {
         self.request.offset = rows;
         self
@@ -75,27 +106,34 @@ impl ReadBuilder {
     /// The unit of INT96 timestamps, whatever schema the file stores. Without one they are
     /// nanoseconds, which only reach from the year 1677 to 2262.
     pub fn int96_unit(mut self, unit: TimeUnit) -> Self {
-        self.request.types.int96_unit = Some(unit);
+        self.request.choices.types.int96_unit = Some(Int96Unit(unit));
         self
     }
 
     /// The layout of all strings and binary values, whatever schema a Parquet file stores. Only
     /// those that [`Self::dictionaries`] names are then dictionaries.
     pub fn strings(mut self, layout: StringLayout) -> Self {
-        self.request.types.strings = Some(layout);
+        self.request.choices.types.strings = Some(layout);
         self
     }
 
     /// Whether Parquet's lists become `LargeList`s, with 64-bit offsets.
     pub fn large_lists(mut self, has_large_lists: bool) -> Self {
-        self.request.types.has_large_lists = has_large_lists;
+        self.request.choices.types.has_large_lists = has_large_lists;
+        self
+    }
+
+    /// Whether Parquet's decimals of up to 9 digits become `Decimal32`, and those of up to 18
+    /// `Decimal64`, in place of `Decimal128`.
+    pub fn narrow_decimals(mut self, has_narrow_decimals: bool) -> Self {
+        self.request.choices.types.has_narrow_decimals = has_narrow_decimals;
         self
     }
 
     /// Returns these Parquet columns or fields, named as for [`Self::columns`], as dictionary
     /// arrays. Booleans, nulls and extension types stay as they are.
     pub fn dictionaries(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.request.types.dictionaries = names.into_iter().map(Into::into).collect();
+        self.request.choices.types.dictionaries = names.into_iter().map(Into::into).collect();
         self
     }
 
@@ -130,16 +168,66 @@ impl ReadBuilder {
         self
     }
 
-    /// Reads the footers. No page is read until the first batch is asked for.
+    /// Takes footers from this cache, and adds those that it lacks.
+    pub fn footers(mut self, cache: &FooterCache) -> Self {
+        self.request.footers = Some(cache.clone());
+        self
+    }
+
+    /// Lets another thread stop the read, also while it opens its files.
+    pub fn cancellation(mut self, cancellation: &Cancellation) -> Self {
+        self.settings.cancellation = cancellation.clone();
+        self
+    }
+
+    /// The stream on which the caller uses the batches. It may queue work on one and drop it at
+    /// once, as after [`DeviceBatch::use_on`].
+    ///
+    /// # Safety
+    /// The stream is of the engine's card, and outlives all buffers of the batches.
+    pub unsafe fn stream(mut self, stream: StreamHandle) -> Self {
+        self.settings.stream = Some(stream);
+        self
+    }
+
+    /// Reads the footers, and the indexes that a filter can use. No page is read until the first
+    /// batch is asked for.
     pub fn build(self) -> Result<Reader> {
         if self.settings.batch_rows == 0 {
             return Err(Error::InvalidArgument("a batch must be allowed at least one row".into()));
         }
-        let scan = self.scan()?;
+        let (start, scan) = (Instant::now(), self.scan()?.1);
         if self.engine.0.pipeline.is_some() {
             check_schema(&scan)?;
         }
-        Ok(Reader::new(self.engine, scan, self.settings))
+        let reader = Reader::new(self.engine, scan, self.settings);
+        reader.progress.times.lock().open = start.elapsed();
+        Ok(reader)
+    }
+
+    /// The schema that its batches would have. It reads only what [`Self::build`] does.
+    pub fn schema(&self) -> Result<SchemaRef> {
+        Ok(self.scan()?.1.schema)
+    }
+
+    /// Cuts the read into at most `count` parts of whole row groups, with about as many rows each.
+    /// In order, they give the rows of the read, each once. A read of no rows has none.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if an input is not a path or a URL, or if there is an offset or a
+    /// limit as well as a filter: no part could know where those fall.
+    pub fn splits(&self, count: usize) -> Result<Vec<Split>> {
+        let Request { choices, offset, limit, .. } = &self.request;
+        if count == 0 {
+            return Err(Error::InvalidArgument("a read cannot be cut into no splits".into()));
+        }
+        if choices.filter.is_some() && (*offset > 0 || limit.is_some()) {
+            return Err(Error::InvalidArgument(
+                "a filtered read cannot be split if it has an offset or a limit".into(),
+            ));
+        }
+        let (inputs, scan) = self.scan()?;
+        scan.splits(&inputs, choices, count)
     }
 
     /// Reads everything, and returns the batches in order.
@@ -151,14 +239,22 @@ impl ReadBuilder {
         self.read_ahead(READ_ALL_AHEAD)
     }
 
-    pub(super) fn scan(&self) -> Result<Scan> {
-        let inputs = self.inputs.iter().map(Input::expand).collect::<Result<Vec<_>>>()?.concat();
-        let open = |input| File::open(input, &self.request);
-        let files = match &inputs[..] {
-            // Waking the pool takes longer than one footer.
-            [input] => vec![open(input)],
-            inputs => self.engine.0.threads.install(|| inputs.par_iter().map(open).collect()),
+    /// With one input for each of its files.
+    pub(super) fn scan(&self) -> Result<(Vec<Input>, Scan)> {
+        let expand = |input: &Input| input.expand(&self.engine.0.stores);
+        let inputs = self.inputs.iter().map(expand).collect::<Result<Vec<_>>>()?.concat();
+        let open = |input| match self.settings.cancellation.is_cancelled() {
+            true => Err(Error::Cancelled),
+            false => File::open(input, &self.request),
         };
-        Scan::new(&inputs, files.into_iter().collect::<Result<_>>()?, &self.request)
+        let plan = |files: Vec<Result<File>>| {
+            Scan::new(&inputs, files.into_iter().collect::<Result<_>>()?, &self.request)
+        };
+        let scan = match &inputs[..] {
+            // Waking the pool takes longer than one footer.
+            [input] if self.request.choices.filter.is_none() => plan(vec![open(input)]),
+            inputs => self.engine.0.threads.install(|| plan(inputs.par_iter().map(open).collect())),
+        }?;
+        Ok((inputs, scan))
     }
 }

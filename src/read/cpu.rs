@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch, make_array};
 use arrow::compute::{cast, concat};
-use arrow::datatypes::{
-    DataType, SchemaRef, TimeUnit, TimestampNanosecondType, TimestampSecondType,
-};
+use arrow::datatypes::{DataType, Schema, TimeUnit, TimestampNanosecondType, TimestampSecondType};
 use arrow::error::ArrowError;
 use arrow::temporal_conversions::NANOSECONDS;
 use parquet::arrow::ProjectionMask;
@@ -19,12 +17,15 @@ use crate::array::{DeviceArray, DeviceBatch};
 use crate::codec::Checksums;
 use crate::decode::{Body, read_checked, value_type};
 use crate::error::{Error, Result, catch_panic};
-use crate::plan::{Chunk, Leaf, OutputTypes, Segment};
+use crate::plan::{Chunk, Int96Unit, Leaf, OutputTypes, Segment};
 use crate::reshape::drop_masked_nulls;
+use crate::source::SourceReader;
 
-/// Reads a batch on the current thread pool.
+/// Reads a batch on the current thread pool. `columns` are places in `schema`, which is that of
+/// the files.
 pub fn read_batch(
-    schema: &SchemaRef,
+    schema: &Schema,
+    columns: &[usize],
     segments: &[Segment],
     checksums: Checksums,
 ) -> Result<DeviceBatch> {
@@ -45,11 +46,10 @@ pub fn read_batch(
         drop_masked_nulls(&mut array, None).map(|()| array)
     };
     // Collected in two steps, so that the error is that of the first bad column.
-    let columns: Vec<_> =
-        (0..schema.fields().len()).into_par_iter().with_max_len(1).map(read_column).collect();
+    let arrays: Vec<_> = columns.par_iter().copied().with_max_len(1).map(read_column).collect();
     Ok(DeviceBatch {
-        schema: schema.clone(),
-        columns: columns.into_iter().collect::<Result<_>>()?,
+        schema: schema.project(columns)?.into(),
+        columns: arrays.into_iter().collect::<Result<_>>()?,
         num_rows: segments.iter().map(Segment::len).sum::<u64>() as usize,
     })
 }
@@ -98,7 +98,7 @@ fn read_with_int96(
 ) -> Result<ArrayRef> {
     let (file, types) = (
         &segment.group.file.file,
-        OutputTypes { int96_unit: Some(TimeUnit::Second), ..OutputTypes::default() },
+        OutputTypes { int96_unit: Some(Int96Unit(TimeUnit::Second)), ..OutputTypes::default() },
     );
     let array = read_segment(segment, &chunks[0], leaves.clone(), &file.footer)?;
     let in_seconds = read_segment(
@@ -143,7 +143,7 @@ fn read_segment(
     footer: &ArrowReaderMetadata,
 ) -> Result<ArrayRef> {
     let (group, rows) = (&segment.group, segment.len() as usize);
-    let handle = group.file.file.source.open()?.file;
+    let handle = SourceReader::new(&group.file.file.source)?;
     let read = || -> Result<Option<RecordBatch>, ArrowError> {
         let projection = ProjectionMask::leaves(footer.parquet_schema(), leaves);
         let mut builder =

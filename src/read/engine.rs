@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::buffer::{Buffer, MutableBuffer};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::choice::DeviceChoice;
 use super::pipeline::Pipeline;
-use crate::array::{DeviceBuffer, DeviceSpan};
+use crate::array::{DeviceBatch, DeviceBuffer, DeviceSpan};
 use crate::codec::{Codec, Decompression};
 use crate::device::cuda::Cuda;
-use crate::device::{Device, Stream};
+use crate::device::{Device, DeviceAllocator, Stream};
 use crate::error::{Error, Result};
+use crate::source::objects::Stores;
 
 const MAX_DEFAULT_BUDGET: u64 = 2 << 30;
 
@@ -24,6 +26,8 @@ pub struct EngineBuilder {
     cache_limit: Option<u64>,
     threads: usize,
     seed: u64,
+    allocator: Option<Arc<dyn DeviceAllocator>>,
+    stores: Stores,
 }
 
 impl EngineBuilder {
@@ -43,6 +47,20 @@ impl EngineBuilder {
     /// card.
     pub fn cache_limit(self, bytes: u64) -> Self {
         Self { cache_limit: Some(bytes), ..self }
+    }
+
+    /// Takes all device memory from the caller. The engine then keeps none but its scratch arena.
+    /// The CPU device does not use it.
+    pub fn allocator(self, allocator: Arc<dyn DeviceAllocator>) -> Self {
+        Self { allocator: Some(allocator), ..self }
+    }
+
+    /// Reads the URLs below `root`, such as `s3://bucket`, from this store. With the `cloud`
+    /// feature, other URLs get a client with the settings of the environment.
+    #[cfg(feature = "object_store")]
+    pub fn object_store(self, root: &str, store: Arc<dyn object_store::ObjectStore>) -> Self {
+        self.stores.insert(root, store);
+        self
     }
 
     /// Host threads that read files. The default, and 0, is one for each core.
@@ -67,7 +85,7 @@ impl EngineBuilder {
         let threads = threads.map_err(|error| Error::Internal(error.to_string()))?;
         let cuda = |ordinal| {
             threads
-                .install(|| Cuda::open(ordinal, self.cache_limit))
+                .install(|| Cuda::open(ordinal, self.cache_limit, self.allocator.clone()))
                 .map(|cuda| Arc::new(cuda) as Arc<dyn Device>)
         };
         let (choice, device, fallback_reason) = match self.device {
@@ -86,12 +104,18 @@ impl EngineBuilder {
             Pipeline::start(device, budget, threads.current_num_threads())
         };
         let pipeline = device.map(start).transpose()?;
-        Ok(Engine(Arc::new(Inner { choice, fallback_reason, threads, pipeline })))
+        Ok(Engine(Arc::new(Inner {
+            choice,
+            fallback_reason,
+            threads,
+            pipeline,
+            stores: self.stores,
+        })))
     }
 
     #[cfg(feature = "emulator")]
     fn emulator(&self) -> Result<Arc<dyn Device>> {
-        Ok(Arc::new(crate::device::emulator::Emulator::new(self.seed)?))
+        Ok(Arc::new(crate::device::emulator::Emulator::new(self.seed, self.allocator.clone())?))
     }
 
     #[cfg(not(feature = "emulator"))]
@@ -112,9 +136,10 @@ pub(super) struct Inner {
     pub threads: ThreadPool,
     /// `None` on the CPU device.
     pub pipeline: Option<Pipeline>,
+    pub stores: Stores,
 }
 
-/// Device memory that an engine holds on to.
+/// Memory that an engine holds on to.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MemoryUsage {
@@ -122,6 +147,8 @@ pub struct MemoryUsage {
     pub scratch_budget: u64,
     /// Memory of dropped batches that is kept for later ones.
     pub cached_bytes: u64,
+    /// Pinned host memory of dropped downloads that is kept for later ones: up to 4 GiB.
+    pub cached_host_bytes: u64,
 }
 
 /// An open device. Make one and share it: clones are cheap, and any number of threads may read at
@@ -163,14 +190,15 @@ impl Engine {
         Ok(MemoryUsage {
             scratch_budget: resources.arena.budget(),
             cached_bytes: resources.device.cached_bytes()?,
+            cached_host_bytes: resources.host_pool.kept_bytes(),
         })
     }
 
-    /// Returns the cached memory to the device, and the scratch arena too unless a read is using
-    /// it.
+    /// Frees the cached memory, and the scratch arena too unless a read is using it.
     pub fn trim(&self) -> Result<()> {
         self.0.pipeline.as_ref().map(Pipeline::resources).map_or(Ok(()), |resources| {
             resources.arena.trim();
+            resources.host_pool.trim();
             resources.device.trim()
         })
     }
@@ -194,6 +222,20 @@ impl Engine {
         DeviceBuffer::upload(bytes, &Stream::new(device)?)
     }
 
+    /// Copies a batch to the host, at the speed of the link and without validating it again.
+    ///
+    /// All of its buffers share one block of pinned memory, which the engine reuses once they are
+    /// dropped. Copy what you keep for long.
+    pub fn download(&self, batch: &DeviceBatch) -> Result<RecordBatch> {
+        let Some(resources) = self.0.pipeline.as_ref().map(Pipeline::resources) else {
+            return batch.download(None);
+        };
+        match batch.device().is_some_and(|device| Arc::ptr_eq(device, &resources.device)) {
+            true => batch.download(Some((&Stream::new(&resources.device)?, &resources.host_pool))),
+            false => batch.download(None),
+        }
+    }
+
     /// Describes a batch of `(input, output)` buffers to decompress. An output may be larger than
     /// its data. Spans may have any alignment, and each may have up to 2^31 - 1 bytes.
     pub fn decompression(
@@ -204,7 +246,7 @@ impl Engine {
         Decompression::new(self.kernel_device().cloned(), codec, buffers.into_iter())
     }
 
-    pub(super) fn kernel_device(&self) -> Option<&Arc<dyn Device>> {
+    pub(crate) fn kernel_device(&self) -> Option<&Arc<dyn Device>> {
         self.0.pipeline.as_ref().map(|pipeline| &pipeline.resources().device)
     }
 }

@@ -1,18 +1,23 @@
 //! The engine, and the readers that it makes.
 
 mod builder;
+mod cancel;
 mod choice;
-mod conform;
 mod cpu;
 mod engine;
 pub mod measure;
+mod metrics;
+mod picking;
 mod pipeline;
 mod progress;
 mod reader;
+mod stream;
 mod task;
 
 pub use self::builder::ReadBuilder;
+pub use self::cancel::Cancellation;
 pub use self::choice::DeviceChoice;
 pub use self::engine::{Engine, EngineBuilder, MemoryUsage};
-pub use self::progress::Metrics;
+pub use self::metrics::Metrics;
 pub use self::reader::Reader;
+pub use self::stream::BatchStream;

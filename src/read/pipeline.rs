@@ -7,15 +7,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::progress::Progress;
 use crate::array::DeviceBatch;
 use crate::codec::{Capacity, Codec, Jobs, Schedule};
-use crate::decode::{Job, Probe, Worker};
-use crate::device::{Arena, Device, Mailbox, Stager};
+use crate::decode::{Job, Probe, StageTimes, Worker};
+use crate::device::{Arena, Device, HostPool, Mailbox, Stager};
 use crate::error::{Error, Result, catch_internal};
 
 /// The driver has eight hardware queues, and streams that share one wait for each other.
@@ -52,6 +52,7 @@ pub struct Resources {
     pub device: Arc<dyn Device>,
     pub arena: Arena,
     pub stager: Stager,
+    pub host_pool: HostPool,
     /// Waves that are queued or running.
     unfinished: AtomicU32,
 }
@@ -82,7 +83,13 @@ impl Drop for Workers {
 impl Pipeline {
     pub fn start(device: Arc<dyn Device>, budget: u64, threads: usize) -> Result<Self> {
         let (arena, stager) = (Arena::new(&device, budget), Stager::new(&device, threads)?);
-        let resources = Arc::new(Resources { device, arena, stager, unfinished: 0.into() });
+        let resources = Arc::new(Resources {
+            host_pool: HostPool::new(&device),
+            device,
+            arena,
+            stager,
+            unfinished: 0.into(),
+        });
         let (queue, jobs) = mpsc::channel();
         let jobs = Arc::new(Mutex::new(jobs));
         let spawn = |index| {
@@ -200,11 +207,16 @@ impl Resources {
             capacity: Capacity::share(&*self.device, sharers),
             probe: progress.probe,
             decode_time: Duration::ZERO,
+            times: StageTimes::default(),
         };
+        let start = Instant::now();
         // SAFETY: the stream is idle between waves. The lease and the job outlive its work, which
         // `run` waits for if it succeeds.
         let result = catch_internal(|| unsafe { job.run(wave, &mut worker) });
         decode_time.into_iter().for_each(|mut total| *total += worker.decode_time);
+        progress.note_wave(worker.times, start.elapsed());
+        // SAFETY: nothing is lent.
+        unsafe { mailbox.stream.lend(None) };
         result.or_else(|error| mailbox.stream.synchronize().and(Err(error)))
     }
 

@@ -2,67 +2,94 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rayon::prelude::*;
 
+use super::cancel::Cancellation;
+use super::metrics::Metrics;
 use crate::array::DeviceArray;
-use crate::decode::{Probe, needs_host};
+use crate::decode::{Probe, StageTimes, needs_host};
 use crate::error::Result;
-use crate::plan::Segment;
 use crate::plan::ipc::{BufferPlan, Dictionary};
-
-/// About two milliseconds of headers. A thread that waits for a finer task takes up a later batch
-/// meanwhile, and the batches then start out of order.
-pub const CHUNKS_PER_TASK: usize = 32;
-
-/// What a reader has done so far, on batches that it has read ahead too.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Metrics {
-    /// Data and dictionary pages. One that several batches need counts once. In an IPC file, the buffers.
-    pub pages: u64,
-    /// Those of them that were decrypted, decompressed or decoded on the CPU.
-    pub host_pages: u64,
-    /// Their size in the files, headers included.
-    pub file_bytes: u64,
-    /// Their size after decompression.
-    pub page_bytes: u64,
-    /// The most scratch memory that the engine had lent out while this reader held a part of it.
-    /// It is zero on the CPU device, which has no budget.
-    pub peak_scratch_bytes: u64,
-}
+use crate::plan::{Page, Scan, Segment};
 
 /// An IPC dictionary, and its values once they are loaded.
 type Loaded = (Arc<Dictionary>, Arc<Mutex<Option<DeviceArray>>>);
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Progress {
+    pub scan: Arc<Scan>,
     pub probe: Probe,
     pub decode_time: Mutex<Duration>,
+    pub times: Mutex<StageTimes>,
     metrics: Mutex<Metrics>,
-    is_cancelled: AtomicBool,
+    /// The reader's own, and the caller's.
+    cancellations: [Cancellation; 2],
     /// By id, the one that was last asked for.
     dictionaries: Mutex<HashMap<i64, Loaded>>,
 }
 
 impl Progress {
-    pub fn new(probe: Probe) -> Self {
-        Self { probe, ..Self::default() }
+    pub fn new(scan: Scan, probe: Probe, cancellation: Cancellation) -> Self {
+        Self {
+            scan: Arc::new(scan),
+            probe,
+            decode_time: Mutex::default(),
+            times: Mutex::default(),
+            metrics: Mutex::default(),
+            cancellations: [Cancellation::new(), cancellation],
+            dictionaries: Mutex::default(),
+        }
     }
 
     pub fn metrics(&self) -> Metrics {
-        *self.metrics.lock()
+        let times = *self.times.lock();
+        Metrics {
+            bytes_read: self.scan.files.iter().map(|file| file.source().bytes_read()).sum(),
+            row_groups_pruned: self.scan.pruned.0,
+            rows_pruned: self.scan.pruned.1,
+            open_time: times.open,
+            plan_time: times.plan,
+            stage_time: times.stage,
+            decompress_time: times.decompress,
+            decode_time: times.decode,
+            filter_time: times.filter,
+            download_time: times.download,
+            ..*self.metrics.lock()
+        }
     }
 
     pub fn cancel(&self) {
-        self.is_cancelled.store(true, Ordering::Relaxed);
+        self.cancellations[0].cancel();
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.is_cancelled.load(Ordering::Relaxed)
+        self.cancellations.iter().any(Cancellation::is_cancelled)
+    }
+
+    /// Adds the time that `work` takes to a stage.
+    pub fn timed<T>(
+        &self,
+        stage: fn(&mut StageTimes) -> &mut Duration,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        let (start, result) = (Instant::now(), work());
+        *stage(&mut self.times.lock()) += start.elapsed();
+        result
+    }
+
+    /// What the stages that a wave has timed leave of its `total` is decoding.
+    pub fn note_wave(
+        &self,
+        StageTimes { stage, decompress, filter, .. }: StageTimes,
+        total: Duration,
+    ) {
+        let mut times = self.times.lock();
+        times.stage += stage;
+        times.decompress += decompress;
+        times.filter += filter;
+        times.decode += total.saturating_sub(stage + decompress + filter);
     }
 
     pub fn note_scratch(&self, bytes: u64) {
@@ -70,26 +97,27 @@ impl Progress {
         *peak = bytes.max(*peak);
     }
 
-    /// Reads the page headers of a batch in parallel, and counts those of new chunks.
-    pub fn scan_headers(&self, segments: &[Segment], on_host: bool) -> Result<()> {
-        let columns = |segment: &Segment| 0..segment.group.file.columns.len();
-        let tasks: Vec<_> = segments
-            .iter()
-            .flat_map(|segment| columns(segment).map(move |column| (segment, column)))
-            .collect();
-        let scanned: Vec<_> = tasks
-            .par_iter()
-            .with_min_len(CHUNKS_PER_TASK)
-            .map(|(segment, column)| segment.group.chunks(*column))
-            .collect();
-        for chunks in scanned {
-            for chunk in
-                chunks?.iter().filter(|chunk| !chunk.is_counted.swap(true, Ordering::Relaxed))
-            {
-                let sizes = chunk.all_pages().map(|page| {
+    /// Counts those pages of these rows and columns that have not been.
+    pub fn count_pages(
+        &self,
+        segments: &[Segment],
+        columns: &[usize],
+        on_host: bool,
+    ) -> Result<()> {
+        for (Segment { group, rows }, &column) in
+            segments.iter().flat_map(|segment| columns.iter().map(move |column| (segment, column)))
+        {
+            for chunk in group.chunks(column)? {
+                let mut counted = chunk.counted.lock();
+                let pages = chunk.dictionary.iter().chain(&chunk.pages[chunk.pages_with(rows)]);
+                let numbers = |page: &Page| page.number as u64..page.number as u64 + 1;
+                let new =
+                    pages.clone().filter(|page| counted.within(numbers(page)).next().is_none());
+                let sizes = new.map(|page| {
                     (page.file_range().end - page.offset, page.header.uncompressed_bytes.into())
                 });
                 self.count(sizes, on_host || needs_host(chunk));
+                *counted = pages.map(numbers).chain(counted.ranges().iter().cloned()).collect();
             }
         }
         Ok(())

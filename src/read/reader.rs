@@ -1,5 +1,6 @@
 //! The iterator over a read's batches.
 
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::iter::FusedIterator;
 use std::ops::Range;
@@ -10,29 +11,36 @@ use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
 
-use super::conform::conform;
+use super::cancel::Cancellation;
 use super::engine::Engine;
-use super::progress::{CHUNKS_PER_TASK, Metrics, Progress};
-use super::task::Task;
+use super::metrics::Metrics;
+use super::picking::WAVE_DIVISOR;
+use super::progress::Progress;
+use super::task::{CHUNKS_PER_TASK, Task};
 use crate::array::DeviceBatch;
 use crate::codec::Checksums;
 use crate::decode::{Probe, largest_demand};
-use crate::device::Stream;
+use crate::device::{Stream, StreamHandle};
 use crate::error::{Error, Result, catch_internal};
 use crate::ipc::{MessageDecoder, MessagePlan};
-use crate::plan::{BatchPlan, Batches, File, Scan};
-use crate::reshape::slice_batch;
+use crate::plan::{BatchPlan, Batches, Column, File, Scan};
+use crate::reshape::{conform, slice_batch};
 
+/// A batch from which rows are picked is sized to take this fraction of the budget.
+const UNSIFTED_DIVISOR: u64 = 4;
 /// How long the caller polls for a small read before it sleeps.
 const MAX_POLLING: Duration = Duration::from_millis(4);
 
 /// The options that still matter once the files are open.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(super) struct Settings {
     pub batch_rows: usize,
     pub read_ahead: usize,
     pub checksums: Checksums,
     pub probe: Probe,
+    pub cancellation: Cancellation,
+    /// The caller has vouched for it.
+    pub stream: Option<StreamHandle>,
 }
 
 #[derive(Debug)]
@@ -61,27 +69,33 @@ impl Started {
 /// Dropping it cancels the work that has not started, and waits for the rest.
 #[derive(Debug)]
 pub struct Reader {
-    engine: Engine,
-    scan: Scan,
-    /// `None` once the read has failed.
+    pub(crate) engine: Engine,
+    scan: Arc<Scan>,
+    /// `None` once the read has stopped.
     unstarted: Option<Batches>,
     started: VecDeque<Started>,
     /// An IPC record batch of more than `batch_rows`, and those still to come.
     oversized: Option<(DeviceBatch, Range<usize>)>,
+    /// The rows that have passed the filter, also those before the offset.
+    passed: u64,
     settings: Settings,
     pub(super) progress: Arc<Progress>,
 }
 
 impl Reader {
     pub(super) fn new(engine: Engine, scan: Scan, settings: Settings) -> Self {
-        let unstarted = Some(Batches::new(&scan, settings.batch_rows as u64));
-        let progress = Arc::new(Progress::new(settings.probe));
+        let progress = Arc::new(Progress::new(scan, settings.probe, settings.cancellation.clone()));
+        let (scan, pipeline) = (progress.scan.clone(), engine.0.pipeline.as_ref());
+        let max_unsifted_bytes =
+            pipeline.map_or(u64::MAX, |pipeline| pipeline.submitter.budget() / UNSIFTED_DIVISOR);
+        let unstarted = Some(Batches::new(&scan, settings.batch_rows as u64, max_unsifted_bytes));
         Self {
             engine,
             scan,
             unstarted,
             started: VecDeque::new(),
             oversized: None,
+            passed: 0,
             settings,
             progress,
         }
@@ -97,9 +111,10 @@ impl Reader {
         self.scan.files.iter().map(File::path)
     }
 
-    /// The rows of the whole read, as the footers declare them.
+    /// The rows of the whole read, as the footers declare them. With a filter, the most that can
+    /// pass.
     pub fn total_rows(&self) -> u64 {
-        self.scan.rows.end - self.scan.rows.start
+        self.scan.total_rows()
     }
 
     /// What has been done so far.
@@ -115,20 +130,27 @@ impl Reader {
             self.started.is_empty() && self.unstarted.as_ref().is_some_and(Batches::is_empty);
         is_last
             && self.engine.0.pipeline.is_some()
-            && segments.len() * self.schema().fields().len() <= CHUNKS_PER_TASK
+            && segments.len() * self.scan.columns.len() <= CHUNKS_PER_TASK
+            && (segments.len() == 1
+                || !segments.iter().any(|segment| segment.group.file.file.source.is_remote()))
+    }
+
+    fn is_picked(&self, plan: &BatchPlan) -> bool {
+        self.scan.predicate.is_some() || plan.has_gaps()
     }
 
     fn start(&self, plan: BatchPlan) -> Started {
         let (reply, result) = mpsc::channel();
         let task = Task {
             submitter: self.engine.0.pipeline.as_ref().map(|pipeline| pipeline.submitter.clone()),
-            schema: self.scan.file_schemas[plan.files()[0].0].clone(),
+            schema: self.scan.file_schemas[plan.files()[0].file_number].clone(),
             checksums: self.settings.checksums,
             progress: self.progress.clone(),
         };
-        let (batch, is_urgent) = (plan.clone(), self.is_urgent(&plan));
+        let (batch, is_urgent, is_picked) =
+            (plan.clone(), self.is_urgent(&plan), self.is_picked(&plan));
         let run = move || {
-            if let Err(error) = catch_internal(|| task.start(&batch, &reply)) {
+            if let Err(error) = catch_internal(|| task.start(&batch, is_picked, &reply)) {
                 // The reader may be gone.
                 let _ = reply.send(Err(error));
             }
@@ -173,33 +195,91 @@ impl Reader {
             |most: (u64, _), other: (u64, _)| if other.0 > most.0 { other } else { most };
         let (needed, location) =
             groups.chain(messages).flatten().fold((needed, location), keep_larger);
-        Error::BudgetTooSmall { location, budget, needed }
+        let has_gaps = self.scan.units.iter().any(|unit| unit.rows.ranges().len() > 1);
+        let factor = if self.scan.predicate.is_some() || has_gaps { WAVE_DIVISOR } else { 1 };
+        Error::BudgetTooSmall { location, budget, needed: needed * factor }
     }
 
-    /// The next batch as it was planned, or the first half of one that was too large, and the rows
-    /// that are wanted of it.
-    fn next_whole(&mut self) -> Option<Result<(DeviceBatch, Range<usize>)>> {
-        loop {
-            let (plan, result) = self.next_ended()?;
-            let result = result.unwrap_or_else(|| Err(Error::Internal("a batch was lost".into())));
-            match result.and_then(|batch| {
-                conform(&batch, &plan.files(), &self.scan, self.engine.kernel_device())
-            }) {
-                Err(Error::TooLarge { .. }) if let Some(halves) = plan.halves() => {
-                    for half in halves.into_iter().rev() {
+    /// Gives a batch of its files' columns those of the read.
+    fn conform(&self, batch: &DeviceBatch, plan: &BatchPlan) -> Result<DeviceBatch> {
+        // Most reads need none.
+        let (stream, files) = (OnceCell::new(), plan.files());
+        let stream = || match (self.engine.kernel_device(), stream.get()) {
+            (Some(device), None) => Stream::new(device).map(|new| Some(stream.get_or_init(|| new))),
+            (_, made) => Ok(made),
+        };
+        let array = |column: &Column| {
+            let stored =
+                column.place_in(files[0].file_number).map(|place| batch.columns[place].clone());
+            conform(column, stored, &files, stream)
+        };
+        let columns = self.scan.columns.iter().map(array).collect::<Result<_>>()?;
+        Ok(DeviceBatch { schema: self.scan.schema.clone(), columns, num_rows: batch.num_rows })
+    }
+
+    /// Those of a picked batch's rows that are past the offset and within the limit.
+    fn pass(&mut self, rows: usize) -> Range<usize> {
+        let (Range { start, end }, before) = (self.scan.passed.clone(), self.passed);
+        self.passed += rows as u64;
+        let [start, end] =
+            [start, end].map(|row| row.saturating_sub(before).min(rows as u64) as usize);
+        start..end
+    }
+
+    /// The next batch that has wanted rows, and those rows. One that is too large is halved.
+    fn next_whole(&mut self) -> Result<Option<(DeviceBatch, Range<usize>)>> {
+        while self.passed < self.scan.passed.end
+            && let Some((plan, result)) = self.next_ended()
+        {
+            self.check_cancellation()?;
+            let (result, is_picked) = (
+                result.unwrap_or_else(|| Err(Error::Internal("a batch was lost".into()))),
+                self.is_picked(&plan),
+            );
+            let batch = match if is_picked {
+                result
+            } else {
+                result.and_then(|batch| self.conform(&batch, &plan))
+            } {
+                Ok(batch) => batch,
+                Err(error) => {
+                    let lacks_room = is_picked && matches!(error, Error::OutOfMemory { .. });
+                    let halves = plan
+                        .halves()
+                        .filter(|_| lacks_room || matches!(error, Error::TooLarge { .. }));
+                    for half in halves.ok_or(error)?.into_iter().rev() {
                         self.started.push_front(self.start(half));
                     }
+                    continue;
                 }
-                Err(error) => return Some(Err(error)),
-                Ok(batch) => {
-                    let rows = match plan {
-                        BatchPlan::Ipc { rows, .. } => rows.start as usize..rows.end as usize,
-                        BatchPlan::Parquet(_) => 0..batch.num_rows(),
-                    };
-                    return Some(Ok((batch, rows)));
-                }
+            };
+            let hull = || plan.wanted().hull();
+            let rows = if is_picked {
+                self.pass(batch.num_rows)
+            } else {
+                hull().start as usize..hull().end as usize
+            };
+            if !rows.is_empty() {
+                return Ok(Some((batch, rows)));
             }
         }
+        Ok(None)
+    }
+
+    fn check_cancellation(&self) -> Result<()> {
+        if self.progress.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    fn try_next(&mut self) -> Result<Option<DeviceBatch>> {
+        self.check_cancellation()?;
+        let rest =
+            self.oversized.take().map_or_else(|| self.next_whole(), |rest| Ok(Some(rest)))?;
+        let batch = rest.map(|(batch, rows)| self.take_rows(batch, rows)).transpose()?;
+        if let Some((batch, stream)) = batch.as_ref().zip(self.settings.stream) {
+            // SAFETY: the promise of `ReadBuilder::stream`'s caller.
+            unsafe { batch.use_on(stream) };
+        }
+        Ok(batch)
     }
 
     /// The first of these rows, up to `batch_rows`. Any others are kept for later.
@@ -219,15 +299,12 @@ impl Iterator for Reader {
     type Item = Result<DeviceBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let rest = match self.oversized.take() {
-            Some(rest) => Ok(rest),
-            None => self.next_whole()?,
-        };
-        let result = rest.and_then(|(batch, rows)| self.take_rows(batch, rows));
-        Some(result.map_err(|error| {
+        self.unstarted.as_ref()?;
+        let next = self.try_next().transpose();
+        if !matches!(next, Some(Ok(_))) {
             self.stop();
-            self.widen(error)
-        }))
+        }
+        next.map(|result| result.map_err(|error| self.widen(error)))
     }
 }
 

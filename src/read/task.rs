@@ -1,10 +1,12 @@
 //! Starts the work for one batch, on one of the engine's threads.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
 
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::concat;
 use arrow::datatypes::SchemaRef;
+use rayon::prelude::*;
 
 use super::cpu;
 use super::pipeline::{Reply, Submitter};
@@ -19,6 +21,10 @@ use crate::plan::ipc::{ArrayPlan, Dictionary, IpcFile, Message};
 use crate::plan::{BatchPlan, Segment};
 use crate::reshape::place;
 
+/// About two milliseconds of headers. A thread that waits for a finer task takes up a later batch
+/// meanwhile, and the batches then start out of order.
+pub const CHUNKS_PER_TASK: usize = 32;
+
 pub struct Task {
     /// `None` on the CPU device.
     pub submitter: Option<Submitter>,
@@ -28,64 +34,127 @@ pub struct Task {
     pub progress: Arc<Progress>,
 }
 
+/// A job that has been started.
+pub struct Pending(pub Receiver<Result<DeviceBatch>>);
+
+impl Pending {
+    pub fn start(start: impl FnOnce(&Reply) -> Result<()>) -> Result<Self> {
+        let (reply, result) = mpsc::channel();
+        start(&reply).map(|()| Self(result))
+    }
+
+    /// `None` if it is given up.
+    pub fn wait(self) -> Result<Option<DeviceBatch>> {
+        self.0.recv().ok().transpose()
+    }
+}
+
 impl Task {
-    /// If this succeeds, the batch is sent to `reply`, unless the read is given up first.
-    pub fn start(&self, plan: &BatchPlan, reply: &Reply) -> Result<()> {
+    /// If this succeeds, the batch is sent to `reply`, unless the read is given up first. It has
+    /// the read's columns if it `is_picked`, and otherwise those of its files.
+    pub fn start(&self, plan: &BatchPlan, is_picked: bool, reply: &Reply) -> Result<()> {
         let _range = nvtx::range!("pagelift plan");
         match plan {
             _ if self.progress.is_cancelled() => Ok(()),
+            _ if is_picked => self
+                .pick(plan)
+                .map(|batch| batch.into_iter().for_each(|batch| answer(reply, batch))),
             BatchPlan::Parquet(segments) => self.start_rows(segments, reply),
             BatchPlan::Ipc { file, message, .. } => self.start_message(file, message, None, reply),
         }
     }
 
     fn start_rows(&self, segments: &[Segment], reply: &Reply) -> Result<()> {
-        self.progress.scan_headers(segments, self.submitter.is_none())?;
+        let columns: Vec<_> = (0..self.schema.fields().len()).collect();
+        if !self.find_pages(segments, &columns)? {
+            return Ok(());
+        }
+        self.progress.count_pages(segments, &columns, self.submitter.is_none())?;
         let Some(submitter) = &self.submitter else {
-            return cpu::read_batch(&self.schema, segments, self.checksums)
-                .map(|batch| answer(reply, batch));
+            return self.read_on_cpu(segments, &columns).map(|batch| answer(reply, batch));
         };
-        for Segment { group, .. } in segments.iter().filter(|segment| !segment.is_whole()) {
-            // Its other batches wait here. Workers never wait for these threads, so that ends.
-            let _surveying = group.survey.lock();
-            if let Some(survey) =
-                BatchDecoder::survey(group, self.checksums, submitter.wave_bytes())?
-            {
-                let Some(_) = wait(|reply| self.submit_rows(submitter, survey, segments, reply))?
-                else {
-                    return Ok(());
-                };
-            }
-        }
-        let decoder =
-            BatchDecoder::plan(&self.schema, segments, self.checksums, submitter.wave_bytes())?;
-        self.submit_rows(submitter, decoder, segments, reply)
-    }
-
-    fn submit_rows(
-        &self,
-        submitter: &Submitter,
-        decoder: BatchDecoder,
-        segments: &[Segment],
-        reply: &Reply,
-    ) -> Result<()> {
-        let budget = submitter.budget();
-        if (0..decoder.wave_count()).any(|wave| decoder.scratch_bytes(wave) > budget) {
-            let demands: Vec<_> = segments
-                .iter()
-                .map(|segment| largest_demand(&segment.group))
-                .collect::<Result<_>>()?;
-            if let Some((needed, location)) =
-                demands.into_iter().flatten().max_by_key(|(bytes, _)| *bytes)
-            {
-                return Err(Error::BudgetTooSmall { location, budget, needed });
-            }
-        }
+        let decoder = BatchDecoder::plan(
+            &self.schema,
+            &columns,
+            segments,
+            self.checksums,
+            submitter.wave_bytes(),
+        )?;
+        self.check_budget(&decoder, segments, 1)?;
         submitter.submit(Box::new(decoder), &self.progress, reply)
     }
 
+    pub fn read_on_cpu(&self, segments: &[Segment], columns: &[usize]) -> Result<DeviceBatch> {
+        self.progress.timed(
+            |times| &mut times.decode,
+            || cpu::read_batch(&self.schema, columns, segments, self.checksums),
+        )
+    }
+
+    /// Reads the page headers of these columns in parallel, and finds out which rows the pages have
+    /// where a row group is cut. False if the read is given up.
+    pub fn find_pages(&self, segments: &[Segment], columns: &[usize]) -> Result<bool> {
+        let is_remote = |segment: &Segment| segment.group.file.file.source.is_remote();
+        // A remote row group's columns are fetched together, and each row group by a thread.
+        let (task_columns, min_tasks) = match segments.iter().any(is_remote) {
+            true => (usize::MAX, 1),
+            false => (CHUNKS_PER_TASK, CHUNKS_PER_TASK.div_ceil(columns.len().max(1))),
+        };
+        let tasks: Vec<_> = segments
+            .iter()
+            .flat_map(|segment| columns.chunks(task_columns).map(move |columns| (segment, columns)))
+            .collect();
+        // The CPU reader passes pages by their headers, each of which would take a request.
+        let scan = |&(segment, columns): &(&Segment, _)| {
+            segment.group.scan(columns, self.submitter.is_some() || !is_remote(segment))
+        };
+        let scanned: Vec<_> = self.progress.timed(
+            |times| &mut times.plan,
+            || tasks.par_iter().with_min_len(min_tasks).map(scan).collect(),
+        );
+        scanned.into_iter().collect::<Result<()>>()?;
+
+        let Some(submitter) = &self.submitter else { return Ok(true) };
+        for Segment { group, .. } in segments.iter().filter(|segment| !segment.is_whole()) {
+            // Its other batches wait here. Workers never wait for these threads, so that ends.
+            let _surveying = group.survey.lock();
+            let Some(survey) =
+                BatchDecoder::survey(group, columns, self.checksums, submitter.wave_bytes())?
+            else {
+                continue;
+            };
+            self.check_budget(&survey, segments, 1)?;
+            if Pending::start(|reply| submitter.submit(Box::new(survey), &self.progress, reply))?
+                .wait()?
+                .is_none()
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Refuses a wave that needs more than the budget over `divisor`.
+    pub fn check_budget(
+        &self,
+        decoder: &BatchDecoder,
+        segments: &[Segment],
+        divisor: u64,
+    ) -> Result<()> {
+        let budget = self.submitter.as_ref().map_or(u64::MAX, Submitter::budget);
+        if (0..decoder.wave_count()).all(|wave| decoder.scratch_bytes(wave) <= budget / divisor) {
+            return Ok(());
+        }
+        let demands: Vec<_> =
+            segments.iter().map(|segment| largest_demand(&segment.group)).collect::<Result<_>>()?;
+        match demands.into_iter().flatten().max_by_key(|(bytes, _)| *bytes) {
+            Some((needed, location)) => Err(Error::BudgetTooSmall { location, budget, needed }),
+            None => Ok(()),
+        }
+    }
+
     /// A record batch, or else a part of `dictionary`.
-    fn start_message(
+    pub fn start_message(
         &self,
         file: &Arc<IpcFile>,
         message: &Arc<Message>,
@@ -129,7 +198,8 @@ impl Task {
         let mut parts = Vec::new();
         for message in &dictionary.parts {
             let Some(batch) =
-                wait(|reply| self.start_message(file, message, Some(dictionary), reply))?
+                Pending::start(|reply| self.start_message(file, message, Some(dictionary), reply))?
+                    .wait()?
             else {
                 return Ok(None);
             };
@@ -146,15 +216,7 @@ impl Task {
     }
 }
 
-fn answer(reply: &Reply, batch: DeviceBatch) {
+pub fn answer(reply: &Reply, batch: DeviceBatch) {
     // The reader may be gone.
     let _ = reply.send(Ok(batch));
-}
-
-/// Starts a job and waits for it. `None` if it is given up.
-fn wait(start: impl FnOnce(&Reply) -> Result<()>) -> Result<Option<DeviceBatch>> {
-    let (reply, result) = mpsc::channel();
-    start(&reply)?;
-    drop(reply);
-    result.recv().ok().transpose()
 }

@@ -1,8 +1,6 @@
-//! Arrays that no file holds: the nulls of a missing column, and the values of a partition.
+//! Arrays that no file holds: a missing column's nulls, a partition's values, and row numbers.
 //!
 //! `stream` is `None` on the CPU device.
-
-use std::iter::repeat_n;
 
 use arrow::array::{Array, Int32Array, Int64Array, new_null_array};
 use arrow::buffer::MutableBuffer;
@@ -67,14 +65,20 @@ fn all_null(
     })
 }
 
-/// An `Int32` or `Int64` array with each value for so many rows. There is at least one run.
-pub fn runs(
-    data_type: DataType,
-    runs: &[(Option<i64>, u64)],
-    stream: Option<&Stream>,
-) -> Result<DeviceArray> {
+/// Rows that are all null, or that count up from a value.
+#[derive(Debug, Clone, Copy)]
+pub struct Run {
+    pub first: Option<i64>,
+    pub step: u32,
+    pub rows: u64,
+}
+
+/// An `Int32` or `Int64` array. There is at least one run.
+pub fn runs(data_type: DataType, runs: &[Run], stream: Option<&Stream>) -> Result<DeviceArray> {
     let Some(stream) = stream else {
-        let values = runs.iter().flat_map(|&(value, rows)| repeat_n(value, rows as usize));
+        let values = runs.iter().flat_map(|&Run { first, step, rows }| {
+            (0..rows as i64).map(move |row| Some(first?.wrapping_add(row * i64::from(step))))
+        });
         return Ok(DeviceArray::from_host(&match data_type {
             DataType::Int32 => {
                 Int32Array::from_iter(values.map(|value| value.map(|value| value as i32)))
@@ -84,12 +88,13 @@ pub fn runs(
         }));
     };
     let (mut rows, mut null_count) = (0, 0);
-    let describe = |&(value, count): &(Option<i64>, u64)| {
+    let describe = |&Run { first: value, step, rows: count }: &Run| {
         null_count += if value.is_none() { count as usize } else { 0 };
         rows += count;
         FillRun {
             first_row: rows - count,
             value: value.unwrap_or(0) as u64,
+            step,
             is_valid: value.is_some().into(),
         }
     };

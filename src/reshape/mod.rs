@@ -1,5 +1,6 @@
 //! New device arrays from the rows of others. Each step has finished when it returns.
 
+mod conform;
 mod constant;
 mod join;
 mod lists;
@@ -7,7 +8,7 @@ mod masked;
 mod slice;
 mod upload;
 
-pub use self::constant::{nulls, runs};
+pub use self::conform::conform;
 pub use self::join::{concat, join_bits, join_offsets};
 pub use self::lists::{has_fixed_sizes, list_sizes, spread};
 pub use self::masked::drop_masked_nulls;

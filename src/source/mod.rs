@@ -1,5 +1,9 @@
-//! Byte ranges of a file.
+//! Byte ranges of a file, of memory, or of the caller's own storage.
 
+#[cfg_attr(not(feature = "object_store"), path = "no_objects.rs")]
+pub mod objects;
+mod reader;
+mod remote;
 mod stretch;
 
 use std::fs::File;
@@ -7,36 +11,52 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
 use bytes::Bytes;
 
+pub use self::reader::SourceReader;
+use self::remote::Remote;
+pub use self::remote::{ByteSource, Hold};
 pub use self::stretch::Stretch;
 use crate::error::{Error, Result};
+
+/// What a path stands for.
+#[derive(Debug, Clone)]
+pub enum Backing {
+    FileSystem,
+    Memory(Bytes),
+    Remote(Arc<dyn ByteSource>),
+}
+
+#[derive(Debug)]
+enum Storage {
+    /// Reopening does not depend on the working directory.
+    File {
+        absolute: PathBuf,
+        modified: Option<SystemTime>,
+    },
+    Memory(Bytes),
+    Remote(Remote),
+}
+
+/// One state of one file: its name, its size, and its time of change or entity tag.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Identity(PathBuf, u64, String);
 
 /// A file as it was when the read began. It holds no descriptor, so a read may have any number.
 #[derive(Debug)]
 pub struct Source {
     path: PathBuf,
-    /// Reopening does not depend on the working directory.
-    absolute: PathBuf,
-    version: Version,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-struct Version {
+    storage: Storage,
     bytes: u64,
-    modified: Option<SystemTime>,
-}
-
-impl Version {
-    fn of(metadata: &std::fs::Metadata) -> Self {
-        Self { bytes: metadata.len(), modified: metadata.modified().ok() }
-    }
+    bytes_read: AtomicU64,
 }
 
 impl Source {
-    pub fn new(path: &Path) -> Result<Self> {
+    pub fn new(path: &Path, backing: &Backing) -> Result<Self> {
         let inspect = || {
             let metadata = path.metadata()?;
             if !metadata.is_file() {
@@ -45,13 +65,19 @@ impl Source {
                     "this is not a regular file",
                 ));
             }
-            Ok(Self {
-                path: path.to_owned(),
-                absolute: std::path::absolute(path)?,
-                version: Version::of(&metadata),
-            })
+            let (absolute, modified) = (std::path::absolute(path)?, metadata.modified().ok());
+            Ok((metadata.len(), Storage::File { absolute, modified }))
         };
-        inspect().map_err(|cause| Error::Io { path: path.to_owned(), cause })
+        let (bytes, storage) = match backing {
+            Backing::FileSystem => {
+                inspect().map_err(|cause| Error::Io { path: path.to_owned(), cause })?
+            }
+            Backing::Memory(bytes) => (bytes.len() as u64, Storage::Memory(bytes.clone())),
+            Backing::Remote(source) => {
+                (source.size(), Storage::Remote(Remote::new(source.clone())))
+            }
+        };
+        Ok(Self { path: path.to_owned(), storage, bytes, bytes_read: 0.into() })
     }
 
     pub fn path(&self) -> &Path {
@@ -59,18 +85,54 @@ impl Source {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.version.bytes
+        self.bytes
+    }
+
+    /// All that has been asked of the storage so far.
+    pub fn bytes_read(&self) -> u64 {
+        let fetched =
+            if let Storage::Remote(remote) = &self.storage { remote.bytes_fetched() } else { 0 };
+        fetched + self.bytes_read.load(Ordering::Relaxed)
+    }
+
+    /// `None` if a change to the contents would not show.
+    pub fn identity(&self) -> Option<Identity> {
+        let (name, version) = match &self.storage {
+            Storage::File { absolute, modified } => (absolute, format!("{:?}", (*modified)?)),
+            Storage::Memory(_) => return None,
+            Storage::Remote(remote) => (&self.path, remote.source.version()?),
+        };
+        Some(Identity(name.clone(), self.bytes, version))
+    }
+
+    /// Whether each request is slow, so that ranges should be held before they are read.
+    pub fn is_remote(&self) -> bool {
+        matches!(self.storage, Storage::Remote(_))
+    }
+
+    /// Fetches these ranges of a remote source together. Reads find them while the result lives.
+    pub fn hold(&self, ranges: impl IntoIterator<Item = Range<u64>>) -> Result<Hold> {
+        let Storage::Remote(remote) = &self.storage else { return Ok(Hold::default()) };
+        let ranges = ranges.into_iter().map(|range| range.start..range.end.min(self.bytes));
+        remote.hold(ranges.collect()).map_err(|cause| self.error(cause))
     }
 
     pub fn open(&self) -> Result<OpenSource<'_>> {
-        let open = || {
-            let file = File::open(&self.absolute)?;
-            match Version::of(&file.metadata()?) == self.version {
-                true => Ok(OpenSource { source: self, file }),
+        let open = |absolute, modified| {
+            let file = File::open(absolute)?;
+            let metadata = file.metadata()?;
+            match (metadata.len(), metadata.modified().ok()) == (self.bytes, modified) {
+                true => Ok(file),
                 false => Err(io::Error::other("the file changed while it was being read")),
             }
         };
-        open().map_err(|cause| self.error(cause))
+        let file = match &self.storage {
+            Storage::File { absolute, modified } => {
+                Some(Arc::new(open(absolute, *modified).map_err(|cause| self.error(cause))?))
+            }
+            Storage::Memory(_) | Storage::Remote(_) => None,
+        };
+        Ok(OpenSource { source: self, file })
     }
 
     pub fn invalid(&self, reason: String) -> Error {
@@ -89,16 +151,39 @@ impl Source {
 #[derive(Debug)]
 pub struct OpenSource<'a> {
     pub source: &'a Source,
-    pub file: File,
+    /// For one of the file system.
+    file: Option<Arc<File>>,
 }
 
 impl OpenSource<'_> {
     pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        self.check(range.start, range.end - range.start)?;
         let mut bytes = vec![0; (range.end - range.start) as usize];
         self.read_at(range.start, &mut bytes).map(|()| bytes.into())
     }
 
     pub fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<()> {
-        self.file.read_exact_at(into, offset).map_err(|cause| self.source.error(cause))
+        self.check(offset, into.len() as u64)?;
+        let failed = |cause| self.source.error(cause);
+        match (&self.source.storage, &self.file) {
+            (Storage::Memory(bytes), _) => {
+                into.copy_from_slice(&bytes[offset as usize..][..into.len()])
+            }
+            (Storage::Remote(remote), _) => return remote.read_at(offset, into).map_err(failed),
+            (Storage::File { .. }, file) => file
+                .as_ref()
+                .expect("it has been opened")
+                .read_exact_at(into, offset)
+                .map_err(failed)?,
+        }
+        self.source.bytes_read.fetch_add(into.len() as u64, Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn check(&self, offset: u64, bytes: u64) -> Result<()> {
+        match offset.checked_add(bytes).is_some_and(|end| end <= self.source.bytes) {
+            true => Ok(()),
+            false => Err(self.source.error(io::ErrorKind::UnexpectedEof.into())),
+        }
     }
 }

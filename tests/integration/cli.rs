@@ -3,7 +3,9 @@
 use std::fs::{self, File};
 use std::process::{Command, Output};
 
+use arrow::array::AsArray;
 use arrow::compute::concat_batches;
+use arrow::datatypes::Decimal128Type;
 use arrow::ipc::reader::StreamReader;
 use parquet::basic::{Compression, Encoding};
 use parquet::encryption::encrypt::FileEncryptionProperties;
@@ -35,6 +37,45 @@ fn assert_fails(output: &Output, code: i32, message: &str) {
         output.status.code() == Some(code) && stderr.contains(message),
         "{}: {stderr}",
         output.status
+    );
+}
+
+#[test]
+fn a_filter_keeps_rows_and_reads_fewer_pages() {
+    let read = |more: &[&str]| json(&on_device(&[&["read", SAMPLE, "--json"], more].concat()));
+    let filtered = read(&[
+        "--filter",
+        "l_quantity < 24 AND l_shipmode IN ('AIR', 'MAIL')",
+        "--columns",
+        "l_tax",
+    ]);
+    let table = reference(SAMPLE.as_ref());
+    let quantities = table["l_quantity"].as_primitive::<Decimal128Type>().values().iter();
+    let rows = quantities
+        .zip(table["l_shipmode"].as_string_view())
+        .filter(|(quantity, mode)| **quantity < 2400 && matches!(mode, Some("AIR" | "MAIL")));
+    assert_eq!((&filtered["rows"], &filtered["pages"]), (&rows.count().into(), &6.into()));
+    assert_eq!(read(&["--filter", "-1 > l_tax"])["pages"], 0);
+    assert_eq!(
+        read(&[
+            "--filter",
+            "n >= 10",
+            "--filter",
+            "n < 20",
+            "--row-index",
+            "n",
+            "--offset",
+            "7",
+            "--limit",
+            "5"
+        ])["rows"],
+        3
+    );
+    assert_fails(&on_device(&["read", SAMPLE, "--filter", "l_tax <"]), 2, "not valid SQL");
+    assert_fails(
+        &on_device(&["read", SAMPLE, "--filter", "tax < 1"]),
+        1,
+        "there is no column \"tax\"",
     );
 }
 

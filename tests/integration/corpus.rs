@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use arrow::array::{AsArray, RecordBatch, TimestampMicrosecondArray};
+use arrow::compute::concat_batches;
 use arrow::datatypes::TimeUnit;
 use arrow::util::display::array_value_to_string;
 use fastrand::Rng;
@@ -14,6 +15,7 @@ use rayon::prelude::*;
 
 use crate::support::compress::{assert_bytes, decompress_one};
 use crate::support::files::{assert_reads, assert_survives, reference, reference_with, save};
+use crate::support::oracle::{any_filter, keep};
 use crate::support::{builder, cpu_engine, engine, needs_card, on_card, seed, skip};
 
 /// The files of a folder whose names match; `None` if there is no corpus.
@@ -44,6 +46,36 @@ fn files_of_every_writer() {
         assert_reads(engine().read([file]), &expected);
         assert_reads(tight.read([file]).batch_rows(expected.num_rows() / 2 + 1), &expected);
         assert_reads(cpu_engine().read([file]), &expected);
+    }
+}
+
+/// Writers' statistics have many quirks, and none may lose a row.
+#[test]
+fn filters_on_files_of_every_writer() {
+    let Some(files) = files("*", "*.parquet") else { return };
+    let mut rng = Rng::with_seed(seed());
+    for file in files.iter().filter(|file| !name(file).contains("large_string_map")) {
+        let read = cpu_engine().read([file]).checksums(Checksums::Off);
+        let Ok(batches) = read.clone().read_all() else { continue };
+        let batches: Vec<_> = batches.iter().map(|batch| batch.to_host().unwrap()).collect();
+        let Some(whole) =
+            batches.first().map(|first| concat_batches(&first.schema(), &batches).unwrap())
+        else {
+            continue;
+        };
+        for (place, field) in whole.schema_ref().fields().iter().enumerate().take(40) {
+            println!("{} {}", name(file), field.name());
+            let column = whole.project(&[place]).unwrap();
+            for turn in 0..if whole.num_rows() > 20_000 { 3 } else { 12 } {
+                let (filter, passes) = any_filter(&column, 0, &mut rng);
+                let read = if turn == 0 && (place < 3 || on_card()) {
+                    engine().read([file]).checksums(Checksums::Off)
+                } else {
+                    read.clone()
+                };
+                assert_reads(read.columns([field.name()]).filter(filter), &keep(&column, &passes));
+            }
+        }
     }
 }
 

@@ -3,6 +3,8 @@
 mod cli;
 mod codec;
 mod corpus;
+mod embed;
+mod filter;
 mod ipc;
 mod large;
 mod nvrtc;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::ValueEnum;
 use pagelift::arrow::datatypes::TimeUnit;
-use pagelift::{Checksums, Error, ReadBuilder, Reader, StringLayout};
+use pagelift::{Checksums, Error, Filter, ReadBuilder, Reader, StringLayout};
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
 enum Unit {
@@ -36,6 +36,12 @@ pub struct Choices {
     /// Read only these columns, in this order; a.b picks a nested field
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     columns: Option<Vec<String>>,
+    /// Keep only the rows for which this SQL condition is true, such as "a < 24 AND b IN ('x', 'y')"
+    #[arg(long, value_name = "CONDITION", allow_hyphen_values = true)]
+    filter: Vec<Filter>,
+    /// Add a column with each row's number in its file
+    #[arg(long, value_name = "NAME")]
+    row_index: Option<String>,
     /// Pass over this many rows first
     #[arg(long, value_name = "ROWS", default_value_t)]
     offset: u64,
@@ -51,6 +57,9 @@ pub struct Choices {
     /// Give lists 64-bit offsets
     #[arg(long)]
     large_lists: bool,
+    /// Give decimals 32 or 64 bits where their precision allows
+    #[arg(long)]
+    narrow_decimals: bool,
     /// The unit of INT96 timestamps
     #[arg(long, value_name = "UNIT", ignore_case = true)]
     int96_unit: Option<Unit>,
@@ -66,11 +75,16 @@ pub struct Choices {
 impl Choices {
     pub fn open(&self, read: ReadBuilder) -> Result<Reader> {
         let read = self.limit.into_iter().fold(read.offset(self.offset), ReadBuilder::limit);
-        let mut read = read.large_lists(self.large_lists).checksums(match self.checksums {
-            Checks::Off => Checksums::Off,
-            Checks::Standard => Checksums::Standard,
-            Checks::All => Checksums::All,
-        });
+        let read = self.filter.iter().cloned().fold(read, ReadBuilder::filter);
+        let read = self.row_index.iter().fold(read, ReadBuilder::row_index);
+        let mut read = read
+            .large_lists(self.large_lists)
+            .narrow_decimals(self.narrow_decimals)
+            .checksums(match self.checksums {
+                Checks::Off => Checksums::Off,
+                Checks::Standard => Checksums::Standard,
+                Checks::All => Checksums::All,
+            });
         if let Some(strings) = self.strings {
             read = read.strings(match strings {
                 Strings::Offsets => StringLayout::Offsets,

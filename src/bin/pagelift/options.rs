@@ -6,7 +6,7 @@ use pagelift::{DeviceChoice, Engine};
 
 #[derive(Debug, clap::Args)]
 pub struct Common {
-    /// Parquet or Arrow IPC files, folders of them, or patterns
+    /// Parquet or Arrow IPC files, folders of them, patterns or URLs
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// auto, cuda, cuda:N, cpu or emulator

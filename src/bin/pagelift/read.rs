@@ -42,6 +42,9 @@ struct Report {
     pages: u64,
     host_pages: u64,
     peak_scratch_bytes: u64,
+    bytes_read: u64,
+    row_groups_pruned: u64,
+    rows_pruned: u64,
 }
 
 /// A stream that takes its name only when it is complete.
@@ -122,6 +125,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         pages: metrics.pages,
         host_pages: metrics.host_pages,
         peak_scratch_bytes: metrics.peak_scratch_bytes,
+        bytes_read: metrics.bytes_read,
+        row_groups_pruned: metrics.row_groups_pruned,
+        rows_pruned: metrics.rows_pruned,
     };
     if head.is_some() {
         let table = pretty_format_batches_with_schema(schema, &shown)?;

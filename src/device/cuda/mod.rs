@@ -6,6 +6,8 @@ mod nvrtc;
 
 use std::collections::HashMap;
 use std::ptr::{NonNull, null_mut};
+use std::sync::Arc;
+use std::time::Duration;
 
 use cudarc::driver::sys::{
     self, CUdevice_attribute as Attribute, CUmemPool_attribute as PoolAttribute, CUresult,
@@ -16,7 +18,8 @@ pub use self::cache::KernelCache;
 pub use self::driver::{Card, driver_version};
 use self::driver::{Context, check, query};
 pub use self::nvrtc::Nvrtc;
-use super::{Device, EventHandle, Heap, StreamHandle};
+use super::allocator::allocate_from;
+use super::{Device, DeviceAllocator, EventHandle, Heap, StreamHandle};
 use crate::abi::kernel::{BLOCK_THREADS, KERNELS, KernelId, MODULES};
 use crate::error::{Error, Result};
 
@@ -35,6 +38,9 @@ pub struct Cuda {
     pool: sys::CUmemoryPool,
     /// Nothing else is queued here, so a free takes effect at once.
     freeing: sys::CUstream,
+    /// It stands in for the pool and the driver.
+    allocator: Option<Arc<dyn DeviceAllocator>>,
+    ordinal: usize,
     context: Context,
 }
 
@@ -56,7 +62,11 @@ macro_rules! call {
 impl Cuda {
     /// Opens a card and loads the kernels, compiling on the current thread pool what is not cached.
     /// The pool keeps up to `cache_limit` of freed memory; by default a quarter of the card.
-    pub fn open(ordinal: usize, cache_limit: Option<u64>) -> Result<Self> {
+    pub fn open(
+        ordinal: usize,
+        cache_limit: Option<u64>,
+        allocator: Option<Arc<dyn DeviceAllocator>>,
+    ) -> Result<Self> {
         let card = Card::find(ordinal)?;
         let cache = KernelCache::new(card.architecture);
         let (binaries, context) = rayon::join(
@@ -70,6 +80,8 @@ impl Cuda {
             functions: HashMap::new(),
             pool: null_mut(),
             freeing: null_mut(),
+            allocator,
+            ordinal,
             context: context?,
         };
         for (module, binary) in MODULES.iter().zip(binaries?) {
@@ -175,6 +187,10 @@ impl Device for Cuda {
         Some(&self.card.model)
     }
 
+    fn ordinal(&self) -> Option<usize> {
+        Some(self.ordinal)
+    }
+
     fn multiprocessors(&self) -> u32 {
         self.multiprocessors
     }
@@ -200,6 +216,18 @@ impl Device for Cuda {
 
     fn allocate(&self, bytes: u64, heap: Heap) -> Result<u64> {
         self.context.enter(|| {
+            if let Some(allocator) = self.allocator.as_deref() {
+                let Heap::Pooled(stream) = heap else {
+                    let address = allocate_from(
+                        allocator,
+                        bytes,
+                        StreamHandle::from_raw(self.freeing.cast()),
+                    )?;
+                    return unsafe { call!(self, cuStreamSynchronize(self.freeing)) }
+                        .map(|()| address);
+                };
+                return allocate_from(allocator, bytes, stream);
+            }
             let mut address = 0;
             let status = match heap {
                 Heap::Direct => unsafe { sys::cuMemAlloc_v2(&mut address, bytes as usize) },
@@ -219,10 +247,17 @@ impl Device for Cuda {
         })
     }
 
-    unsafe fn free(&self, address: u64, heap: Heap) {
-        release(match heap {
-            Heap::Direct => unsafe { call!(self, cuMemFree_v2(address)) },
-            Heap::Pooled(_) => unsafe { call!(self, cuMemFreeAsync(address, self.freeing)) },
+    unsafe fn free(&self, address: u64, bytes: u64, heap: Heap, after: Option<StreamHandle>) {
+        let stream = after.unwrap_or(StreamHandle::from_raw(self.freeing.cast()));
+        release(match (&self.allocator, heap) {
+            (Some(allocator), _) => self.context.enter(|| {
+                unsafe { allocator.deallocate(address, bytes, stream) };
+                Ok(())
+            }),
+            (None, Heap::Direct) => unsafe { call!(self, cuMemFree_v2(address)) },
+            (None, Heap::Pooled(_)) => unsafe {
+                call!(self, cuMemFreeAsync(address, raw_stream(stream)))
+            },
         });
     }
 
@@ -246,10 +281,14 @@ impl Device for Cuda {
         release(unsafe { call!(self, cuStreamDestroy_v2(raw_stream(stream))) });
     }
 
-    fn create_event(&self) -> Result<EventHandle> {
+    fn synchronize(&self) -> Result<()> {
+        unsafe { call!(self, cuCtxSynchronize()) }
+    }
+
+    fn create_event(&self, is_timed: bool) -> Result<EventHandle> {
+        let timing = if is_timed { 0 } else { sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32 };
         // A thread that spins while it waits would take a core from those that read files.
-        let flags = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32
-            | sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32;
+        let flags = timing | sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32;
         unsafe { call!(self, cuEventCreate(out, flags)) }
             .map(|event| EventHandle(event.expose_provenance()))
     }
@@ -271,6 +310,12 @@ impl Device for Cuda {
 
     unsafe fn wait(&self, event: EventHandle) -> Result<()> {
         unsafe { call!(self, cuEventSynchronize(raw_event(event))) }
+    }
+
+    unsafe fn time_between(&self, start: EventHandle, end: EventHandle) -> Result<Duration> {
+        let millis =
+            unsafe { call!(self, cuEventElapsedTime(out, raw_event(start), raw_event(end))) }?;
+        Ok(Duration::try_from_secs_f32(millis / 1000.0).unwrap_or_default())
     }
 
     unsafe fn upload(&self, to: u64, from: &[u8], stream: StreamHandle) -> Result<()> {

@@ -33,6 +33,11 @@ impl Memory {
         address
     }
 
+    /// Device memory that someone else owns.
+    pub fn adopt(&mut self, address: u64, bytes: u64) {
+        self.0.insert(address, Region { space: Space::Device, bytes, _storage: Vec::new() });
+    }
+
     pub fn free(&mut self, address: u64) {
         self.0.remove(&address);
     }

@@ -9,14 +9,17 @@ mod memory;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ptr::NonNull;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use self::block::Launcher;
 use self::memory::{Memory, Space};
-use super::{Device, EventHandle, Heap, StreamHandle};
+use super::allocator::allocate_from;
+use super::{Device, DeviceAllocator, EventHandle, Heap, StreamHandle};
 use crate::abi::kernel::KernelId;
 use crate::error::{Error, Result};
 
@@ -40,6 +43,7 @@ struct State {
     queues: BTreeMap<StreamHandle, VecDeque<Work>>,
     random: fastrand::Rng,
     last_handle: usize,
+    passed_at: HashMap<EventHandle, Instant>,
     /// As on a card, the first failure is permanent.
     failure: Option<String>,
 }
@@ -75,7 +79,7 @@ impl State {
             Work::Launch { kernel, blocks, args } => {
                 self.launcher.launch(kernel, blocks, &args, &self.memory, &mut self.random)?
             }
-            Work::Record(_) => {}
+            Work::Record(event) => drop(self.passed_at.insert(event, Instant::now())),
         }
         Ok(())
     }
@@ -94,20 +98,25 @@ impl State {
 }
 
 #[derive(Debug)]
-pub struct Emulator(Mutex<State>);
+pub struct Emulator(Mutex<State>, Option<Arc<dyn DeviceAllocator>>);
 
 impl Emulator {
-    pub fn new(seed: u64) -> Result<Self> {
+    /// An allocator gives host memory.
+    pub fn new(seed: u64, allocator: Option<Arc<dyn DeviceAllocator>>) -> Result<Self> {
         let launcher = Launcher::new().map_err(|error| Error::Device(error.to_string()))?;
         let random = fastrand::Rng::with_seed(seed);
-        Ok(Self(Mutex::new(State {
-            memory: Memory::default(),
-            launcher,
-            queues: BTreeMap::new(),
-            random,
-            last_handle: 0,
-            failure: None,
-        })))
+        Ok(Self(
+            Mutex::new(State {
+                memory: Memory::default(),
+                launcher,
+                queues: BTreeMap::new(),
+                random,
+                last_handle: 0,
+                passed_at: HashMap::new(),
+                failure: None,
+            }),
+            allocator,
+        ))
     }
 
     fn enqueue(&self, stream: StreamHandle, work: Work) -> Result<()> {
@@ -118,6 +127,10 @@ impl Emulator {
 
 impl Device for Emulator {
     fn model(&self) -> Option<&str> {
+        None
+    }
+
+    fn ordinal(&self) -> Option<usize> {
         None
     }
 
@@ -138,6 +151,12 @@ impl Device for Emulator {
     }
 
     fn allocate(&self, bytes: u64, heap: Heap) -> Result<u64> {
+        if let Some(allocator) = self.1.as_deref() {
+            let stream =
+                if let Heap::Pooled(stream) = heap { stream } else { StreamHandle::DEFAULT };
+            return allocate_from(allocator, bytes, stream)
+                .inspect(|&address| self.0.lock().memory.adopt(address, bytes));
+        }
         let memory = &mut self.0.lock().memory;
         if bytes > MEMORY_BYTES - memory.device_bytes() {
             return Err(Error::OutOfMemory { bytes });
@@ -150,8 +169,17 @@ impl Device for Emulator {
         Ok(address)
     }
 
-    unsafe fn free(&self, address: u64, _heap: Heap) {
-        self.0.lock().memory.free(address);
+    unsafe fn free(&self, address: u64, bytes: u64, _heap: Heap, after: Option<StreamHandle>) {
+        let mut state = self.0.lock();
+        // A failure is permanent, and is reported by the next wait.
+        let _ =
+            state.run_while(|state| after.is_some_and(|stream| state.queues.contains_key(&stream)));
+        state.memory.free(address);
+        drop(state);
+        if let Some(allocator) = &self.1 {
+            // SAFETY: the caller's promise.
+            unsafe { allocator.deallocate(address, bytes, after.unwrap_or(StreamHandle::DEFAULT)) };
+        }
     }
 
     unsafe fn recycle(&self, address: u64, bytes: u64) {
@@ -174,11 +202,17 @@ impl Device for Emulator {
 
     unsafe fn destroy_stream(&self, _stream: StreamHandle) {}
 
-    fn create_event(&self) -> Result<EventHandle> {
+    fn synchronize(&self) -> Result<()> {
+        self.0.lock().run_while(|state| !state.queues.is_empty())
+    }
+
+    fn create_event(&self, _is_timed: bool) -> Result<EventHandle> {
         Ok(EventHandle(self.0.lock().new_handle()))
     }
 
-    unsafe fn destroy_event(&self, _event: EventHandle) {}
+    unsafe fn destroy_event(&self, event: EventHandle) {
+        self.0.lock().passed_at.remove(&event);
+    }
 
     unsafe fn record(&self, event: EventHandle, stream: StreamHandle) -> Result<()> {
         self.enqueue(stream, Work::Record(event))
@@ -193,6 +227,14 @@ impl Device for Emulator {
 
     unsafe fn wait(&self, event: EventHandle) -> Result<()> {
         self.0.lock().run_while(|state| state.is_pending(event))
+    }
+
+    unsafe fn time_between(&self, start: EventHandle, end: EventHandle) -> Result<Duration> {
+        let passed_at = &self.0.lock().passed_at;
+        let times = passed_at.get(&start).zip(passed_at.get(&end));
+        times
+            .map(|(start, end)| *end - *start)
+            .ok_or_else(|| Error::Device("an event has not passed".into()))
     }
 
     unsafe fn upload(&self, to: u64, from: &[u8], stream: StreamHandle) -> Result<()> {

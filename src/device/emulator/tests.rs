@@ -13,7 +13,7 @@ use crate::abi::kernel::shift_offsets;
 use crate::device::Stream;
 
 fn emulator(seed: u64) -> Arc<dyn Device> {
-    Arc::new(Emulator::new(seed).unwrap())
+    Arc::new(Emulator::new(seed, None).unwrap())
 }
 
 /// Adds to `count` four-byte offsets, `skew` bytes into an allocation of 64.

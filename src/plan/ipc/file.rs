@@ -11,8 +11,9 @@ use arrow::ipc::root_as_footer;
 
 use super::message::{CONTINUATION, Message};
 use crate::error::{Error, Result, catch_panic};
+use crate::plan::choices::Choices;
+use crate::plan::input::{GroupSpan, Input};
 use crate::plan::limits::MAX_FOOTER_BYTES;
-use crate::plan::types::OutputTypes;
 use crate::source::{OpenSource, Source};
 
 const MAGIC: &[u8] = b"ARROW1";
@@ -39,25 +40,26 @@ pub struct IpcFile {
     /// The chosen fields.
     pub columns: Vec<usize>,
     pub batches: Vec<Arc<Message>>,
+    pub chosen: Vec<GroupSpan>,
     /// By id, each followed by those that replace it.
     dictionaries: HashMap<i64, Vec<Arc<Dictionary>>>,
 }
 
 impl IpcFile {
-    pub fn open(
-        source: Source,
-        start: &[u8],
-        names: Option<&[String]>,
-        types: &OutputTypes,
-    ) -> Result<Self> {
+    pub fn open(source: Source, start: &[u8], input: &Input, choices: &Choices) -> Result<Self> {
         let open = source.open()?;
         let (schema, messages) =
             if start.starts_with(MAGIC) { read_file(&open) } else { read_stream(&open) }?;
         let (fields, path) = (schema.fields(), source.path());
-        let find = |name: &String| fields.find(name).map(|(index, _)| index);
-        let columns: Vec<usize> = names
-            .map_or((0..fields.len()).collect(), |names| names.iter().filter_map(find).collect());
-        let chosen = types.apply(fields, &|_| false);
+        let find = |name: &str| fields.find(name).map(|(index, _)| index);
+        let mut columns: Vec<usize> = match &choices.columns {
+            Some(names) => names.iter().filter_map(|name| find(name)).collect(),
+            None => (0..fields.len()).collect(),
+        };
+        for column in choices.filter_columns().into_iter().filter_map(find) {
+            columns.extend((!columns.contains(&column)).then_some(column));
+        }
+        let chosen = choices.types.apply(fields, &|_| false);
         if let Some(&column) =
             columns.iter().find(|&&column| chosen[column].data_type() != fields[column].data_type())
         {
@@ -76,11 +78,12 @@ impl IpcFile {
             .into_iter()
             .partition(|message| message.metadata().header_as_dictionary_batch().is_some());
         let dictionaries = gather_dictionaries(&source, &schema, deltas)?;
-        let batches = batches.into_iter().map(Arc::new).collect();
+        let batches: Vec<_> = batches.into_iter().map(Arc::new).collect();
         Ok(Self {
             source: Arc::new(source),
             schema: Arc::new(schema),
             columns,
+            chosen: input.choose(batches.iter().map(|batch| (batch.rows, batch.body.start - 1)))?,
             batches,
             dictionaries,
         })
@@ -100,7 +103,7 @@ impl IpcFile {
         let parts = dictionaries.flat_map(|dictionary| {
             dictionary.parts.iter().map(move |part| (part, Some(&**dictionary)))
         });
-        self.batches.iter().map(|batch| (batch, None)).chain(parts)
+        self.chosen.iter().map(|span| (&self.batches[span.index], None)).chain(parts)
     }
 
     /// The dictionary in force for a message. There need be none if all its keys are null.

@@ -8,27 +8,16 @@ use arrow::compute::{cast, concat, concat_batches};
 use arrow::datatypes::DataType::*;
 use arrow::datatypes::Int32Type;
 use fastrand::Rng;
-use pagelift::{Engine, Error};
+use pagelift::Error;
 use parquet::file::properties::WriterProperties;
 use tempfile::TempDir;
 
-use crate::support::files::{assert_reads, encode_ipc, save, table, write};
+use crate::support::files::{assert_reads, encode_ipc, named, save, table, write};
 use crate::support::nested::{any_type, dictionary, field, list, nested_column};
-use crate::support::{cpu_engine, engine, seed};
-
-fn engines() -> [Engine; 2] {
-    [engine(), cpu_engine()]
-}
+use crate::support::{engine, engines, seed};
 
 fn numbers(range: std::ops::Range<i32>) -> ArrayRef {
     Arc::new(Int32Array::from_iter_values(range))
-}
-
-fn named(columns: impl IntoIterator<Item = (&'static str, ArrayRef)>) -> RecordBatch {
-    RecordBatch::try_from_iter_with_nullable(
-        columns.into_iter().map(|(name, column)| (name, column, true)),
-    )
-    .unwrap()
 }
 
 /// File number n has the rows 2n and 2n + 1 of a column `x`.

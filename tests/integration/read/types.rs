@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::*;
-use arrow::datatypes::{DataType, Int8Type, IntervalUnit, TimeUnit};
+use arrow::datatypes::Int8Type;
 use fastrand::Rng;
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{Compression, Encoding, Type as Physical};
@@ -11,53 +11,8 @@ use parquet::file::properties::{WriterProperties, WriterVersion};
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::support::files::{assert_reads, column, reference, table, write};
+use crate::support::files::{assert_reads, column, flat_types, reference, table, write};
 use crate::support::{builder, cases, cpu_engine, engine, seed};
-
-fn types() -> Vec<DataType> {
-    use DataType::*;
-    let dictionary = |key, value| Dictionary(Box::new(key), Box::new(value));
-    let mut types = vec![
-        Null, Boolean, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Float16, Float32,
-        Float64,
-    ];
-    types.extend([
-        Date32,
-        Date64,
-        Time32(TimeUnit::Second),
-        Time64(TimeUnit::Nanosecond),
-        Duration(TimeUnit::Millisecond),
-    ]);
-    types.extend([
-        Timestamp(TimeUnit::Second, None),
-        Timestamp(TimeUnit::Microsecond, Some("+02:00".into())),
-    ]);
-    types.extend([Interval(IntervalUnit::YearMonth), Interval(IntervalUnit::DayTime)]);
-    types.extend([
-        Decimal32(7, 2),
-        Decimal64(8, 0),
-        Decimal64(17, 3),
-        Decimal128(5, 1),
-        Decimal128(15, 2),
-        Decimal128(19, 2),
-    ]);
-    types.extend([
-        Decimal128(38, 9),
-        Decimal256(12, 1),
-        Decimal256(70, 9),
-        FixedSizeBinary(1),
-        FixedSizeBinary(5),
-        FixedSizeBinary(100),
-    ]);
-    types.extend([Utf8, LargeUtf8, Utf8View, Binary, LargeBinary, BinaryView]);
-    types.extend([
-        dictionary(Int32, Utf8),
-        dictionary(Int8, LargeUtf8),
-        dictionary(UInt16, Int64),
-        dictionary(Int64, Decimal128(9, 2)),
-    ]);
-    types
-}
 
 fn encodings(physical: Physical) -> Vec<Encoding> {
     use Encoding::*;
@@ -89,7 +44,7 @@ fn each_type_in_each_encoding() {
         (true, WriterVersion::PARQUET_2_0),
     ] {
         let table = table(
-            types()
+            flat_types()
                 .iter()
                 .map(|data_type| column(data_type, 1100, is_nullable, &mut rng))
                 .collect(),
@@ -116,7 +71,7 @@ proptest! {
     #![proptest_config(cases(150))]
 
     #[test]
-    fn any_layout(data_type in select(types()), rows in prop_oneof![1..70usize, 1..12_000usize], is_nullable: bool, seed: u64) {
+    fn any_layout(data_type in select(flat_types()), rows in prop_oneof![1..70usize, 1..12_000usize], is_nullable: bool, seed: u64) {
         let mut rng = Rng::with_seed(seed);
         let table = table(vec![column(&data_type, rows, is_nullable, &mut rng)], is_nullable);
         let codecs = [Compression::UNCOMPRESSED, Compression::SNAPPY, Compression::LZ4, Compression::LZ4_RAW,

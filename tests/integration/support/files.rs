@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::{cast, concat_batches, take};
-use arrow::datatypes::{DataType, Schema, i256};
+use arrow::datatypes::{DataType, IntervalUnit, Schema, TimeUnit, i256};
 use arrow::ipc::CompressionType;
 use arrow::ipc::writer::{DictionaryHandling, FileWriter, IpcWriteOptions, StreamWriter};
 use fastrand::Rng;
@@ -16,6 +16,52 @@ use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowWriter, add_encoded_arrow_schema_to_metadata};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use tempfile::{NamedTempFile, TempPath};
+
+/// Every kind that Parquet stores in one column.
+pub fn flat_types() -> Vec<DataType> {
+    use DataType::*;
+    let dictionary = |key, value| Dictionary(Box::new(key), Box::new(value));
+    let mut types = vec![
+        Null, Boolean, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Float16, Float32,
+        Float64,
+    ];
+    types.extend([
+        Date32,
+        Date64,
+        Time32(TimeUnit::Second),
+        Time64(TimeUnit::Nanosecond),
+        Duration(TimeUnit::Millisecond),
+    ]);
+    types.extend([
+        Timestamp(TimeUnit::Second, None),
+        Timestamp(TimeUnit::Microsecond, Some("+02:00".into())),
+    ]);
+    types.extend([Interval(IntervalUnit::YearMonth), Interval(IntervalUnit::DayTime)]);
+    types.extend([
+        Decimal32(7, 2),
+        Decimal64(8, 0),
+        Decimal64(17, 3),
+        Decimal128(5, 1),
+        Decimal128(15, 2),
+        Decimal128(19, 2),
+    ]);
+    types.extend([
+        Decimal128(38, 9),
+        Decimal256(12, 1),
+        Decimal256(70, 9),
+        FixedSizeBinary(1),
+        FixedSizeBinary(5),
+        FixedSizeBinary(100),
+    ]);
+    types.extend([Utf8, LargeUtf8, Utf8View, Binary, LargeBinary, BinaryView]);
+    types.extend([
+        dictionary(Int32, Utf8),
+        dictionary(Int8, LargeUtf8),
+        dictionary(UInt16, Int64),
+        dictionary(Int64, Decimal128(9, 2)),
+    ]);
+    types
+}
 
 fn strings(rows: usize, rng: &mut Rng) -> ArrayRef {
     let (longest, mut previous) = ([1, 12, 40, 300][rng.usize(..4)], String::new());
@@ -108,6 +154,13 @@ pub fn table(columns: Vec<ArrayRef>, is_nullable: bool) -> RecordBatch {
         (format!("c{index}"), column.clone(), is_nullable || column.data_type().is_null())
     };
     RecordBatch::try_from_iter_with_nullable(columns.into_iter().enumerate().map(named)).unwrap()
+}
+
+pub fn named(columns: impl IntoIterator<Item = (&'static str, ArrayRef)>) -> RecordBatch {
+    RecordBatch::try_from_iter_with_nullable(
+        columns.into_iter().map(|(name, column)| (name, column, true)),
+    )
+    .unwrap()
 }
 
 pub fn save(bytes: &[u8]) -> TempPath {

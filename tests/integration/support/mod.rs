@@ -4,6 +4,7 @@ pub mod craft;
 pub mod data;
 pub mod files;
 pub mod nested;
+pub mod oracle;
 
 use std::io::Write;
 use std::sync::OnceLock;
@@ -67,4 +68,9 @@ pub fn cases(cases: u32) -> Config {
 pub fn skip(why: &str) {
     writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap())
         .unwrap();
+}
+
+/// The one that is tested, and the CPU's.
+pub fn engines() -> [Engine; 2] {
+    [engine(), cpu_engine()]
 }

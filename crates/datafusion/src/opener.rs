@@ -1,0 +1,231 @@
+//! Reads one file, or a byte range of it, for one partition.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::memory_pool::{
+    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
+};
+use datafusion::object_store::ObjectStore;
+use datafusion::object_store::local::LocalFileSystem;
+use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
+use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
+use datafusion::physical_expr_adapter::{BatchAdapter, BatchAdapterFactory};
+use datafusion::physical_expr_common::physical_expr::snapshot_physical_expr;
+use datafusion::physical_plan::filter::batch_filter;
+use datafusion_datasource::PartitionedFile;
+use datafusion_datasource::file_stream::{FileOpenFuture, FileOpener};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use pagelift::{
+    BatchStream, DeviceChoice, Engine, FooterCache, Input, Metrics, ReadBuilder, StringLayout,
+};
+
+use crate::filter::{Filters, is_lossless, translate};
+use crate::metrics::ScanMetrics;
+use crate::widen::{widen, widened_type};
+
+/// A row group of most writers.
+const DEVICE_BATCH_ROWS: usize = 1 << 20;
+/// All partitions read at once, which keeps the card busy without more.
+const READ_AHEAD: usize = 1;
+/// The one that is being handed on, and the next.
+const HOST_BATCHES: usize = 2;
+/// A scan aims for this fraction of a limited memory pool.
+const POOL_DIVISOR: usize = 8;
+/// Of a value whose width is not fixed.
+const GUESSED_BYTES: usize = 64;
+
+/// What outlives a query.
+#[derive(Debug, Clone)]
+pub struct Shared {
+    pub engine: Engine,
+    pub footers: FooterCache,
+    pub pool: Arc<dyn MemoryPool>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Opener {
+    pub shared: Shared,
+    pub store: Arc<dyn ObjectStore>,
+    /// That of the table, without its partition columns.
+    pub schema: SchemaRef,
+    pub columns: Vec<usize>,
+    pub filters: Filters,
+    pub limit: Option<usize>,
+    pub int96_unit: Option<TimeUnit>,
+    pub batch_size: usize,
+    pub partitions: usize,
+    pub metrics: ScanMetrics,
+}
+
+fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+impl FileOpener for Opener {
+    fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
+        let (opener, read) = (self.clone(), self.describe(file)?);
+        let open = async move {
+            let probe = read.clone();
+            let stored = tokio::task::spawn_blocking(move || probe.schema())
+                .await
+                .map_err(external)?
+                .map_err(external)?;
+            let scan = opener.start(read, &stored).await?;
+            Ok(stream::try_unfold(scan, FileScan::next).into_stream().boxed())
+        };
+        Ok(open.boxed())
+    }
+}
+
+impl Opener {
+    fn describe(&self, file: PartitionedFile) -> Result<ReadBuilder> {
+        let (Shared { engine, footers, .. }, local) = (&self.shared, LocalFileSystem::new());
+        let input = match self.store.to_string() == local.to_string() {
+            true => Input::file(local.path_to_filesystem(&file.object_meta.location)?),
+            false => Input::object(self.store.clone(), file.object_meta),
+        };
+        let input = file
+            .range
+            .into_iter()
+            .fold(input, |input, range| input.byte_range(range.start as u64..range.end as u64));
+        let read = engine
+            .read([input])
+            .footers(footers)
+            .strings(StringLayout::Offsets)
+            .read_ahead(READ_AHEAD);
+        let read = read.narrow_decimals(engine.device() != DeviceChoice::Cpu);
+        Ok(self.int96_unit.into_iter().fold(read, ReadBuilder::int96_unit))
+    }
+
+    /// Gives the read the filters that this file's types allow, and returns what is left to do.
+    fn push_filters(
+        &self,
+        mut read: ReadBuilder,
+        stored: &Schema,
+    ) -> Result<(ReadBuilder, Option<Arc<dyn PhysicalExpr>>)> {
+        let is_alike = |field: &&FieldRef| {
+            let both_ways = |own: &DataType| {
+                is_lossless(own, field.data_type()) && is_lossless(field.data_type(), own)
+            };
+            stored.field_with_name(field.name()).is_ok_and(|own| both_ways(own.data_type()))
+        };
+        let (alike, mut left) = (
+            Schema::new(Fields::from_iter(self.schema.fields().iter().filter(is_alike).cloned())),
+            Vec::new(),
+        );
+        for (number, predicate) in self.filters.all().enumerate() {
+            let translated = translate(&snapshot_physical_expr(predicate.clone())?, &alike);
+            if number < self.filters.exact.len()
+                && !translated.as_ref().is_some_and(|translated| translated.is_exact)
+            {
+                left.push(predicate.clone());
+            }
+            read = translated
+                .into_iter()
+                .fold(read, |read, translated| read.filter(translated.filter));
+        }
+        Ok((read, conjunction_opt(left)))
+    }
+
+    fn device_batch_rows(&self, schema: &Schema) -> usize {
+        let MemoryLimit::Finite(limit) = self.shared.pool.memory_limit() else {
+            return DEVICE_BATCH_ROWS;
+        };
+        let row_bytes: usize = schema
+            .fields()
+            .iter()
+            .map(|field| field.data_type().primitive_width().unwrap_or(GUESSED_BYTES))
+            .sum();
+        (limit / (POOL_DIVISOR * self.partitions * HOST_BATCHES * row_bytes).max(1))
+            .max(self.batch_size)
+            .min(DEVICE_BATCH_ROWS)
+    }
+
+    async fn start(self, read: ReadBuilder, stored: &Schema) -> Result<FileScan> {
+        let (mut read, residual) = self.push_filters(read, stored)?;
+        let tested = residual
+            .iter()
+            .flat_map(collect_columns)
+            .map(|column| self.schema.index_of(column.name()));
+        let mut extra = tested.collect::<Result<BTreeSet<_>, _>>()?;
+        extra.retain(|column| !self.columns.contains(column));
+        let needed = Arc::new(
+            self.schema.project(&self.columns.iter().chain(&extra).copied().collect::<Vec<_>>())?,
+        );
+        let widened = needed.fields().iter().filter_map(|wanted| {
+            let field = stored.field_with_name(wanted.name()).ok()?;
+            Some(field.clone().with_data_type(widened_type(field.data_type(), wanted.data_type())))
+        });
+        let widened = Arc::new(Schema::new(widened.collect::<Fields>()));
+        if let Some(limit) = self.limit.filter(|_| residual.is_none()) {
+            read = read.limit(limit as u64);
+        }
+        let read = read
+            .columns(widened.fields().iter().map(|field| field.name()))
+            .batch_rows(self.device_batch_rows(&widened));
+        Ok(FileScan {
+            batches: read.build_host_stream().await.map_err(external)?,
+            rest: RecordBatch::new_empty(Schema::empty().into()),
+            adapter: BatchAdapterFactory::new(needed.clone()).make_adapter(&widened)?,
+            residual: residual
+                .map(|residual| reassign_expr_columns(residual, &needed))
+                .transpose()?,
+            widened,
+            reservation: MemoryConsumer::new("PageliftScan").register(&self.shared.pool),
+            reported: Metrics::default(),
+            opener: self,
+        })
+    }
+}
+
+struct FileScan {
+    opener: Opener,
+    batches: BatchStream<RecordBatch>,
+    /// Rows in pinned memory that have not been handed on.
+    rest: RecordBatch,
+    widened: SchemaRef,
+    /// To the table's types, with nulls for the columns that the file lacks.
+    adapter: BatchAdapter,
+    residual: Option<Arc<dyn PhysicalExpr>>,
+    reservation: MemoryReservation,
+    reported: Metrics,
+}
+
+impl FileScan {
+    async fn next(mut self) -> Result<Option<(RecordBatch, Self)>> {
+        if self.rest.num_rows() == 0 {
+            let next = self.batches.try_next().await;
+            let now = self.batches.metrics();
+            self.opener.metrics.add(&std::mem::replace(&mut self.reported, now), &now);
+            let Some(batch) = next.map_err(external)? else { return Ok(None) };
+            self.reservation.try_resize(HOST_BATCHES * batch.get_array_memory_size())?;
+            self.rest = batch;
+        }
+        let rows = self.rest.num_rows().min(self.opener.batch_size);
+        let columns = self.rest.columns().iter().zip(self.widened.fields());
+        let columns = columns
+            .map(|(column, field)| widen(&column.slice(0, rows), field.data_type()))
+            .collect::<Result<_>>()?;
+        self.rest = match self.rest.num_rows() - rows {
+            // This lets go of the pinned memory.
+            0 => RecordBatch::new_empty(Schema::empty().into()),
+            left => self.rest.slice(rows, left),
+        };
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let mut batch = self.adapter.adapt_batch(&RecordBatch::try_new_with_options(
+            self.widened.clone(),
+            columns,
+            &options,
+        )?)?;
+        if let Some(residual) = &self.residual {
+            self.opener.metrics.host_filtered_rows.add(rows);
+            batch = batch_filter(&batch, residual)?
+                .project(&(0..self.opener.columns.len()).collect::<Vec<_>>())?;
+        }
+        Ok(Some((batch, self)))
+    }
+}

@@ -1,0 +1,123 @@
+//! `ArrowDeviceArrayStream`.
+
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::io::ErrorKind;
+
+use arrow::ffi::FFI_ArrowSchema;
+
+use super::array::{ArrowDeviceArray, identify};
+use crate::error::{Error, Result, catch_internal};
+use crate::read::Reader;
+
+/// The `errno` value that stands for an error.
+pub fn error_code(error: &Error) -> c_int {
+    match error {
+        Error::Io { cause, .. } if cause.kind() == ErrorKind::NotFound => libc::ENOENT,
+        Error::Io { .. } | Error::Device(_) | Error::Internal(_) => libc::EIO,
+        Error::OutOfMemory { .. } | Error::BudgetTooSmall { .. } => libc::ENOMEM,
+        Error::Unsupported { .. } => libc::ENOTSUP,
+        Error::Unavailable { .. } => libc::ENODEV,
+        Error::Cancelled => libc::ECANCELED,
+        _ => libc::EINVAL,
+    }
+}
+
+struct Private {
+    reader: Reader,
+    /// Once the read has failed, every call does.
+    failure: Option<(c_int, CString)>,
+}
+
+/// The C structure of this name. Dropping it releases it, unless a consumer has moved it out.
+#[repr(C)]
+#[derive(Debug)]
+pub struct ArrowDeviceArrayStream {
+    device_type: i32,
+    get_schema: unsafe extern "C" fn(*mut Self, *mut FFI_ArrowSchema) -> c_int,
+    get_next: unsafe extern "C" fn(*mut Self, *mut ArrowDeviceArray) -> c_int,
+    get_last_error: unsafe extern "C" fn(*mut Self) -> *const c_char,
+    release: Option<unsafe extern "C" fn(*mut Self)>,
+    private_data: *mut c_void,
+}
+
+// SAFETY: it owns a reader, which may be sent.
+unsafe impl Send for ArrowDeviceArrayStream {}
+
+impl From<Reader> for ArrowDeviceArrayStream {
+    fn from(reader: Reader) -> Self {
+        Self {
+            device_type: identify(reader.engine.kernel_device()).0,
+            get_schema,
+            get_next,
+            get_last_error,
+            release: Some(release),
+            private_data: Box::into_raw(Box::new(Private { reader, failure: None })).cast(),
+        }
+    }
+}
+
+impl Drop for ArrowDeviceArrayStream {
+    fn drop(&mut self) {
+        // SAFETY: it has not been released.
+        self.release.into_iter().for_each(|release| unsafe { release(self) });
+    }
+}
+
+/// # Safety
+/// The interface's rules: the stream has not been released, one thread calls it at a time, and
+/// `out` may be overwritten.
+unsafe fn answer<T>(
+    stream: *mut ArrowDeviceArrayStream,
+    out: *mut T,
+    make: impl FnOnce(&mut Reader) -> Result<T>,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    let Private { reader, failure } = unsafe { &mut *(*stream).private_data.cast() };
+    if failure.is_none() {
+        match catch_internal(|| make(reader)) {
+            // SAFETY: the caller's promise.
+            Ok(value) => unsafe { out.write(value) },
+            Err(error) => {
+                let message = CString::new(error.to_string().replace('\0', "\\0"));
+                *failure = Some((error_code(&error), message.unwrap_or_default()));
+            }
+        }
+    }
+    failure.as_ref().map_or(0, |(code, _)| *code)
+}
+
+unsafe extern "C" fn get_schema(
+    stream: *mut ArrowDeviceArrayStream,
+    out: *mut FFI_ArrowSchema,
+) -> c_int {
+    // SAFETY: the interface's rules.
+    unsafe { answer(stream, out, |reader| Ok(reader.schema().as_ref().try_into()?)) }
+}
+
+unsafe extern "C" fn get_next(
+    stream: *mut ArrowDeviceArrayStream,
+    out: *mut ArrowDeviceArray,
+) -> c_int {
+    let next = |reader: &mut Reader| {
+        Ok(reader
+            .next()
+            .transpose()?
+            .map_or_else(ArrowDeviceArray::released, |batch| reader.engine.export_batch(&batch)))
+    };
+    // SAFETY: the interface's rules.
+    unsafe { answer(stream, out, next) }
+}
+
+unsafe extern "C" fn get_last_error(stream: *mut ArrowDeviceArrayStream) -> *const c_char {
+    // SAFETY: the interface's rules.
+    let private = unsafe { &*(*stream).private_data.cast::<Private>() };
+    private.failure.as_ref().map_or(std::ptr::null(), |(_, message)| message.as_ptr())
+}
+
+unsafe extern "C" fn release(stream: *mut ArrowDeviceArrayStream) {
+    // SAFETY: the interface's rules.
+    unsafe {
+        drop(Box::from_raw((*stream).private_data.cast::<Private>()));
+        (*stream).release = None;
+    }
+}

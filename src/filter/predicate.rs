@@ -1,0 +1,180 @@
+//! A filter that is bound to the columns of a read.
+//!
+//! Negations are moved to the tests. Above those, unknown then counts as false, so two values do.
+
+use std::collections::BTreeMap;
+
+use arrow::datatypes::{DataType, Fields};
+
+use super::build::{Check, Filter, Node, Orderings};
+use super::key::Domain;
+use super::literal::Literal;
+use super::set::{KeySet, prefix_end};
+use crate::error::{Error, Result};
+
+/// Columns are named by their places in the read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Test {
+    /// In a column without a domain, every value has the empty key.
+    Values { column: usize, keys: KeySet, passes_null: bool },
+    /// A null fails.
+    Columns { columns: [usize; 2], orderings: Orderings },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Predicate {
+    Test(Test),
+    All(Vec<Predicate>),
+    Any(Vec<Predicate>),
+}
+
+impl Predicate {
+    /// `fields` has each column that the filter names.
+    pub fn bind(filter: &Filter, fields: &Fields) -> Result<Self> {
+        Self::of_node(&filter.0, false, fields)
+    }
+
+    fn of_node(node: &Node, is_negated: bool, fields: &Fields) -> Result<Self> {
+        let (parts, needs_all) = match node {
+            Node::Column(name, check) => {
+                return bind_test(name, check, is_negated, fields).map(Self::Test);
+            }
+            Node::Not(inner) => return Self::of_node(inner, !is_negated, fields),
+            Node::All(parts) => (parts, !is_negated),
+            Node::Any(parts) => (parts, is_negated),
+        };
+        let parts = parts.iter().map(|part| Self::of_node(part, is_negated, fields));
+        Ok(Self::join(parts.collect::<Result<_>>()?, needs_all))
+    }
+
+    /// Tests of one column become one.
+    fn join(mut parts: Vec<Self>, needs_all: bool) -> Self {
+        let (mut by_column, mut others) = (BTreeMap::<usize, (Vec<_>, usize)>::new(), Vec::new());
+        while let Some(part) = parts.pop() {
+            match part {
+                Self::All(inner) if needs_all => parts.extend(inner),
+                Self::Any(inner) if !needs_all => parts.extend(inner),
+                Self::Test(Test::Values { column, keys, passes_null }) => {
+                    let (sets, nulls) = by_column.entry(column).or_default();
+                    sets.push(keys);
+                    *nulls += usize::from(passes_null);
+                }
+                other => others.push(other),
+            }
+        }
+        let merged = by_column.into_iter().map(|(column, (sets, nulls))| {
+            let count = if needs_all { sets.len() } else { 1 };
+            Self::Test(Test::Values {
+                column,
+                keys: KeySet::in_at_least(count, sets),
+                passes_null: nulls >= count,
+            })
+        });
+        let mut parts: Vec<_> = merged.chain(others).collect();
+        match parts.len() {
+            1 => parts.remove(0),
+            _ if needs_all => Self::All(parts),
+            _ => Self::Any(parts),
+        }
+    }
+
+    /// The rows that pass, in any form, from those of each test. `join(parts, true)` gives the rows
+    /// that are in all of the parts, and `join(parts, false)` those that are in any.
+    pub fn fold<T>(
+        &self,
+        test: &mut impl FnMut(&Test) -> Result<T>,
+        join: &impl Fn(Vec<T>, bool) -> T,
+    ) -> Result<T> {
+        match self {
+            Self::Test(own) => test(own),
+            Self::All(parts) | Self::Any(parts) => {
+                let parts =
+                    parts.iter().map(|part| part.fold(test, join)).collect::<Result<_>>()?;
+                Ok(join(parts, matches!(self, Self::All(_))))
+            }
+        }
+    }
+
+    /// In ascending order, each once.
+    pub fn columns(&self) -> Vec<usize> {
+        let mut columns = match self {
+            Self::Test(Test::Values { column, .. }) => vec![*column],
+            Self::Test(Test::Columns { columns, .. }) => columns.to_vec(),
+            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::columns).collect(),
+        };
+        columns.sort_unstable();
+        columns.dedup();
+        columns
+    }
+}
+
+fn bind_test(name: &str, check: &Check, is_negated: bool, fields: &Fields) -> Result<Test> {
+    let find = |name: &str| {
+        let nested = || {
+            Error::InvalidArgument(format!(
+                "a filter takes top-level columns, and {name:?} is not one"
+            ))
+        };
+        fields.find(name).ok_or_else(nested).map(|(column, field)| match field.data_type() {
+            DataType::Dictionary(_, values) => (column, &**values),
+            other => (column, other),
+        })
+    };
+    let (column, data_type) = find(name)?;
+    let refuse = |what: &str| {
+        Error::InvalidArgument(format!("column {name:?} is {data_type}, which {what}"))
+    };
+    let place = |literal: &Literal| {
+        literal
+            .place(data_type)
+            .ok_or_else(|| refuse(&format!("cannot be compared with {}", literal.describe())))
+    };
+    let never = Test::Values { column, keys: KeySet::default(), passes_null: false };
+    let keys = match check {
+        _ if matches!(
+            data_type,
+            DataType::Union(..) | DataType::RunEndEncoded(..) | DataType::Dictionary(..)
+        ) =>
+        {
+            return Err(refuse("a filter does not take"));
+        }
+        Check::IsNull => KeySet::default(),
+        _ if data_type.is_null() => return Ok(never),
+        Check::Compare(_, literal) if *literal == Literal::NULL => return Ok(never),
+        Check::Compare(orderings, literal) => KeySet::compared(*orderings, place(literal)?),
+        Check::In(literals) => {
+            let values = literals.iter().filter(|literal| **literal != Literal::NULL);
+            let places: Vec<_> = values.map(place).collect::<Result<_>>()?;
+            if is_negated && places.len() < literals.len() {
+                return Ok(never);
+            }
+            KeySet::of_keys(places.into_iter().filter_map(|place| place.exact()).collect())
+        }
+        Check::StartsWith(prefix) if Domain::of(data_type) == Some(Domain::Bytes) => {
+            KeySet::range(prefix.clone(), prefix_end(prefix))
+        }
+        Check::StartsWith(_) => return Err(refuse("has no prefix to match")),
+        Check::CompareColumn(orderings, other_name) => {
+            let (other, other_type) = find(other_name)?;
+            return match other_type {
+                DataType::Null => Ok(never),
+                _ if have_like_keys(data_type, other_type) => Ok(Test::Columns {
+                    columns: [column, other],
+                    orderings: orderings.flipped_if(is_negated),
+                }),
+                _ => Err(refuse(&format!(
+                    "cannot be compared with {other_name:?}, which is {other_type}"
+                ))),
+            };
+        }
+    };
+    let passes_null = *check == Check::IsNull && !is_negated;
+    Ok(Test::Values { column, keys: keys.flipped_if(is_negated), passes_null })
+}
+
+fn have_like_keys(ours: &DataType, theirs: &DataType) -> bool {
+    match [ours, theirs].map(Domain::of) {
+        [Some(Domain::Bytes), Some(Domain::Bytes)] => true,
+        [domain, _] => domain.is_some() && ours == theirs,
+    }
+}

@@ -1,0 +1,85 @@
+//! Sets of row numbers.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+/// Its ranges ascend, are not empty, and do not touch.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Vec<Range<u64>>")]
+pub struct RowSet(Vec<Range<u64>>);
+
+impl From<Vec<Range<u64>>> for RowSet {
+    fn from(mut ranges: Vec<Range<u64>>) -> Self {
+        ranges.retain(|range| !range.is_empty());
+        ranges.sort_by_key(|range| range.start);
+        ranges.dedup_by(|next, last| {
+            let touches = next.start <= last.end;
+            last.end = if touches { last.end.max(next.end) } else { last.end };
+            touches
+        });
+        Self(ranges)
+    }
+}
+
+impl FromIterator<Range<u64>> for RowSet {
+    fn from_iter<I: IntoIterator<Item = Range<u64>>>(ranges: I) -> Self {
+        Vec::from_iter(ranges).into()
+    }
+}
+
+impl RowSet {
+    pub fn all(rows: u64) -> Self {
+        std::iter::once(0..rows).collect()
+    }
+
+    pub fn ranges(&self) -> &[Range<u64>] {
+        &self.0
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.iter().map(|range| range.end - range.start).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// From its first row to its last.
+    pub fn hull(&self) -> Range<u64> {
+        self.0.first().zip(self.0.last()).map_or(0..0, |(first, last)| first.start..last.end)
+    }
+
+    /// Its parts that lie inside `bounds`.
+    pub fn within(&self, bounds: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let first = self.0.partition_point(|range| range.end <= bounds.start);
+        let parts = self.0[first..]
+            .iter()
+            .map(move |range| range.start.max(bounds.start)..range.end.min(bounds.end));
+        parts.take_while(|part| !part.is_empty())
+    }
+
+    pub fn intersection(&self, other: &Self) -> Self {
+        other.0.iter().flat_map(|range| self.within(range.clone())).collect()
+    }
+
+    pub fn union(&self, other: &Self) -> Self {
+        self.0.iter().chain(&other.0).cloned().collect()
+    }
+
+    /// Passes over up to `skip` rows and keeps up to `take`, and counts both down.
+    pub fn page(&self, skip: &mut u64, take: &mut u64) -> Self {
+        let cut = |range: &Range<u64>| {
+            let start = range.start + (range.end - range.start).min(*skip);
+            let end = start + (range.end - start).min(*take);
+            (*skip, *take) = (*skip - (start - range.start), *take - (end - start));
+            start..end
+        };
+        self.0.iter().map(cut).collect()
+    }
+
+    /// Cuts it wherever more than `max_gap` rows are left out.
+    pub fn clusters(&self, max_gap: u64) -> impl Iterator<Item = Self> {
+        self.0.chunk_by(move |a, b| b.start - a.end <= max_gap).map(|ranges| Self(ranges.to_vec()))
+    }
+}

@@ -1,0 +1,138 @@
+//! Parts of a scan that other processes can read.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::choices::Choices;
+use super::input::{Input, Partition};
+use super::listing::split_url;
+use super::open::File;
+use super::rows::RowSet;
+use super::scan::{Scan, Unit};
+use crate::error::{Error, Result};
+use crate::source::Backing;
+
+/// A part of a read, from [`ReadBuilder::splits`](crate::ReadBuilder::splits), for
+/// [`Engine::read_split`](crate::Engine::read_split).
+///
+/// It has the read's columns, types and filter, but no keys or credentials. Serialise it with a
+/// format that names fields, such as JSON, and later releases will read it too.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Split(Versioned);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+enum Versioned {
+    #[serde(rename = "pagelift_split_1")]
+    V1 { choices: Choices, files: Vec<FilePart> },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct FilePart {
+    path: PathBuf,
+    bytes: u64,
+    partitions: Vec<Partition>,
+    row_groups: Vec<usize>,
+    /// Among those of the row groups.
+    rows: RowSet,
+}
+
+impl Split {
+    /// The rows that it covers, before the filter.
+    pub fn total_rows(&self) -> u64 {
+        let Versioned::V1 { files, .. } = &self.0;
+        files.iter().map(|file| file.rows.count()).fold(0, u64::saturating_add)
+    }
+
+    pub(crate) fn open(&self) -> (Choices, Vec<Input>) {
+        let Versioned::V1 { choices, files } = &self.0;
+        let input = |file: &FilePart| {
+            let mut input = Input::file(&file.path).row_groups(file.row_groups.iter().copied());
+            (input.partitions, input.known_bytes) = (file.partitions.clone(), Some(file.bytes));
+            input.rows = Some(Arc::new(file.rows.clone()));
+            input
+        };
+        (choices.clone(), files.iter().map(input).collect())
+    }
+}
+
+impl FilePart {
+    /// `units` are of this file.
+    fn new(input: &Input, file: &File, units: &[Unit]) -> Result<Self> {
+        let path = match &input.backing {
+            Backing::FileSystem => std::path::absolute(&input.path).ok(),
+            Backing::Remote(_) => split_url(&input.path).map(|_| input.path.clone()),
+            Backing::Memory(_) => None,
+        };
+        let unnamed = || {
+            Error::InvalidArgument(format!(
+                "{}: a split can only name files and URLs",
+                input.path.display()
+            ))
+        };
+        let (mut rows, mut before) = (Vec::new(), 0u64);
+        for unit in units {
+            rows.extend(
+                unit.rows.ranges().iter().map(|range| {
+                    before.saturating_add(range.start)..before.saturating_add(range.end)
+                }),
+            );
+            before = before.saturating_add(unit.group.rows);
+        }
+        Ok(Self {
+            path: path.ok_or_else(unnamed)?,
+            bytes: file.source().bytes(),
+            partitions: input.partitions.clone(),
+            row_groups: units.iter().map(|unit| unit.group.index).collect(),
+            rows: rows.into(),
+        })
+    }
+}
+
+impl Scan {
+    /// At most `count` splits of whole row groups, with about as many rows each.
+    pub fn splits(&self, inputs: &[Input], choices: &Choices, count: usize) -> Result<Vec<Split>> {
+        // Each split opens the first file of each schema, and knows every partition, so that it
+        // unifies them as the whole read does.
+        let (mut schemas, mut partitions) = (HashSet::new(), HashSet::new());
+        let examples = inputs
+            .iter()
+            .zip(&self.files)
+            .filter(|(_, file)| schemas.insert(file.stored_schema().fields()));
+        let examples: Vec<_> =
+            examples.map(|(input, file)| FilePart::new(input, file, &[])).collect::<Result<_>>()?;
+        let all =
+            choices.partitions.iter().chain(inputs.iter().flat_map(|input| &input.partitions));
+        let choices = Choices {
+            partitions: all.filter(|own| partitions.insert(*own)).cloned().collect(),
+            ..choices.clone()
+        };
+
+        let (total, mut before) = (u128::from(self.total_rows()), 0);
+        let mut dealt = Vec::<(u128, Vec<Unit>)>::new();
+        for unit in &self.units {
+            let number =
+                (before + u128::from(unit.rows.count() / 2)).min(total - 1) * count as u128 / total;
+            before += u128::from(unit.rows.count());
+            match dealt.last_mut() {
+                Some((last, units)) if *last == number => units.push(unit.clone()),
+                _ => dealt.push((number, vec![unit.clone()])),
+            }
+        }
+        let split = |(_, units): &(u128, Vec<Unit>)| {
+            let by_file = units.chunk_by(|a, b| a.file_number == b.file_number);
+            let own = by_file.map(|units| {
+                FilePart::new(
+                    &inputs[units[0].file_number],
+                    &self.files[units[0].file_number],
+                    units,
+                )
+            });
+            let files = examples.iter().cloned().map(Ok).chain(own).collect::<Result<_>>()?;
+            Ok(Split(Versioned::V1 { choices: choices.clone(), files }))
+        };
+        dealt.iter().map(split).collect()
+    }
+}

@@ -1,0 +1,214 @@
+//! What statistics and bloom filters say about the values of a flat column, in terms of its keys.
+
+use arrow::datatypes::DataType;
+use bigdecimal::num_bigint::BigInt;
+use parquet::basic::{SortOrder, Type as Physical};
+use parquet::bloom_filter::Sbbf;
+use parquet::data_type::AsBytes;
+use parquet::file::metadata::FileMetaData;
+use parquet::file::page_index::column_index::{ColumnIndexMetaData as Index, PrimitiveColumnIndex};
+use parquet::file::statistics::Statistics;
+use parquet::schema::types::ColumnDescPtr;
+
+use crate::filter::{Domain, Key, KeySet, prefix_end};
+
+const MILLIS_PER_DAY: u32 = 86_400_000;
+
+/// What some rows may hold.
+#[derive(Debug, Clone)]
+pub struct Contents {
+    pub keys: KeySet,
+    pub has_nulls: bool,
+}
+
+impl Contents {
+    pub fn anything() -> Self {
+        Self { keys: KeySet::everything(), has_nulls: true }
+    }
+
+    /// `None` is a null.
+    pub fn only(key: Option<Key>) -> Self {
+        Self { has_nulls: key.is_none(), keys: KeySet::of_keys(key.into_iter().collect()) }
+    }
+}
+
+/// The statistics of a chunk or a page.
+struct Recorded<'a> {
+    /// The least and the greatest value, as pages store them.
+    bounds: Option<(&'a [u8], &'a [u8])>,
+    is_max_exact: bool,
+    nulls: Option<u64>,
+    nans: Option<u64>,
+    rows: u64,
+}
+
+#[derive(Debug)]
+pub struct StoredColumn<'a> {
+    column: ColumnDescPtr,
+    data_type: &'a DataType,
+    domain: Domain,
+    /// Whether its statistics were gathered in the order of its keys, if they are of the newer kind.
+    has_order: bool,
+}
+
+impl<'a> StoredColumn<'a> {
+    /// `None` unless it is flat.
+    pub fn new(file: &FileMetaData, leaf: usize, data_type: &'a DataType) -> Option<Self> {
+        let data_type =
+            if let DataType::Dictionary(_, values) = data_type { values } else { data_type };
+        let (column, domain) = (file.schema_descr().column(leaf), Domain::of(data_type)?);
+        let order = file
+            .column_orders()
+            .and_then(|orders| orders.get(leaf))
+            .map(|order| order.sort_order());
+        let is_bytes =
+            matches!(column.physical_type(), Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY);
+        let has_order = match (domain, order) {
+            _ if is_bytes && data_type.is_decimal() && misorders_decimals(file.created_by()) => {
+                false
+            }
+            (Domain::Boolean, _) => true,
+            (Domain::Signed(_) | Domain::Float(_), None) => !is_bytes,
+            (
+                Domain::Signed(_) | Domain::Float(_),
+                Some(SortOrder::SIGNED | SortOrder::TOTAL_ORDER),
+            ) => true,
+            (Domain::Unsigned(_) | Domain::Bytes, Some(SortOrder::UNSIGNED)) => true,
+            _ => false,
+        };
+        (column.max_rep_level() == 0).then_some(Self { column, data_type, domain, has_order })
+    }
+
+    pub fn chunk(&self, statistics: &Statistics, rows: u64) -> Contents {
+        // The older kind compares all numbers, and the bytes of anything else, as signed.
+        let is_number = matches!(
+            self.column.physical_type(),
+            Physical::INT32 | Physical::INT64 | Physical::FLOAT | Physical::DOUBLE
+        );
+        let is_usable = !statistics.is_min_max_deprecated()
+            || (is_number && !matches!(self.domain, Domain::Unsigned(_)));
+        self.contents(Recorded {
+            bounds: statistics
+                .min_bytes_opt()
+                .zip(statistics.max_bytes_opt())
+                .filter(|_| is_usable),
+            is_max_exact: statistics.max_is_exact(),
+            nulls: statistics.null_count_opt(),
+            nans: statistics.nan_count_opt(),
+            rows,
+        })
+    }
+
+    pub fn page(&self, index: &Index, page: usize, rows: u64) -> Contents {
+        fn bounds<T: AsBytes>(
+            index: &PrimitiveColumnIndex<T>,
+            page: usize,
+        ) -> Option<(&[u8], &[u8])> {
+            Some((index.min_value(page)?.as_bytes(), index.max_value(page)?.as_bytes()))
+        }
+        let count = |counts: Option<&Vec<i64>>| u64::try_from(*counts?.get(page)?).ok();
+        self.contents(Recorded {
+            bounds: match index {
+                Index::BOOLEAN(index) => bounds(index, page),
+                Index::INT32(index) => bounds(index, page),
+                Index::INT64(index) => bounds(index, page),
+                Index::FLOAT(index) => bounds(index, page),
+                Index::DOUBLE(index) => bounds(index, page),
+                Index::INT96(_) => None,
+                Index::BYTE_ARRAY(index) | Index::FIXED_LEN_BYTE_ARRAY(index) => {
+                    index.min_value(page).zip(index.max_value(page))
+                }
+            },
+            is_max_exact: false,
+            // Writers have marked pages as null that only lack statistics, so the counts decide.
+            nulls: count(index.null_counts()),
+            nans: count(index.nan_counts()),
+            rows,
+        })
+    }
+
+    fn contents(&self, Recorded { bounds, is_max_exact, nulls, nans, rows }: Recorded) -> Contents {
+        let is_nullable = self.column.max_def_level() > 0;
+        if is_nullable && nulls == Some(rows) {
+            return Contents::only(None);
+        }
+        let bounds = bounds
+            .filter(|_| self.has_order)
+            .and_then(|(min, max)| self.key(min).zip(self.key(max)));
+        let nan = self.domain.nan();
+        let keys = match bounds.filter(|(min, max)| min <= max && Some(max) != nan.as_ref()) {
+            None => KeySet::everything(),
+            // Not every writer rounds a truncated maximum up.
+            Some((min, max)) if self.domain == Domain::Bytes && !is_max_exact => {
+                KeySet::range(min, prefix_end(&max))
+            }
+            // The bounds leave NaN out.
+            Some((min, max)) => {
+                let nan = KeySet::of_keys(nan.into_iter().filter(|_| nans != Some(0)).collect());
+                KeySet::in_at_least(1, vec![KeySet::between(min, &max), nan])
+            }
+        };
+        Contents { keys, has_nulls: is_nullable && nulls != Some(0) }
+    }
+
+    fn is_scaled(&self) -> bool {
+        (self.column.physical_type(), self.data_type) == (Physical::INT32, &DataType::Date64)
+    }
+
+    /// Of a value as pages store it.
+    fn key(&self, stored: &[u8]) -> Option<Key> {
+        use Physical::{BYTE_ARRAY, FIXED_LEN_BYTE_ARRAY, INT32, INT64};
+        let integer = match (self.domain, self.column.physical_type()) {
+            (Domain::Boolean | Domain::Bytes, _) => return Some(stored.to_vec()),
+            (Domain::Float(width), _) => {
+                return (stored.len() == width).then(|| self.domain.key(stored));
+            }
+            (Domain::Unsigned(_), INT32 | INT64) => {
+                BigInt::from_signed_bytes_le(&[stored, &[0]].concat())
+            }
+            (Domain::Signed(_), INT32 | INT64) => BigInt::from_signed_bytes_le(stored),
+            (Domain::Signed(_), BYTE_ARRAY | FIXED_LEN_BYTE_ARRAY)
+                if self.data_type.is_decimal() =>
+            {
+                let is_cut = stored.len() < self.column.type_length().max(1) as usize;
+                (!is_cut).then(|| BigInt::from_signed_bytes_be(stored))?
+            }
+            _ => return None,
+        };
+        self.domain
+            .place_integer(integer * if self.is_scaled() { MILLIS_PER_DAY } else { 1 })?
+            .exact()
+    }
+
+    /// The one way in which pages store the value of a key, if there is just one.
+    fn stored(&self, key: &[u8]) -> Option<Vec<u8>> {
+        let mut value = self.domain.value(key).filter(|_| !self.is_scaled())?;
+        let width = match self.column.physical_type() {
+            _ if matches!(self.domain, Domain::Bytes | Domain::Float(_)) => return Some(value),
+            Physical::INT32 => 4,
+            Physical::INT64 => 8,
+            Physical::FIXED_LEN_BYTE_ARRAY if self.data_type.is_decimal() => {
+                usize::try_from(self.column.type_length()).ok().filter(|&width| width <= 32)?
+            }
+            _ => return None,
+        };
+        let is_negative =
+            matches!(self.domain, Domain::Signed(_)) && value.last()?.cast_signed() < 0;
+        value.resize(width, if is_negative { u8::MAX } else { 0 });
+        if self.column.physical_type() == Physical::FIXED_LEN_BYTE_ARRAY {
+            value.reverse();
+        }
+        Some(value)
+    }
+
+    pub fn may_hold(&self, bloom: &Sbbf, key: &[u8]) -> bool {
+        self.stored(key).is_none_or(|stored| bloom.check(&stored))
+    }
+}
+
+/// Arrow's C++ writer compared decimals in byte arrays wrongly before its version 4.
+fn misorders_decimals(writer: Option<&str>) -> bool {
+    let old =
+        ["parquet-cpp version", "parquet-cpp-arrow version 2.", "parquet-cpp-arrow version 3."];
+    writer.is_some_and(|writer| old.iter().any(|name| writer.starts_with(name)))
+}

@@ -1,0 +1,108 @@
+//! Rows that are still wanted, and the pages that they are in.
+
+use std::ops::Range;
+
+use arrow::array::BooleanBufferBuilder;
+use arrow::buffer::BooleanBuffer;
+use parquet::basic::Type as Physical;
+
+use crate::error::Result;
+use crate::plan::{Chunk, RowSet, Segment};
+
+/// A bit for each of `len` rows.
+pub fn bits_of(rows: &RowSet, len: u64) -> BooleanBuffer {
+    let mut bits = BooleanBufferBuilder::new(len as usize);
+    for range in rows.ranges() {
+        bits.append_n(range.start as usize - bits.len(), false);
+        bits.append_n((range.end - range.start) as usize, true);
+    }
+    bits.append_n(len as usize - bits.len(), false);
+    bits.finish()
+}
+
+#[derive(Debug, Clone)]
+pub struct Picked {
+    pub segments: Vec<Segment>,
+    /// A bit for each of their rows.
+    pub mask: BooleanBuffer,
+}
+
+impl Picked {
+    /// Each segment with its part of the mask.
+    fn parts(&self) -> impl Iterator<Item = (&Segment, BooleanBuffer)> {
+        self.segments.iter().scan(0, |first, segment| {
+            *first += segment.len() as usize;
+            Some((
+                segment,
+                self.mask.slice(*first - segment.len() as usize, segment.len() as usize),
+            ))
+        })
+    }
+
+    /// For each segment, its rows in pages of these columns that have a wanted row. The column with
+    /// the fewest pages decides. With no columns, a segment is kept whole or not at all.
+    pub fn cover(&self, columns: &[usize]) -> Result<Vec<RowSet>> {
+        let cover = |(Segment { group, rows }, mask): (&Segment, BooleanBuffer)| {
+            let chunks =
+                columns.iter().map(|&column| group.chunks(column)).collect::<Result<Vec<_>>>()?;
+            let starts = chunks
+                .into_iter()
+                .flatten()
+                .map(|chunk| chunk.row_starts.get().map_or(&[][..], Vec::as_slice));
+            let inside = starts
+                .min_by_key(|starts| starts.len())
+                .into_iter()
+                .flatten()
+                .filter(|start| rows.contains(start));
+            let ends: Vec<_> =
+                [rows.start].into_iter().chain(inside.copied()).chain([rows.end]).collect();
+            let has_wanted = |page: &Range<u64>| {
+                mask.slice((page.start - rows.start) as usize, (page.end - page.start) as usize)
+                    .has_true()
+            };
+            Ok(ends.windows(2).map(|ends| ends[0]..ends[1]).filter(has_wanted).collect())
+        };
+        self.parts().map(cover).collect()
+    }
+
+    /// Only the rows of a [`Self::cover`].
+    pub fn narrow(&self, cover: &[RowSet]) -> Self {
+        let (mut segments, mut narrowed) = (Vec::new(), BooleanBufferBuilder::new(self.mask.len()));
+        for ((Segment { group, rows }, mask), kept) in self.parts().zip(cover) {
+            for range in kept.ranges() {
+                narrowed.append_buffer(&mask.slice(
+                    (range.start - rows.start) as usize,
+                    (range.end - range.start) as usize,
+                ));
+                segments.push(Segment { group: group.clone(), rows: range.clone() });
+            }
+        }
+        Self { segments, mask: narrowed.finish() }
+    }
+
+    /// About what a column takes once it is decoded, and on the way there.
+    pub fn decoded_bytes(&self, column: usize) -> Result<u64> {
+        let mut bytes = 0.0;
+        for segment @ Segment { group, .. } in &self.segments {
+            let (chunks, row) = (group.chunks(column)?, group.row_bytes(std::iter::once(column)));
+            let strings = chunks
+                .iter()
+                .filter(|chunk| chunk.metadata().column_type() == Physical::BYTE_ARRAY);
+            let text: f64 = strings.map(|chunk| text_bytes(chunk) / group.rows as f64).sum();
+            // Strings and nested columns are joined from parts.
+            let is_nested = group.file.columns[column].field.data_type().is_nested();
+            bytes += segment.len() as f64
+                * (2.0 * text + row.output * if is_nested { 2.5 } else { 1.05 });
+        }
+        Ok(bytes as u64)
+    }
+}
+
+/// A guess, which takes each entry of a dictionary to be as common as any other.
+fn text_bytes(chunk: &Chunk) -> f64 {
+    let entry_bytes = chunk
+        .dictionary
+        .map_or(0, |page| page.header.uncompressed_bytes / page.header.values.max(1));
+    let metadata = chunk.metadata();
+    (metadata.uncompressed_size() as f64).max(metadata.num_values() as f64 * f64::from(entry_bytes))
+}

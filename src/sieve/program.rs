@@ -1,0 +1,169 @@
+//! A predicate as the steps that `test_rows` follows.
+
+use std::collections::BTreeMap;
+
+use arrow::datatypes::DataType;
+use bytemuck::Zeroable;
+
+use super::workspace::Workspace;
+use crate::abi::Ptr;
+use crate::abi::kernel;
+use crate::abi::select::{Cut, FAIL, KeyKind, Mask, PASS, Step, TestArgs, TestedColumn, Values};
+use crate::array::{DeviceArray, DeviceBuffer};
+use crate::device::Parcel;
+use crate::error::Result;
+use crate::filter::{Domain, Predicate, Test};
+use crate::plan::Slots;
+
+const WORD_BYTES: usize = size_of::<u64>();
+
+/// `array` is not a dictionary array.
+pub fn describe(array: &DeviceArray, workspace: &mut Workspace) -> Result<Values> {
+    let (kind, width) = match (Domain::of(&array.data_type), Slots::of(&array.data_type).first()) {
+        _ if array.data_type.is_null() => (KeyKind::Nulls, 0),
+        (Some(Domain::Boolean), _) => (KeyKind::Boolean, 0),
+        (Some(Domain::Unsigned(width)), _) => (KeyKind::Unsigned, width as u32),
+        (Some(Domain::Signed(width)), _) => (KeyKind::Signed, width as u32),
+        (Some(Domain::Float(width)), _) => (KeyKind::Float, width as u32),
+        (Some(Domain::Interval(width)), _) => (KeyKind::Interval, width as u32),
+        (Some(Domain::Bytes), Some(&Slots::Offsets(width))) => (KeyKind::Offsets, width),
+        (Some(Domain::Bytes), Some(&Slots::Bytes(width))) => match array.data_type {
+            DataType::FixedSizeBinary(_) => (KeyKind::FixedBytes, width as u32),
+            _ => (KeyKind::Views, width as u32),
+        },
+        _ => (KeyKind::Presence, 0),
+    };
+    let data: Vec<Ptr<u8>> = array.buffers.iter().skip(1).map(DeviceBuffer::ptr).collect();
+    Ok(Values {
+        validity: DeviceBuffer::ptr_or_null(array.validity.as_ref()),
+        slots: DeviceBuffer::ptr_or_null(array.buffers.first()),
+        data: if data.is_empty() { Ptr::NULL } else { workspace.upload(&data)? },
+        kind,
+        width,
+    })
+}
+
+fn describe_column(array: &DeviceArray, workspace: &mut Workspace) -> Result<TestedColumn> {
+    let DataType::Dictionary(index_type, _) = &array.data_type else {
+        return Ok(TestedColumn { values: describe(array, workspace)?, ..Zeroable::zeroed() });
+    };
+    Ok(TestedColumn {
+        values: describe(&array.children[0], workspace)?,
+        indices: array.buffers[0].ptr(),
+        index_validity: DeviceBuffer::ptr_or_null(array.validity.as_ref()),
+        index_bytes: index_type.primitive_width().unwrap_or_default() as u64,
+    })
+}
+
+/// Each test says which comes next, so a row takes only those that decide it.
+#[derive(Debug)]
+pub struct Program<'a> {
+    /// With the steps that follow a pass and a failure.
+    steps: Vec<(&'a Test, u32, u32)>,
+    first_step: u32,
+}
+
+impl<'a> Program<'a> {
+    pub fn new(predicate: &'a Predicate) -> Self {
+        let mut program = Self { steps: Vec::new(), first_step: FAIL };
+        program.first_step = program.add(predicate, PASS, FAIL);
+        program
+    }
+
+    /// Returns the step that it starts with.
+    fn add(&mut self, predicate: &'a Predicate, on_pass: u32, on_fail: u32) -> u32 {
+        match predicate {
+            Predicate::All(parts) => {
+                parts.iter().rfold(on_pass, |next, part| self.add(part, next, on_fail))
+            }
+            Predicate::Any(parts) => {
+                parts.iter().rfold(on_fail, |next, part| self.add(part, on_pass, next))
+            }
+            Predicate::Test(test) => {
+                self.steps.push((test, on_pass, on_fail));
+                self.steps.len() as u32 - 1
+            }
+        }
+    }
+
+    /// Those of its steps, its cuts and their words.
+    fn lengths(&self) -> [usize; 3] {
+        let cuts = self.steps.iter().flat_map(|(test, ..)| match test {
+            Test::Values { keys, .. } => keys.cuts(),
+            Test::Columns { .. } => &[],
+        });
+        [
+            self.steps.len(),
+            cuts.clone().count(),
+            cuts.map(|cut| cut.len().div_ceil(WORD_BYTES)).sum(),
+        ]
+    }
+
+    pub fn bytes(&self) -> u64 {
+        let [steps, cuts, words] = self.lengths();
+        (steps * size_of::<Step>() + cuts * size_of::<Cut>() + words * WORD_BYTES) as u64
+    }
+
+    /// Queues the clearing of the rows that fail.
+    ///
+    /// # Safety
+    /// `mask` is from the workspace. `arrays` has each tested column of the read, with as many rows,
+    /// and outlives the workspace.
+    pub unsafe fn run(
+        &self,
+        arrays: BTreeMap<usize, &DeviceArray>,
+        mask: Mask,
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        let columns: Vec<_> = arrays
+            .values()
+            .map(|array| describe_column(array, workspace))
+            .collect::<Result<_>>()?;
+        let [step_count, cut_count, word_count] = self.lengths().map(|length| length as u64);
+        let (columns_at, steps_at) =
+            (workspace.temporary(columns.len() as u64)?, workspace.temporary(step_count)?);
+        let (cuts_at, words_at) =
+            (workspace.temporary(cut_count)?, workspace.temporary(word_count)?);
+        let address = |column: &usize| columns_at.add(arrays.range(..column).count());
+        let (mut steps, mut cuts, mut words) = (Vec::new(), Vec::new(), Vec::new());
+        for &(test, on_pass, on_fail) in &self.steps {
+            let mut step =
+                Step { on_pass, on_fail, cuts: cuts_at.add(cuts.len()), ..Zeroable::zeroed() };
+            match test {
+                Test::Columns { columns: [left, right], orderings } => {
+                    (step.column, step.other) = (address(left), address(right));
+                    step.orderings = u32::from(orderings.less)
+                        | u32::from(orderings.equal) << 1
+                        | u32::from(orderings.greater) << 2;
+                }
+                Test::Values { column, keys, passes_null } => {
+                    (step.column, step.passes_null) = (address(column), (*passes_null).into());
+                    step.cut_count = keys.cuts().len() as u32;
+                    for key in keys.cuts() {
+                        cuts.push(Cut {
+                            words: words_at.add(words.len()),
+                            bytes: key.len() as u64,
+                        });
+                        words.extend(key.chunks(WORD_BYTES).map(big_endian_word));
+                    }
+                }
+            }
+            steps.push(step);
+        }
+        let args = TestArgs { mask, steps: steps_at, first_step: self.first_step, unused: 0 };
+        // SAFETY: the lists have the lengths that were reserved; and the caller's promise.
+        unsafe {
+            workspace.send(vec![
+                Parcel::new(columns_at, &columns),
+                Parcel::new(steps_at, &steps),
+                Parcel::new(cuts_at, &cuts),
+                Parcel::new(words_at, &words),
+            ])?;
+            workspace.launch(kernel::test_rows, mask.rows, &args)
+        }
+    }
+}
+
+fn big_endian_word(bytes: &[u8]) -> u64 {
+    u64::from_be_bytes(std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0)))
+}

@@ -1,0 +1,11 @@
+//! What a query engine controls.
+
+mod control;
+mod ffi;
+mod s3;
+mod sources;
+mod splits;
+
+pub use control::CountingAllocator;
+
+const SAMPLE: &str = "datasets/lineitem.parquet";

@@ -1,0 +1,5 @@
+//! Filters and selections.
+
+mod meaning;
+mod pruning;
+mod random;
