@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Writes the benchmark data with pyarrow: one folder for each codec and layout.
 
-Needs `pip install numpy pyarrow tpchgen-cli`. docs/performance.md describes the layouts.
+Needs numpy, pyarrow, and the `pagelift` program on the path, which generates the rows.
+docs/performance.md describes the layouts.
 """
 
 import argparse
@@ -39,16 +40,20 @@ LINEITEM_LAYOUTS = {
     "crc": {"write_page_checksum": True},
 }
 
+# With their scales.
+DATASETS = {"events": 1.2, "embeddings": 2, "timeseries": 1}
+
 Layout = tuple[str, pa.Table, str, dict[str, Any]]  # name, rows, file name, writer options
 
 
-def generate(scale: float, pool: ThreadPoolExecutor) -> list[pa.Table]:
-    """lineitem in parts, in the order of its keys."""
+def generate(name: str, scale: float, pool: ThreadPoolExecutor) -> list[pa.Table]:
+    """One of pagelift's datasets, in parts."""
     with tempfile.TemporaryDirectory() as folder:
-        options = [f"--scale-factor={scale}", f"--parts={FILES}", f"--output-dir={folder}"]
-        subprocess.run(["tpchgen-cli", "parquet", "--tables=lineitem", *options], check=True)
-        paths = sorted(Path(folder).rglob("*.parquet"), key=lambda path: (len(path.name), path))
-        return list(pool.map(pq.read_table, paths))
+        options = [f"--scale={scale}", f"--files={FILES}", f"--out={folder}", "--codec=lz4"]
+        subprocess.run(
+            ["pagelift", "generate", name, *options], check=True, stdout=subprocess.DEVNULL
+        )
+        return list(pool.map(pq.read_table, sorted(Path(folder).iterdir())))
 
 
 def numbered(name: str, tables: list[pa.Table], options: dict[str, Any]) -> list[Layout]:
@@ -89,33 +94,6 @@ def text(root: Path) -> list[Layout]:
     return [("text", table, "0.parquet", {}), ("huge", table[:rows], "0.parquet", one_page)]
 
 
-def nested(number: int) -> list[Layout]:
-    """One of the files of each nested layout: about 75 MB as Arrow."""
-    random = np.random.default_rng(number)
-
-    def lists_of(items: pa.Array) -> pa.Array:
-        """Up to 16 items a row; one row in fifty is null."""
-        sizes = random.integers(0, 17, len(items) // 9)
-        is_null = random.random(len(sizes)) < 0.02
-        offsets = np.concatenate([[0], np.cumsum(np.where(is_null, 0, sizes))])
-        return pa.ListArray.from_arrays(offsets.astype(np.int32), items, mask=pa.array(is_null))
-
-    words = pa.array([f"word-{word:x}" for word in random.integers(0, 1 << 32, 5000)])
-    count = 4_000_000
-    fields = [words.take(random.integers(0, len(words), count)), random.random(count, np.float32)]
-    vectors = pa.array(random.standard_normal(18_000 * 1024, np.float32))
-    columns = {
-        "lists": lists_of(pa.array(random.integers(0, 1 << 32, 10_000_000))),
-        "structs": lists_of(pa.StructArray.from_arrays(fields, ["word", "score"])),
-        "embeddings": pa.FixedSizeListArray.from_arrays(vectors, 1024),
-    }
-    options = {"store_schema": True}
-    return [
-        (name, pa.table({name: rows}), f"{number}.parquet", options)
-        for name, rows in columns.items()
-    ]
-
-
 def write(out: Path, codec: str, layout: Layout) -> None:
     name, table, file_name, options = layout
     folder = out / f"{codec}-{name}"
@@ -135,12 +113,16 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        tables = generate(arguments.scale, pool)
+        tables = generate("lineitem", arguments.scale, pool)
         if arguments.scans:
             list(pool.map(lambda layout: write(arguments.out, "zstd", layout), scans(tables)))
             return
         layouts = (text(arguments.text) if arguments.text else []) + lineitem(tables)
-        layouts += [layout for part in pool.map(nested, range(FILES)) for layout in part]
+        for name, scale in DATASETS.items():
+            if any(
+                fnmatch(f"{codec}-{name}", cell) for codec, cell in product(LEVELS, arguments.cells)
+            ):
+                layouts += numbered(name, generate(name, scale, pool), {"store_schema": True})
         tasks = [
             (codec, layout)
             for codec, layout in product(reversed(LEVELS), layouts)

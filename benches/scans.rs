@@ -70,6 +70,18 @@ fn small_files(engine: &Engine, [many, few]: [PathBuf; 2]) {
         folder_bytes(&few) / 1e6,
         in_many / in_few
     );
+    for folder in [many, few] {
+        let start = Instant::now();
+        let mut reader = pagelift::internal::keeping_all(engine.read([folder])).build().unwrap();
+        let batches: Vec<_> = reader.by_ref().map(|batch| (batch, start.elapsed())).collect();
+        let (metrics, ended) = (reader.metrics(), Instant::now());
+        drop(reader);
+        let [first, last] = [0, batches.len() - 1].map(|place| batches[place].1);
+        println!(
+            "  first batch {first:.1?}, last {last:.1?}, closing {:.1?}; {metrics:.1?}",
+            ended.elapsed()
+        );
+    }
 }
 
 fn wide(engine: &Engine, file: &Path) {

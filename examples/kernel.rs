@@ -36,9 +36,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .narrow_decimals(true)
         .filter(filter);
     // SAFETY: the stream outlives every batch.
-    for batch in
-        unsafe { read.stream(StreamHandle::from_raw(stream.cu_stream().cast())) }.build()?
-    {
+    let read = unsafe { read.stream(StreamHandle::from_raw(stream.cu_stream().cast())) };
+    for batch in read.build()? {
         let batch = batch?;
         for column in batch.columns() {
             assert!(column.data_type().primitive_width() == Some(8) && column.null_count() == 0);

@@ -62,10 +62,18 @@ pub use crate::read::{
 };
 pub use crate::source::ByteSource;
 
-/// For this repository's program, tests and benchmarks. It may change in any release.
+/// For this repository's program, crates, tests and benchmarks. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::abi::kernel::MODULES;
+    pub use crate::abi::kernel::{BLOCK_THREADS, BLOCK_WARPS, KernelId, MODULES};
+    pub use crate::codec::{ListedBatch, decompress_on_host};
     pub use crate::device::cuda::{Card, KernelCache, Nvrtc, driver_version};
+    pub use crate::device::{Device, Entries, Entry, Module, Pinned, Sources, Stream};
+    pub use crate::read::arrays::{
+        array_of, batch_of, child_types, concat, copy, copy_ready, dense, device_of, download,
+        fault_of, is_on, keeping_all, synchronize,
+    };
     pub use crate::read::measure::{ResidentPages, decode_time, free_bytes, upload_time};
+    pub use crate::read::stored::{StoredChunk, StoredFile, StoredGroup, StoredPage, StoredScan};
+    pub use crate::reshape::{Dense, element_type};
 }

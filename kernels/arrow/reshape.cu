@@ -28,6 +28,35 @@ DEVICE_INLINE void shift_each_offset(const ShiftArgs& args, NoShared&) {
                   load_integer(args.from, args.offset_bytes, i) + args.shift);
 }
 
+DEVICE_INLINE void shift_each_view(const ViewShiftArgs& args, NoShared&) {
+  const u64 i = global_thread();
+  uint4* views = reinterpret_cast<uint4*>(args.views);
+  if (i < args.count && views[i].x > kInlineBytes) views[i].z += args.shift;
+}
+
+/// The key of a null row may be anything.
+DEVICE_INLINE void remap_each_key(const RemapArgs& args, NoShared&) {
+  const u64 i = global_thread();
+  if (i >= args.count) return;
+  const u64 key = load_integer(args.from, args.key_bytes, i);
+  store_integer(args.to, args.key_bytes, i, key < args.place_count ? args.places[key] : 0);
+}
+
+DEVICE_INLINE void fill_each_null(const DenseArgs& args, NoShared&) {
+  const u64 element = global_thread();
+  if (element >= args.count) return;
+  const u64 row = element / args.per_row;
+  u64 value = args.fill;
+  if (is_valid(args.validity, row)) {
+    const auto offset = [&](u64 row) { return load_integer(args.offsets, args.offset_bytes, row); };
+    const u64 origin =
+        args.offsets ? (offset(row) - offset(0)) * args.per_item + element % args.per_row : element;
+    value = args.is_packed ? args.from[origin / 8] >> origin % 8 & 1
+                           : load_integer(args.from, args.width, origin);
+  }
+  store_integer(args.to, args.width, element, value);
+}
+
 DEVICE_INLINE void measure_each_list(const ListArgs& args, NoShared&) {
   const u64 i = global_thread();
   if (i >= args.count) return;
@@ -72,6 +101,9 @@ DEVICE_INLINE void fill_each_row(const FillArgs& args, NoShared&) {
 
 KERNEL(copy_bits, 4, copy_bit_words)
 KERNEL(shift_offsets, 4, shift_each_offset)
+KERNEL(shift_views, 4, shift_each_view)
+KERNEL(remap_keys, 4, remap_each_key)
+KERNEL(fill_nulls, 4, fill_each_null)
 KERNEL(measure_lists, 4, measure_each_list)
 KERNEL(spread_items, 4, spread_each_slot)
 KERNEL(fill_runs, 4, fill_each_row)

@@ -55,7 +55,39 @@ shared! {
             offset_bytes: u32,
             unused: u32,
         }
-        /// Lists, as 32-bit offsets or for `sizes` of either width.
+        ViewShiftArgs {
+            views: Ptr<u8>,
+            count: u64,
+            /// What is added to the number of each view's buffer.
+            shift: u64,
+        }
+        RemapArgs {
+            from: Ptr<u8>,
+            to: Ptr<u8>,
+            /// The new key for each old one.
+            places: Ptr<u64>,
+            place_count: u64,
+            count: u64,
+            key_bytes: u64,
+        }
+        /// Writes a tensor's elements, with `fill` in those of null rows.
+        DenseArgs {
+            from: Ptr<u8>,
+            validity: Ptr<u32>,
+            /// Null if null rows have elements in `from` too.
+            offsets: Ptr<u8>,
+            to: Ptr<u8>,
+            /// The elements of all rows, of one, and of one item that the offsets count.
+            count: u64,
+            per_row: u64,
+            per_item: u64,
+            fill: u64,
+            width: u32,
+            offset_bytes: u32,
+            /// Whether an element of `from` is a bit.
+            is_packed: u32,
+            unused: u32,
+        }
         ListArgs {
             offsets: Ptr<u8>,
             validity: Ptr<u32>,

@@ -1,4 +1,4 @@
-//! The macro that turns one definition into a Rust item and its C++ twin.
+//! The macros that turn one definition into a Rust item and its C++ twin. crates/pack uses them too.
 
 use std::marker::PhantomData;
 
@@ -113,6 +113,45 @@ macro_rules! shared {
                 );
             )*
             text
+        }
+    };
+}
+
+/// A kernel without its argument type: what a device needs to find it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct KernelId {
+    /// The path of its module under `kernels/`.
+    pub module: &'static str,
+    /// As in the CUDA source.
+    pub name: &'static str,
+}
+
+/// A kernel that takes an `Args` by value.
+#[derive(Debug, Clone, Copy)]
+pub struct Kernel<Args: Pod> {
+    pub id: KernelId,
+    pub args: PhantomData<Args>,
+}
+
+/// Lists kernels by module, and defines a `declarations()` that names their arguments in C++.
+macro_rules! kernels {
+    ($($module:literal { $($name:ident($args:ident),)* })*) => {
+        $($(
+            #[allow(non_upper_case_globals, reason = "named as in the CUDA source")]
+            pub const $name: $crate::abi::define::Kernel<$args> = $crate::abi::define::Kernel {
+                id: $crate::abi::define::KernelId { module: $module, name: stringify!($name) },
+                args: std::marker::PhantomData,
+            };
+        )*)*
+
+        /// Every source file that defines kernels.
+        pub const MODULES: &[&str] = &[$($module,)*];
+        pub const KERNELS: &[$crate::abi::define::KernelId] = &[$($($name.id,)*)*];
+
+        pub fn declarations() -> String {
+            concat!($($(
+                "using ", stringify!($name), "_args = ", stringify!($args), ";\n",
+            )*)*).into()
         }
     };
 }

@@ -1,54 +1,19 @@
 //! Every kernel, its argument, and the source file that defines it.
 
-use bytemuck::Pod;
-
-use super::arrow::{BitsArgs, FillArgs, ListArgs, ShiftArgs, SpreadArgs, ValidateArgs};
+use super::arrow::{
+    BitsArgs, DenseArgs, FillArgs, ListArgs, RemapArgs, ShiftArgs, SpreadArgs, ValidateArgs,
+    ViewShiftArgs,
+};
 use super::codec::{CodecArgs, DescribeArgs};
 use super::decode::{DecodeArgs, EncodeArgs, PageCheckArgs};
+pub use super::define::{Kernel, KernelId};
 use super::levels::LevelArgs;
 use super::select::{ItemArgs, Mask, SelectArgs, SelectStringsArgs, SumArgs, TestArgs};
 
 /// Threads in every block. The shared memory of this many fits the 64 KiB of sm_75.
 pub const BLOCK_THREADS: u32 = 256;
+/// Warps in every block.
 pub const BLOCK_WARPS: u32 = BLOCK_THREADS / 32;
-
-/// A kernel without its argument type: what a device needs to find it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct KernelId {
-    /// The path of its module under `kernels/`.
-    pub module: &'static str,
-    pub name: &'static str,
-}
-
-/// A kernel that takes an `Args` by value.
-#[derive(Debug, Clone, Copy)]
-pub struct Kernel<Args: Pod> {
-    pub id: KernelId,
-    args: std::marker::PhantomData<Args>,
-}
-
-macro_rules! kernels {
-    ($($module:literal { $($name:ident($args:ident),)* })*) => {
-        $($(
-            #[allow(non_upper_case_globals, reason = "named as in the CUDA source")]
-            pub const $name: Kernel<$args> = Kernel {
-                id: KernelId { module: $module, name: stringify!($name) },
-                args: std::marker::PhantomData,
-            };
-        )*)*
-
-        /// Every source file that defines kernels.
-        pub const MODULES: &[&str] = &[$($module,)*];
-        pub const KERNELS: &[KernelId] = &[$($($name.id,)*)*];
-
-        pub fn declarations() -> String {
-            let arguments = concat!($($(
-                "using ", stringify!($name), "_args = ", stringify!($args), ";\n",
-            )*)*);
-            format!("constexpr u32 kBlockThreads = {BLOCK_THREADS};\n{arguments}")
-        }
-    };
-}
 
 kernels! {
     "batch/describe.cu" {
@@ -139,6 +104,9 @@ kernels! {
     "arrow/reshape.cu" {
         copy_bits(BitsArgs),
         shift_offsets(ShiftArgs),
+        shift_views(ViewShiftArgs),
+        remap_keys(RemapArgs),
+        fill_nulls(DenseArgs),
         measure_lists(ListArgs),
         spread_items(SpreadArgs),
         fill_runs(FillArgs),

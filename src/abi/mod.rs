@@ -1,10 +1,10 @@
 //! What Rust and CUDA share, defined once.
 //!
-//! `build.rs` compiles this module too, and writes [`header`] to the `abi.cuh` that every kernel
+//! The build script compiles this module too, and writes [`header`] to the `abi.cuh` that every kernel
 //! includes. It therefore imports nothing from the rest of the crate.
 
 #[macro_use]
-mod define;
+pub mod define;
 
 pub mod arrow;
 pub mod codec;
@@ -28,5 +28,9 @@ pub fn header() -> String {
         select::declarations(),
         kernel::declarations(),
     ];
-    format!("#pragma once\n{}", parts.concat())
+    format!(
+        "#pragma once\nconstexpr u32 kBlockThreads = {};\n{}",
+        kernel::BLOCK_THREADS,
+        parts.concat()
+    )
 }

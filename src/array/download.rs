@@ -22,6 +22,12 @@ impl DeviceArray {
         own.chain(self.children.iter().flat_map(Self::all_buffers)).collect()
     }
 
+    /// Like `to_host`, without validating it again.
+    pub(crate) fn to_trusted_data(&self) -> Result<ArrayData> {
+        let copies = self.all_buffers().into_iter().map(DeviceBuffer::to_host);
+        Ok(self.rebuild(&mut copies.collect::<Result<Vec<_>>>()?.into_iter()))
+    }
+
     /// `copies` gives those of `all_buffers`.
     fn rebuild(&self, copies: &mut impl Iterator<Item = Buffer>) -> ArrayData {
         let builder = ArrayData::builder(self.data_type.clone()).len(self.len);

@@ -4,6 +4,7 @@ mod batch;
 mod checksums;
 mod host;
 mod jobs;
+mod listed;
 mod round;
 mod schedule;
 mod split;
@@ -13,8 +14,9 @@ use std::str::FromStr;
 
 pub use self::batch::{Decompression, PendingDecompression};
 pub use self::checksums::Checksums;
-pub(crate) use self::host::decompress as decompress_on_host;
+pub use self::host::decompress as decompress_on_host;
 pub(crate) use self::jobs::Jobs;
+pub use self::listed::ListedBatch;
 pub(crate) use self::schedule::Schedule;
 pub(crate) use self::split::Capacity;
 use crate::error::Error;
@@ -61,9 +63,11 @@ impl fmt::Display for Codec {
 impl FromStr for Codec {
     type Err = Error;
 
-    /// Takes the names that `Display` gives, in any case.
+    /// Takes the names that `Display` gives, in any case and with `_` for `-`, and Parquet's
+    /// `LZ4_RAW`.
     fn from_str(text: &str) -> Result<Self, Error> {
-        let found = NAMES.iter().find(|(_, name)| name.eq_ignore_ascii_case(text.trim()));
+        let plain = text.trim().to_lowercase().replace('_', "-").replace("lz4-raw", "lz4");
+        let found = NAMES.iter().find(|(_, name)| *name == plain);
         found.map(|(codec, _)| *codec).ok_or_else(|| {
             Error::InvalidArgument(format!(
                 "unknown codec {text:?}; expected one of {}",

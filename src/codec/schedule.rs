@@ -122,6 +122,11 @@ impl<'a> Schedule<'a> {
         }
     }
 
+    /// In the caller's order.
+    pub fn jobs(&self) -> Ptr<Job> {
+        self.arrays.jobs
+    }
+
     /// One for each job, in the caller's order.
     pub fn outcomes(&self) -> Ptr<Outcome> {
         self.arrays.outcomes

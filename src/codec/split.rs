@@ -34,6 +34,11 @@ impl Capacity {
         let resident_blocks = device.multiprocessors() * BLOCKS_PER_MULTIPROCESSOR;
         Self { resident_blocks, blocks: resident_blocks.div_ceil(batches.max(1)) }
     }
+
+    /// With a share of one block, no split can pay.
+    pub fn unsplit(device: &dyn Device) -> Self {
+        Self { blocks: 1, ..Self::share(device, 1) }
+    }
 }
 
 /// The output that a span aims for. zstd and deflate spans are made of whole blocks.

@@ -119,7 +119,13 @@ fn nest(
     }
     match (data_type, offsets) {
         (DataType::FixedSizeList(_, size), Some(offsets)) => {
-            if !has_fixed_sizes(&offsets, array.validity.as_ref(), *size as u32, stream)? {
+            if !has_fixed_sizes(
+                &offsets,
+                size_of::<i32>() as u32,
+                array.validity.as_ref(),
+                *size as u32,
+                stream,
+            )? {
                 return Ok(None);
             }
             if nulls > 0 && *size > 0 {

@@ -209,16 +209,18 @@ impl<'a> ValueLayout<'a> {
     /// What to stage. The pages that need the host are opened here.
     pub fn stretches(&self, checksums: Checksums, stager: &Stager) -> Result<Vec<Stretch>> {
         let (mut stretches, mut on_host) = (Vec::new(), Vec::new());
-        for WavePage { plan, staged_at, .. } in &self.wave.pages {
+        for &place in &self.wave.staging_order {
+            let WavePage { plan, staged_at, .. } = &self.wave.pages[place];
             let to = self.staged.0 + staged_at;
             match plan.body.is_host {
-                true => on_host.push((plan, to)),
+                true => on_host.push((place, plan, to)),
                 false => Stretch::of_file(&plan.chunk.file.file.source, plan.page.file_range(), to)
                     .append_to(&mut stretches),
             }
         }
         if !on_host.is_empty() {
-            let opened = on_host.par_iter().map(|(plan, to)| {
+            on_host.sort_by_key(|(place, ..)| *place);
+            let opened = on_host.par_iter().map(|(_, plan, to)| {
                 Ok(Stretch::of_memory(open_on_host(&plan.chunk, &plan.page, checksums)?, *to))
             });
             // Collected in two steps, so that the error is that of the first bad page.

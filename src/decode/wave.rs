@@ -46,7 +46,9 @@ pub struct WavePage {
 pub struct Wave {
     pub pieces: Vec<Piece>,
     pub pages: Vec<WavePage>,
-
+    /// Their places, in the order of their bytes in the files. Many small files are then staged with
+    /// one read of each, and not one of each column.
+    pub staging_order: Vec<usize>,
     pub staged_bytes: u64,
     /// The scratch that the wave cannot do without, less `WAVE_BYTES`.
     page_bytes: u64,
@@ -91,11 +93,23 @@ impl Wave {
     }
 
     fn push(&mut self, plan: PagePlan, dictionary: usize) {
-        let staged_at = self.staged_bytes;
         self.staged_bytes += plan.staged_bytes();
         self.page_bytes += plan.scratch_bytes();
         self.entries += plan.entries();
-        self.pages.push(WavePage { plan, dictionary, staged_at });
+        self.pages.push(WavePage { plan, dictionary, staged_at: 0 });
+    }
+
+    fn place_pages(&mut self) {
+        let key = |(place, page): (usize, &WavePage)| {
+            (Arc::as_ptr(&page.plan.chunk.file), page.plan.page.offset, place)
+        };
+        let mut keys: Vec<_> = self.pages.iter().enumerate().map(key).collect();
+        keys.sort();
+        self.staging_order = keys.into_iter().map(|(.., place)| place).collect();
+        self.staging_order.iter().fold(0, |staged_at, &place| {
+            self.pages[place].staged_at = staged_at;
+            staged_at + self.pages[place].plan.staged_bytes()
+        });
     }
 }
 
@@ -184,6 +198,7 @@ impl WaveBuilder {
 
     pub fn finish(mut self) -> Vec<Wave> {
         self.waves.extend((!self.open.pages.is_empty()).then_some(self.open));
+        self.waves.iter_mut().for_each(Wave::place_pages);
         self.waves
     }
 }

@@ -110,7 +110,7 @@ impl Pinned {
         Ok(Self { memory: device.pin(bytes)?, device: device.clone(), bytes })
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.bytes
     }
 
@@ -219,6 +219,10 @@ impl Stream {
             is_urgent: true.into(),
             room: None.into(),
         })
+    }
+
+    pub fn handle(&self) -> StreamHandle {
+        self.handle
     }
 
     /// Output memory, for use on this stream, and on any once this one has been synchronised.

@@ -1,4 +1,9 @@
 //! Memory, streams and launches, on CUDA or the emulator.
+#![allow(
+    missing_docs,
+    clippy::missing_safety_doc,
+    reason = "not public API; each type has one safety note"
+)]
 
 mod allocator;
 mod arena;
@@ -8,6 +13,7 @@ pub mod emulator;
 mod handles;
 mod host_pool;
 mod mailbox;
+mod module;
 mod ring;
 mod stager;
 
@@ -19,6 +25,7 @@ pub use arena::{Arena, Bump};
 pub use handles::{Allocation, Event, Pinned, Stream};
 pub use host_pool::HostPool;
 pub use mailbox::{Mailbox, Parcel};
+pub use module::{Entries, Entry, Module, Sources};
 use ring::{Ring, SLOT_BYTES};
 pub use stager::Stager;
 
@@ -70,6 +77,8 @@ pub trait Device: Send + Sync + std::fmt::Debug {
     /// Freed output memory that the pool still holds.
     fn cached_bytes(&self) -> Result<u64>;
     fn trim(&self) -> Result<()>;
+    /// Makes its kernels ready to launch, unless they are.
+    fn load(&self, module: &Module) -> Result<()>;
 
     fn allocate(&self, bytes: u64, heap: Heap) -> Result<u64>;
     /// At once, or else `after` the work that is queued on a stream.

@@ -48,6 +48,7 @@ impl Engine {
             request: Request::default(),
             settings: Settings {
                 batch_rows: DEFAULT_BATCH_ROWS,
+                exact_rows: None,
                 read_ahead: DEFAULT_READ_AHEAD,
                 checksums: Checksums::default(),
                 probe: Probe::None,
@@ -155,9 +156,17 @@ impl ReadBuilder {
 
     /// The most rows in a batch; 2,097,152 by default. Small row groups are joined up to it.
     ///
-    /// A page that two batches share is decompressed for each, so very small batches are slow.
+    /// A page that two batches share is decompressed for each, so very small batches are slow;
+    /// [`Self::exact_rows`] gives those.
     pub fn batch_rows(mut self, batch_rows: usize) -> Self {
         self.settings.batch_rows = batch_rows.min(MAX_BATCH_ROWS);
+        self
+    }
+
+    /// Cuts and joins the batches that are read into ones of this many rows, for the price of a
+    /// copy on the device. Only the last has fewer, and any whose rows would not fit in one array.
+    pub fn exact_rows(mut self, rows: usize) -> Self {
+        self.settings.exact_rows = Some(rows);
         self
     }
 
@@ -193,7 +202,7 @@ impl ReadBuilder {
     /// Reads the footers, and the indexes that a filter can use. No page is read until the first
     /// batch is asked for.
     pub fn build(self) -> Result<Reader> {
-        if self.settings.batch_rows == 0 {
+        if self.settings.batch_rows == 0 || self.settings.exact_rows == Some(0) {
             return Err(Error::InvalidArgument("a batch must be allowed at least one row".into()));
         }
         let (start, scan) = (Instant::now(), self.scan()?.1);

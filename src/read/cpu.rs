@@ -71,7 +71,7 @@ fn read_part(segment: &Segment, column: usize, checksums: Checksums) -> Result<A
 }
 
 /// What the crate would not verify, or would refuse without naming the cause.
-fn check_pages(chunk: &Chunk, segment: &Segment, checksums: Checksums) -> Result<()> {
+pub fn check_pages(chunk: &Chunk, segment: &Segment, checksums: Checksums) -> Result<()> {
     if chunk.cipher.as_ref().is_some_and(|cipher| cipher.has_ctr_pages()) {
         return Err(chunk.unsupported(
             "is encrypted with AES_GCM_CTR_V1, which the cpu device does not read".into(),

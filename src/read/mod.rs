@@ -1,5 +1,6 @@
 //! The engine, and the readers that it makes.
 
+pub mod arrays;
 mod builder;
 mod cancel;
 mod choice;
@@ -11,6 +12,7 @@ mod picking;
 mod pipeline;
 mod progress;
 mod reader;
+pub mod stored;
 mod stream;
 mod task;
 

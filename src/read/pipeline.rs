@@ -34,6 +34,11 @@ const URGENT_WAVES: u32 = 2;
 
 pub type Reply = Sender<Result<DeviceBatch>>;
 
+/// The scratch that a wave should aim for.
+pub fn wave_bytes(budget: u64) -> u64 {
+    (budget / WORKERS).max(MIN_WAVE_BYTES.min(budget / 2)).min(MAX_WAVE_BYTES)
+}
+
 struct BatchJob {
     job: Box<dyn Job>,
     /// The error of the earliest wave that has failed.
@@ -118,10 +123,8 @@ impl Submitter {
         self.resources.arena.budget()
     }
 
-    /// The scratch that a wave should aim for.
     pub fn wave_bytes(&self) -> u64 {
-        let budget = self.budget();
-        (budget / WORKERS).max(MIN_WAVE_BYTES.min(budget / 2)).min(MAX_WAVE_BYTES)
+        wave_bytes(self.budget())
     }
 
     /// Queues waves that each fit the budget. If this succeeds, a worker sends the batch to `reply`.

@@ -24,7 +24,7 @@ use crate::device::{Stream, StreamHandle};
 use crate::error::{Error, Result, catch_internal};
 use crate::ipc::{MessageDecoder, MessagePlan};
 use crate::plan::{BatchPlan, Batches, Column, File, Scan};
-use crate::reshape::{conform, slice_batch};
+use crate::reshape::{conform, splice};
 
 /// A batch from which rows are picked is sized to take this fraction of the budget.
 const UNSIFTED_DIVISOR: u64 = 4;
@@ -35,6 +35,7 @@ const MAX_POLLING: Duration = Duration::from_millis(4);
 #[derive(Debug, Clone)]
 pub(super) struct Settings {
     pub batch_rows: usize,
+    pub exact_rows: Option<usize>,
     pub read_ahead: usize,
     pub checksums: Checksums,
     pub probe: Probe,
@@ -74,8 +75,8 @@ pub struct Reader {
     /// `None` once the read has stopped.
     unstarted: Option<Batches>,
     started: VecDeque<Started>,
-    /// An IPC record batch of more than `batch_rows`, and those still to come.
-    oversized: Option<(DeviceBatch, Range<usize>)>,
+    /// Batches that have ended, and their rows that are still to come.
+    waiting: VecDeque<(DeviceBatch, Range<usize>)>,
     /// The rows that have passed the filter, also those before the offset.
     passed: u64,
     settings: Settings,
@@ -94,7 +95,7 @@ impl Reader {
             scan,
             unstarted,
             started: VecDeque::new(),
-            oversized: None,
+            waiting: VecDeque::new(),
             passed: 0,
             settings,
             progress,
@@ -177,7 +178,8 @@ impl Reader {
 
     fn stop(&mut self) {
         self.progress.cancel();
-        (self.unstarted, self.oversized) = (None, None);
+        self.unstarted = None;
+        self.waiting.clear();
         self.started.drain(..).for_each(|started| drop(started.result.recv()));
     }
 
@@ -272,9 +274,17 @@ impl Reader {
 
     fn try_next(&mut self) -> Result<Option<DeviceBatch>> {
         self.check_cancellation()?;
-        let rest =
-            self.oversized.take().map_or_else(|| self.next_whole(), |rest| Ok(Some(rest)))?;
-        let batch = rest.map(|(batch, rows)| self.take_rows(batch, rows)).transpose()?;
+        let Settings { exact_rows, batch_rows, .. } = self.settings;
+        while self.waiting.iter().map(|(_, rows)| rows.len()).sum::<usize>()
+            < exact_rows.unwrap_or(1)
+            && let Some(whole) = self.next_whole()?
+        {
+            self.waiting.push_back(whole);
+        }
+        let batch = match self.take_rows(exact_rows.unwrap_or(batch_rows), self.waiting.len()) {
+            Err(Error::TooLarge { .. }) => self.take_rows(exact_rows.unwrap_or(batch_rows), 1),
+            other => other,
+        }?;
         if let Some((batch, stream)) = batch.as_ref().zip(self.settings.stream) {
             // SAFETY: the promise of `ReadBuilder::stream`'s caller.
             unsafe { batch.use_on(stream) };
@@ -282,16 +292,35 @@ impl Reader {
         Ok(batch)
     }
 
-    /// The first of these rows, up to `batch_rows`. Any others are kept for later.
-    fn take_rows(&mut self, batch: DeviceBatch, rows: Range<usize>) -> Result<DeviceBatch> {
-        let end = rows.end.min(rows.start + self.settings.batch_rows);
-        if end - rows.start == batch.num_rows() {
-            return Ok(batch);
+    /// The first rows that are waiting: up to so many, of up to so many batches.
+    fn take_rows(&mut self, max_rows: usize, batches: usize) -> Result<Option<DeviceBatch>> {
+        let (mut num_rows, mut parts) = (0, Vec::new());
+        for (batch, rows) in self.waiting.iter().take(batches) {
+            let count = rows.len().min(max_rows - num_rows);
+            parts.push((batch, rows.start as u64..(rows.start + count) as u64));
+            num_rows += count;
         }
-        let stream = self.engine.kernel_device().map(Stream::new).transpose()?;
-        let taken = slice_batch(&batch, rows.start..end, stream.as_ref())?;
-        self.oversized = (end < rows.end).then_some((batch, end..rows.end));
-        Ok(taken)
+        let taken = match &parts[..] {
+            [] => return Ok(None),
+            [(whole, _)] if whole.num_rows == num_rows => (*whole).clone(),
+            _ => {
+                let (schema, stream) = (self.scan.schema.clone(), self.engine.new_stream()?);
+                let column = |(index, field): (usize, &Arc<_>)| {
+                    let parts =
+                        parts.iter().map(|(batch, rows)| (&batch.columns[index], rows.clone()));
+                    splice(field, &parts.collect::<Vec<_>>(), stream.as_ref())
+                };
+                let columns =
+                    schema.fields().iter().enumerate().map(column).collect::<Result<_>>()?;
+                DeviceBatch { schema, columns, num_rows }
+            }
+        };
+        self.waiting.retain_mut(|(_, rows)| {
+            let count = rows.len().min(num_rows);
+            (rows.start, num_rows) = (rows.start + count, num_rows - count);
+            rows.start < rows.end
+        });
+        Ok(Some(taken))
     }
 }
 

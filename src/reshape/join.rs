@@ -42,7 +42,7 @@ pub fn join_bits<'a>(
     Ok(DeviceBuffer::new(joined))
 }
 
-pub(super) fn join_bytes(
+pub fn join_bytes(
     parts: impl Iterator<Item = DeviceSpan> + Clone,
     stream: &Stream,
 ) -> Result<DeviceBuffer> {

@@ -32,15 +32,15 @@ pub fn list_sizes(
     Ok(DeviceBuffer::new(sizes))
 }
 
-/// Whether 32-bit offsets give each valid list `fixed_size` items, and each other none.
+/// Whether the offsets give each valid list `fixed_size` items, and each other none.
 pub fn has_fixed_sizes(
     offsets: &DeviceBuffer,
+    offset_bytes: u32,
     validity: Option<&DeviceBuffer>,
     fixed_size: u32,
     stream: &Stream,
 ) -> Result<bool> {
-    let (offset_bytes, misfits) =
-        (size_of::<u32>() as u32, stream.allocate(size_of::<u32>() as u64)?);
+    let misfits = stream.allocate(size_of::<u32>() as u64)?;
     let args = ListArgs {
         offsets: offsets.ptr(),
         validity: DeviceBuffer::ptr_or_null(validity),
@@ -59,7 +59,7 @@ pub fn has_fixed_sizes(
 }
 
 /// Inserts null items for the null lists of a fixed size, which Parquet stores without any.
-/// `offsets` has passed [`has_fixed_sizes`], and `fixed_size` is above zero.
+/// `offsets` has 32 bits and has passed [`has_fixed_sizes`], and `fixed_size` is above zero.
 pub fn spread(
     items: DeviceArray,
     offsets: &DeviceBuffer,

@@ -2,17 +2,20 @@
 
 mod conform;
 mod constant;
+mod dense;
+mod dictionaries;
 mod join;
 mod lists;
 mod masked;
-mod slice;
+mod splice;
 mod upload;
 
 pub use self::conform::conform;
-pub use self::join::{concat, join_bits, join_offsets};
+pub use self::dense::{Dense, dense, element_type};
+pub use self::join::{concat, join_bits, join_bytes, join_offsets};
 pub use self::lists::{has_fixed_sizes, list_sizes, spread};
 pub use self::masked::drop_masked_nulls;
-pub use self::slice::slice_batch;
+pub use self::splice::splice;
 pub use self::upload::place;
 use crate::abi::kernel::BLOCK_THREADS;
 

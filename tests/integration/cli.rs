@@ -1,7 +1,6 @@
 //! The program, as a user runs it.
 
 use std::fs::{self, File};
-use std::process::{Command, Output};
 
 use arrow::array::AsArray;
 use arrow::compute::concat_batches;
@@ -10,35 +9,10 @@ use arrow::ipc::reader::StreamReader;
 use parquet::basic::{Compression, Encoding};
 use parquet::encryption::encrypt::FileEncryptionProperties;
 use parquet::file::properties::WriterProperties;
-use serde_json::Value;
 
 use crate::support::files::{reference, save, write};
+use crate::support::program::{SAMPLE, assert_fails, json, on_device, pagelift};
 use crate::support::{craft, device};
-
-const SAMPLE: &str = "datasets/lineitem.parquet";
-
-fn pagelift(arguments: &[&str]) -> Output {
-    Command::new(env!("CARGO_BIN_EXE_pagelift")).args(arguments).output().unwrap()
-}
-
-fn on_device(arguments: &[&str]) -> Output {
-    pagelift(&[arguments, &["--device", &device().to_string().to_uppercase()]].concat())
-}
-
-fn json(output: &Output) -> Value {
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    serde_json::from_slice(&output.stdout).unwrap()
-}
-
-#[track_caller]
-fn assert_fails(output: &Output, code: i32, message: &str) {
-    let stderr = String::from_utf8_lossy(&output.stderr);
-    assert!(
-        output.status.code() == Some(code) && stderr.contains(message),
-        "{}: {stderr}",
-        output.status
-    );
-}
 
 #[test]
 fn a_filter_keeps_rows_and_reads_fewer_pages() {

@@ -19,7 +19,7 @@ use crate::support::oracle::{any_filter, keep};
 use crate::support::{builder, cpu_engine, engine, needs_card, on_card, seed, skip};
 
 /// The files of a folder whose names match; `None` if there is no corpus.
-fn files(folder: &str, pattern: &str) -> Option<Vec<PathBuf>> {
+pub fn files(folder: &str, pattern: &str) -> Option<Vec<PathBuf>> {
     let Some(root) = std::env::var_os("PAGELIFT_CORPUS") else {
         skip("PAGELIFT_CORPUS is not set");
         return None;

@@ -35,6 +35,7 @@ fn assert_round_trip(
     for engine in [engine(), cpu_engine()] {
         let read = engine.read([&file]).batch_rows(batch_rows);
         assert!(read.clone().build().unwrap().all(|batch| batch.unwrap().num_rows() <= batch_rows));
+        assert_reads(read.clone().exact_rows(batch_rows + 1), &expected);
         assert_reads(read, &expected);
     }
 }
@@ -74,7 +75,7 @@ fn unions_and_runs() -> RecordBatch {
 #[test]
 fn unions_and_run_ends() {
     for batch_rows in [3, 4] {
-        assert_round_trip(&[unions_and_runs()], CODECS[1], false, batch_rows);
+        assert_round_trip(&[unions_and_runs(), unions_and_runs()], CODECS[1], false, batch_rows);
     }
 }
 

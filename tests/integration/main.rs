@@ -7,6 +7,7 @@ mod embed;
 mod filter;
 mod ipc;
 mod large;
+mod layouts;
 mod nvrtc;
 mod read;
 mod support;

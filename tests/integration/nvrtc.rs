@@ -10,7 +10,7 @@ fn every_kernel_compiles() {
     let newest = if nvrtc.version().unwrap() >= (12, 8) { 120 } else { 90 };
     for architecture in [75, 90, 120].into_iter().filter(|&architecture| architecture <= newest) {
         MODULES.par_iter().for_each(|module| {
-            let binary = nvrtc.compile(module, architecture).unwrap();
+            let binary = nvrtc.compile(module, &[], architecture).unwrap();
             assert!(binary.starts_with(b"\x7fELF"), "{module} for sm_{architecture}");
         });
     }

@@ -43,7 +43,7 @@ struct Arguments {
     only: Vec<String>,
     #[arg(long, default_value_t = 5)]
     runs: usize,
-    /// Print each scan's plan with its metrics
+    /// Print both plans of each query, with their metrics
     #[arg(long)]
     explain: bool,
     /// Passed by `cargo bench`
@@ -122,10 +122,12 @@ async fn main() {
             plain.min(pushing) / ours
         );
         if explain && name != "Q15" {
-            println!(
-                "{}",
-                rows(&run(&contexts[2], &format!("EXPLAIN ANALYZE {sql}")).await).concat()
-            );
+            for context in [&contexts[0], &contexts[2]] {
+                println!(
+                    "{}",
+                    rows(&run(context, &format!("EXPLAIN ANALYZE {sql}")).await).concat()
+                );
+            }
         }
     }
 }

@@ -1,15 +1,15 @@
 //! `pagelift bench`.
 
 use std::io::{self, Write};
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::HumanBytes;
-use pagelift::internal::{ResidentPages, decode_time, upload_time};
+use pagelift::internal::{decode_time, upload_time};
 use pagelift::{DeviceChoice, Engine, ReadBuilder};
 use serde::Serialize;
 
-use crate::options::{Common, describe};
+use crate::options::{Common, cpu_engine, describe};
+use crate::timing::{self, Spread, read_time};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -18,9 +18,12 @@ pub struct Arguments {
     /// Timed runs of each stage, after one to warm up
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
+    /// Leave out the single stages and the CPU reader
+    #[arg(long)]
+    only_read: bool,
 }
 
-/// The stages that the CPU device does not have are null.
+/// The stages that the CPU device does not have are null, as is what `--only-read` leaves out.
 #[derive(Debug, Default, Serialize)]
 struct Report {
     device: String,
@@ -33,38 +36,22 @@ struct Report {
     codec_scratch_bytes: Option<u64>,
     decode_seconds: Option<f64>,
     read_seconds: f64,
-    cpu_read_seconds: f64,
+    cpu_read_seconds: Option<f64>,
 }
 
 impl Arguments {
-    fn median(&self, mut run: impl FnMut() -> pagelift::Result<Duration>) -> Result<f64> {
-        run()?;
-        let mut times = (0..self.runs).map(|_| run()).collect::<Result<Vec<_>, _>>()?;
-        times.sort();
-        Ok(times[times.len() / 2].as_secs_f64())
-    }
-
-    /// Freeing the batches is not timed.
     fn read_seconds(&self, read: &ReadBuilder) -> Result<f64> {
-        self.median(|| {
-            let start = Instant::now();
-            let _batches = read.clone().read_all()?;
-            Ok(start.elapsed())
-        })
+        Ok(Spread::of(self.runs, || read_time(read))?.median)
     }
 
     fn time_stages(&self, engine: &Engine, read: &ReadBuilder, report: &mut Report) -> Result<()> {
-        report.upload_seconds = Some(self.median(|| upload_time(read.clone()))?);
-        report.decode_seconds = Some(self.median(|| decode_time(read.clone()))?);
-        let (mut seconds, mut scratch_bytes) = (0.0, 0);
+        report.upload_seconds = Some(Spread::of(self.runs, || upload_time(read.clone()))?.median);
+        report.decode_seconds = Some(Spread::of(self.runs, || decode_time(read.clone()))?.median);
         let limit = self.common.scratch.unwrap_or(u64::MAX);
-        for mut pages in ResidentPages::load(engine, read)? {
-            let mut scratch = pages.allocate_scratch(engine, limit)?;
-            seconds += self.median(|| pages.decompress_time(engine, &mut scratch))?;
-            scratch_bytes = scratch.len().max(scratch_bytes);
-        }
+        let (time, scratch_bytes) = timing::decompression(engine, read, limit, self.runs)?;
         (report.decompress_seconds, report.codec_scratch_bytes) =
-            (Some(seconds), Some(scratch_bytes));
+            (Some(time.median), Some(scratch_bytes));
+        report.cpu_read_seconds = Some(self.read_seconds(&cpu_engine()?.read(&self.common.files))?);
         Ok(())
     }
 }
@@ -84,11 +71,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         read_seconds: arguments.read_seconds(&read)?,
         ..Report::default()
     };
-    report.cpu_read_seconds = report.read_seconds;
-    if engine.device() != DeviceChoice::Cpu {
-        arguments.time_stages(&engine, &read, &mut report)?;
-        let cpu = Engine::builder().device(DeviceChoice::Cpu).build()?;
-        report.cpu_read_seconds = arguments.read_seconds(&cpu.read(&arguments.common.files))?;
+    match engine.device() {
+        _ if arguments.only_read => {}
+        DeviceChoice::Cpu => report.cpu_read_seconds = Some(report.read_seconds),
+        _ => arguments.time_stages(&engine, &read, &mut report)?,
     }
     match arguments.common.json {
         true => Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&report)?)?),
@@ -106,7 +92,7 @@ fn print_table(report: &Report, device: &str) -> io::Result<()> {
         ("decompress", report.decompress_seconds, report.page_bytes),
         ("decode", report.decode_seconds, report.arrow_bytes),
         ("whole read", Some(report.read_seconds), report.arrow_bytes),
-        ("CPU reader", Some(report.cpu_read_seconds), report.arrow_bytes),
+        ("CPU reader", report.cpu_read_seconds, report.arrow_bytes),
     ];
     for (name, seconds, bytes) in stages {
         if let Some(seconds) = seconds.filter(|seconds| *seconds > 0.0) {

@@ -1,12 +1,26 @@
 //! The `pagelift` program.
 
-mod bench;
+// What the commands share.
+mod census;
 mod choices;
-mod doctor;
+mod datasets;
+mod interrupt;
 #[cfg(feature = "encryption")]
 mod keys;
+mod layout;
 mod options;
+mod output;
+mod timing;
+mod transcode;
+
+// The commands.
+mod bench;
+mod doctor;
+mod generate;
+mod inspect;
 mod read;
+mod rewrite;
+mod sweep;
 
 use std::io;
 use std::process::ExitCode;
@@ -19,12 +33,23 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Reads Parquet straight into Arrow buffers on the GPU.
 #[derive(Debug, Parser)]
-#[command(version, after_help = "Exit codes: 0 on success, 1 for a failed read, 2 for bad usage.")]
+#[command(
+    version,
+    after_help = "Exit codes: 0 on success, 1 for a failure, 2 for bad usage, 130 if interrupted."
+)]
 enum Command {
     /// Read files onto the device, and report, show or save them
     Read(read::Arguments),
     /// Time a read and each of its stages
     Bench(bench::Arguments),
+    /// Show files' pages, the scratch that they need, and what would slow a GPU read
+    Inspect(inspect::Arguments),
+    /// Time a sample of data in many layouts, and recommend one
+    Sweep(sweep::Arguments),
+    /// Copy a Parquet file with another page size, row group size or codec
+    Rewrite(rewrite::Arguments),
+    /// Write seeded test data
+    Generate(generate::Arguments),
     /// Show the driver, cards, NVRTC and kernel cache, and how to mend what is missing
     Doctor,
 }
@@ -33,6 +58,10 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Read(arguments) => read::run(&arguments),
         Command::Bench(arguments) => bench::run(&arguments),
+        Command::Inspect(arguments) => inspect::run(&arguments),
+        Command::Sweep(arguments) => sweep::run(&arguments),
+        Command::Rewrite(arguments) => rewrite::run(&arguments),
+        Command::Generate(arguments) => generate::run(&arguments),
         Command::Doctor => doctor::run(),
     };
     match result {
@@ -45,9 +74,6 @@ fn main() -> ExitCode {
         {
             ExitCode::SUCCESS
         }
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
+        Err(error) => interrupt::report(&error),
     }
 }

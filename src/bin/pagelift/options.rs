@@ -1,8 +1,9 @@
-//! The options that `read` and `bench` share.
+//! The options that several commands share.
 
 use std::path::PathBuf;
 
-use pagelift::{DeviceChoice, Engine};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use pagelift::{DeviceChoice, Engine, EngineBuilder};
 
 #[derive(Debug, clap::Args)]
 pub struct Common {
@@ -22,24 +23,28 @@ pub struct Common {
 }
 
 /// Memory is sized in powers of two, so `256mb` and `256MiB` are the same.
-fn parse_bytes(text: &str) -> Result<u64, String> {
+pub fn parse_bytes(text: &str) -> Result<u64, String> {
     let parsed = parse_size::Config::new().with_binary().parse_size(text.trim());
     parsed.map_err(|error| format!("{error}; expected a size such as 256MiB, 2GB or 1048576"))
 }
 
 impl Common {
     pub fn engine(&self) -> pagelift::Result<Engine> {
-        let builder = Engine::builder().device(self.device);
-        let engine = self
-            .scratch
-            .into_iter()
-            .fold(builder, |builder, bytes| builder.scratch_budget(bytes))
-            .build()?;
-        if let Some(reason) = engine.fallback_reason() {
-            eprintln!("using the CPU, because {reason}");
-        }
-        Ok(engine)
+        engine(self.device, self.scratch)
     }
+}
+
+pub fn engine(device: DeviceChoice, scratch: Option<u64>) -> pagelift::Result<Engine> {
+    let builder = Engine::builder().device(device);
+    let engine = scratch.into_iter().fold(builder, EngineBuilder::scratch_budget).build()?;
+    if let Some(reason) = engine.fallback_reason() {
+        eprintln!("using the CPU, because {reason}");
+    }
+    Ok(engine)
+}
+
+pub fn cpu_engine() -> pagelift::Result<Engine> {
+    engine(DeviceChoice::Cpu, None)
 }
 
 /// Such as `cuda:0 (NVIDIA H100 80GB HBM3)`.
@@ -47,4 +52,11 @@ pub fn describe(engine: &Engine) -> String {
     engine
         .gpu_name()
         .map_or_else(|| engine.device().to_string(), |name| format!("{} ({name})", engine.device()))
+}
+
+/// It is drawn only on a terminal.
+pub fn progress(total: u64, unit: &str) -> anyhow::Result<ProgressBar> {
+    let template = format!("{{wide_bar}} {{human_pos}}/{{human_len}} {unit} {{msg}}");
+    let bar = ProgressBar::new(total).with_style(ProgressStyle::with_template(&template)?);
+    Ok(bar.with_finish(ProgressFinish::AndClear))
 }

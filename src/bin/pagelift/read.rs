@@ -1,22 +1,23 @@
 //! `pagelift read`.
 
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanBytes, HumanCount};
 
 use pagelift::Reader;
 use pagelift::arrow::array::RecordBatch;
 use pagelift::arrow::ipc::writer::StreamWriter;
 use pagelift::arrow::util::pretty::pretty_format_batches_with_schema;
 use serde::Serialize;
-use tempfile::NamedTempFile;
 
 use crate::choices::Choices;
-use crate::options::{Common, describe};
+use crate::interrupt;
+use crate::options::{Common, describe, progress};
+use crate::output::write_whole;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -47,73 +48,63 @@ struct Report {
     rows_pruned: u64,
 }
 
-/// A stream that takes its name only when it is complete.
-struct Output<'a> {
-    path: &'a Path,
-    writer: StreamWriter<BufWriter<NamedTempFile>>,
+/// What has gone by.
+#[derive(Default)]
+struct Totals {
+    rows: usize,
+    arrow_bytes: u64,
+    shown: Vec<RecordBatch>,
 }
 
-impl<'a> Output<'a> {
-    fn create(path: &'a Path, reader: &Reader) -> Result<Self> {
-        if let Ok(existing) = path.metadata() {
-            ensure!(existing.is_file(), "it is not a regular file");
-            let is_same = |input: &Path| {
-                input.metadata().is_ok_and(|input| {
-                    (input.dev(), input.ino()) == (existing.dev(), existing.ino())
-                })
-            };
-            ensure!(!reader.paths().any(is_same), "it is one of the files being read");
-        }
-        let folder = std::path::absolute(path)?.with_file_name("");
-        // The permissions of any new file, before the umask.
-        let file = tempfile::Builder::new()
-            .permissions(PermissionsExt::from_mode(0o666))
-            .tempfile_in(folder)?;
-        Ok(Self { path, writer: StreamWriter::try_new_buffered(file, reader.schema())? })
-    }
-
-    fn finish(self) -> Result<()> {
-        self.writer.into_inner()?.into_inner()?.persist(self.path)?;
-        Ok(())
-    }
-}
-
-pub fn run(arguments: &Arguments) -> Result<()> {
-    let Arguments { common, choices, head, output: output_path } = arguments;
-    let cannot_write =
-        || format!("cannot write {}", output_path.as_deref().unwrap_or(Path::new("")).display());
-    let engine = common.engine()?;
-    let start = Instant::now();
-    let mut reader = choices.open(engine.read(&common.files))?;
-    let schema = reader.schema().clone();
-    let mut output = output_path
-        .as_deref()
-        .map(|path| Output::create(path, &reader))
-        .transpose()
-        .with_context(cannot_write)?;
-
-    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} rows")?;
-    let bar = ProgressBar::new(reader.total_rows())
-        .with_style(style)
-        .with_finish(ProgressFinish::AndClear);
-    let (mut rows, mut arrow_bytes, mut shown) = (0, 0, Vec::<RecordBatch>::new());
-    for batch in &mut reader {
+fn drain(
+    reader: &mut Reader,
+    head: usize,
+    mut output: Option<&mut StreamWriter<impl Write>>,
+) -> Result<Totals> {
+    let (bar, mut totals) = (progress(reader.total_rows(), "rows")?, Totals::default());
+    for batch in reader {
         let batch = batch?;
-        let to_show = head.unwrap_or(0).saturating_sub(rows).min(batch.num_rows());
+        interrupt::check()?;
+        let to_show = head.saturating_sub(totals.rows).min(batch.num_rows());
         if to_show > 0 || output.is_some() {
             let host = batch.to_host()?;
             output
                 .iter_mut()
-                .try_for_each(|output| output.writer.write(&host))
-                .with_context(cannot_write)?;
-            shown.extend((to_show > 0).then(|| host.slice(0, to_show)));
+                .try_for_each(|output| output.write(&host))
+                .context("cannot write the output")?;
+            totals.shown.extend((to_show > 0).then(|| host.slice(0, to_show)));
         }
-        rows += batch.num_rows();
-        arrow_bytes += batch.size_bytes();
-        bar.set_position(rows as u64);
+        totals.rows += batch.num_rows();
+        totals.arrow_bytes += batch.size_bytes();
+        bar.set_position(totals.rows as u64);
     }
-    output.map_or(Ok(()), Output::finish).with_context(cannot_write)?;
-    drop(bar);
+    Ok(totals)
+}
+
+fn save(reader: &mut Reader, head: usize, path: &Path) -> Result<Totals> {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    let is_input =
+        identity(path).is_some_and(|own| reader.paths().any(|input| identity(input) == Some(own)));
+    ensure!(!is_input, "cannot write {}: it is one of the files being read", path.display());
+    interrupt::watch()?;
+    write_whole(path, true, |file| {
+        let mut writer = StreamWriter::try_new_buffered(file, reader.schema())?;
+        let totals = drain(reader, head, Some(&mut writer))?;
+        writer.into_inner()?.flush().context("cannot write the output")?;
+        Ok(totals)
+    })
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let Arguments { common, choices, head, output } = arguments;
+    let engine = common.engine()?;
+    let start = Instant::now();
+    let mut reader = choices.open(engine.read(&common.files))?;
+    let schema = reader.schema().clone();
+    let Totals { rows, arrow_bytes, shown } = match output {
+        Some(path) => save(&mut reader, head.unwrap_or(0), path),
+        None => drain(&mut reader, head.unwrap_or(0), None::<&mut StreamWriter<io::Sink>>),
+    }?;
 
     let metrics = reader.metrics();
     let report = Report {

@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use super::driver::driver_version;
 use super::nvrtc::{Nvrtc, OPTIONS, SOURCES};
 use crate::abi::kernel::MODULES;
+use crate::device::Sources;
 use crate::error::Result;
 
 /// The compiled modules for one architecture.
@@ -18,9 +19,20 @@ pub struct KernelCache {
     /// For these sources on this architecture and driver; `None` if the user has no cache folder.
     pub folder: Option<PathBuf>,
     architecture: u32,
-
+    /// Those of another crate.
+    more_sources: Sources,
     /// Only loaded when something has to be compiled.
     nvrtc: OnceLock<Nvrtc>,
+}
+
+fn fingerprint(sources: Sources) -> String {
+    let mut hash = Sha256::new();
+    sources
+        .iter()
+        .flat_map(|(name, text)| [name, text])
+        .chain(OPTIONS)
+        .for_each(|text| hash.update(text));
+    format!("{:.16x}", hash.finalize())
 }
 
 impl KernelCache {
@@ -33,14 +45,22 @@ impl KernelCache {
     /// The same, in a folder of the caller's choice, or in none.
     pub fn under(root: Option<PathBuf>, architecture: u32) -> Self {
         let driver_major = driver_version().map_or(0, |(major, _)| major);
-        let mut hash = Sha256::new();
-        SOURCES
-            .iter()
-            .flat_map(|(name, text)| [name, text])
-            .chain(OPTIONS)
-            .for_each(|text| hash.update(text));
-        let name = format!("sm_{architecture}-cuda{driver_major}-{:.16x}", hash.finalize());
-        Self { folder: root.map(|root| root.join(name)), architecture, nvrtc: OnceLock::new() }
+        let name = format!("sm_{architecture}-cuda{driver_major}-{}", fingerprint(SOURCES));
+        Self {
+            folder: root.map(|root| root.join(name)),
+            architecture,
+            more_sources: &[],
+            nvrtc: OnceLock::new(),
+        }
+    }
+
+    /// The cache of modules that need these sources too.
+    pub fn with(self, more_sources: Sources) -> Self {
+        Self {
+            folder: self.folder.map(|folder| folder.join(fingerprint(more_sources))),
+            more_sources,
+            ..self
+        }
     }
 
     /// Whether an engine can start without NVRTC.
@@ -60,7 +80,7 @@ impl KernelCache {
                 self.nvrtc.get_or_init(|| found)
             }
         };
-        let binary = nvrtc.compile(module, self.architecture)?;
+        let binary = nvrtc.compile(module, self.more_sources, self.architecture)?;
         if let Err(error) = self.write(module, &binary) {
             tracing::warn!(%error, module, "could not cache a compiled kernel");
         }

@@ -12,6 +12,7 @@ use std::time::Duration;
 use cudarc::driver::sys::{
     self, CUdevice_attribute as Attribute, CUmemPool_attribute as PoolAttribute, CUresult,
 };
+use parking_lot::{Mutex, RwLock};
 use rayon::prelude::*;
 
 pub use self::cache::KernelCache;
@@ -19,11 +20,11 @@ pub use self::driver::{Card, driver_version};
 use self::driver::{Context, check, query};
 pub use self::nvrtc::Nvrtc;
 use super::allocator::allocate_from;
-use super::{Device, DeviceAllocator, EventHandle, Heap, StreamHandle};
+use super::{Device, DeviceAllocator, EventHandle, Heap, Module, StreamHandle};
 use crate::abi::kernel::{BLOCK_THREADS, KERNELS, KernelId, MODULES};
 use crate::error::{Error, Result};
 
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy)]
 struct Function {
     handle: sys::CUfunction,
     shared_bytes: u32,
@@ -33,8 +34,8 @@ struct Function {
 pub struct Cuda {
     card: Card,
     multiprocessors: u32,
-    modules: Vec<sys::CUmodule>,
-    functions: HashMap<&'static str, Function>,
+    modules: Mutex<HashMap<&'static str, sys::CUmodule>>,
+    functions: RwLock<HashMap<&'static str, Function>>,
     pool: sys::CUmemoryPool,
     /// Nothing else is queued here, so a free takes effect at once.
     freeing: sys::CUstream,
@@ -76,8 +77,8 @@ impl Cuda {
         let mut cuda = Self {
             multiprocessors: card.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             card,
-            modules: Vec::new(),
-            functions: HashMap::new(),
+            modules: Mutex::default(),
+            functions: RwLock::default(),
             pool: null_mut(),
             freeing: null_mut(),
             allocator,
@@ -85,20 +86,24 @@ impl Cuda {
             context: context?,
         };
         for (module, binary) in MODULES.iter().zip(binaries?) {
-            cuda.load(module, &binary)?;
+            let kernels = KERNELS.iter().filter(|kernel| kernel.module == *module);
+            let handle = cuda.load_binary(&binary, kernels.map(|kernel| kernel.name))?;
+            cuda.modules.get_mut().insert(module, handle);
         }
         cuda.freeing = cuda.create_stream()?.as_raw().cast();
         cuda.create_pool(cache_limit.unwrap_or(cuda.card.memory_bytes / 4))?;
         Ok(cuda)
     }
 
-    fn load(&mut self, module: &str, binary: &[u8]) -> Result<()> {
+    fn load_binary(
+        &self,
+        binary: &[u8],
+        kernels: impl Iterator<Item = &'static str>,
+    ) -> Result<sys::CUmodule> {
         // SAFETY: the binary is NVRTC's output, which the cache has checked.
         let handle = unsafe { call!(self, cuModuleLoadData(out, binary.as_ptr().cast())) }?;
-        self.modules.push(handle);
-        for kernel in KERNELS.iter().filter(|kernel| kernel.module == module) {
-            let (name, size_name) =
-                (format!("{}\0", kernel.name), format!("{}_shared_bytes\0", kernel.name));
+        for kernel in kernels {
+            let (name, size_name) = (format!("{kernel}\0"), format!("{kernel}_shared_bytes\0"));
             // SAFETY: the names end in a zero, and `KERNEL` defines the second as a `u32`.
             let function = unsafe {
                 let function = call!(self, cuModuleGetFunction(out, handle, name.as_ptr().cast()))?;
@@ -116,9 +121,9 @@ impl Cuda {
                 call!(self, cuFuncSetAttribute(function, limit, shared_bytes as i32))?;
                 Function { handle: function, shared_bytes }
             };
-            self.functions.insert(kernel.name, function);
+            self.functions.write().insert(kernel, function);
         }
-        Ok(())
+        Ok(handle)
     }
 
     fn create_pool(&mut self, mut cache_limit: u64) -> Result<()> {
@@ -157,7 +162,7 @@ impl Drop for Cuda {
         unsafe {
             release(call!(self, cuStreamDestroy_v2(self.freeing)));
             release(call!(self, cuMemPoolDestroy(self.pool)));
-            for &module in &self.modules {
+            for &module in self.modules.lock().values() {
                 release(call!(self, cuModuleUnload(module)));
             }
         }
@@ -212,6 +217,17 @@ impl Device for Cuda {
             call!(self, cuStreamSynchronize(self.freeing))?;
             call!(self, cuMemPoolTrimTo(self.pool, 0))
         }
+    }
+
+    fn load(&self, module: &Module) -> Result<()> {
+        let mut modules = self.modules.lock();
+        if !modules.contains_key(module.name) {
+            let binary = KernelCache::new(self.card.architecture)
+                .with(module.sources)
+                .binary(module.name)?;
+            modules.insert(module.name, self.load_binary(&binary, module.kernels.iter().copied())?);
+        }
+        Ok(())
     }
 
     fn allocate(&self, bytes: u64, heap: Heap) -> Result<u64> {
@@ -351,7 +367,7 @@ impl Device for Cuda {
         args: &[u8],
         stream: StreamHandle,
     ) -> Result<()> {
-        let Function { handle, shared_bytes } = self.functions[kernel.name];
+        let Function { handle, shared_bytes } = self.functions.read()[kernel.name];
         let mut parameters = [args.as_ptr().cast_mut().cast()];
         let (stream, parameters) = (raw_stream(stream), parameters.as_mut_ptr());
         unsafe {

@@ -6,17 +6,21 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
 use libloading::Library;
+use parking_lot::Mutex;
 
 use super::driver::unavailable;
+use crate::device::Sources;
 use crate::error::{Error, Result};
 
 /// Each kernel source and header, by the name that it is included by.
-pub const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
+pub const SOURCES: Sources = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
 pub const OPTIONS: &[&str] = &["-std=c++20", "-default-device", "-lineinfo"];
 
 const PATH_VARIABLE: &str = "PAGELIFT_NVRTC";
 /// By the CUDA major version that they come with.
 const LIBRARIES: [(u32, &str); 2] = [(13, "libnvrtc.so.13"), (12, "libnvrtc.so.12")];
+
+static ADDED_FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 type Program = *mut c_void;
 type Strings = *const *const c_char;
@@ -43,6 +47,7 @@ fn folders() -> Vec<PathBuf> {
     let packages =
         pythons.flat_map(|root| matches(&root, "lib/python3*/*-packages/nvidia/cu*/lib"));
     std::iter::once(PathBuf::new())
+        .chain(ADDED_FOLDERS.lock().clone())
         .chain(toolkits.map(|root| root.join("lib64")))
         .chain(packages)
         .collect()
@@ -54,6 +59,11 @@ fn matches(folder: &Path, pattern: &str) -> Vec<PathBuf> {
 }
 
 impl Nvrtc {
+    /// Makes [`Self::find`] look here too: a running Python knows best where its packages are.
+    pub fn add_folders(folders: Vec<PathBuf>) {
+        ADDED_FOLDERS.lock().extend(folders);
+    }
+
     /// Finds an NVRTC whose output a driver for CUDA `driver_major` can load.
     pub fn find(driver_major: u32) -> Result<Self> {
         let names =
@@ -119,9 +129,9 @@ impl Nvrtc {
     }
 
     /// Compiles a module to a CUBIN for `architecture`, which is 90 for sm_90.
-    pub fn compile(&self, module: &str, architecture: u32) -> Result<Vec<u8>> {
-        let names = CStrings::new(SOURCES.iter().map(|(name, _)| *name))?;
-        let texts = CStrings::new(SOURCES.iter().map(|(_, text)| *text))?;
+    pub fn compile(&self, module: &str, more: Sources, architecture: u32) -> Result<Vec<u8>> {
+        let names = CStrings::new(SOURCES.iter().chain(more).map(|(name, _)| *name))?;
+        let texts = CStrings::new(SOURCES.iter().chain(more).map(|(_, text)| *text))?;
         let main = CStrings::new([format!("#include \"{module}\"\n").as_str()])?;
         let options = CStrings::new(
             OPTIONS.iter().copied().chain([format!("-arch=sm_{architecture}").as_str()]),

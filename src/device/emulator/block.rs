@@ -2,28 +2,21 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::ffi::c_void;
 use std::{fmt, io, ptr};
 
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 
 use super::memory::{JUNK, Memory, Space};
-use crate::abi::kernel::{BLOCK_THREADS, BLOCK_WARPS, KernelId};
+use crate::abi::kernel::{BLOCK_THREADS, BLOCK_WARPS};
+use crate::device::{Entries, Entry};
 
 const THREADS: usize = BLOCK_THREADS as usize;
 const WARPS: usize = BLOCK_WARPS as usize;
 const LANES: usize = THREADS / WARPS;
 const STACK_BYTES: usize = 128 << 10;
 
-/// `EmulatedKernel` of kernels/emulator/cuda.h.
-#[repr(C)]
-pub struct Entry {
-    pub run: unsafe extern "C" fn(args: *const c_void, shared: *mut c_void),
-    pub shared_bytes: usize,
-}
-
-static ENTRIES: &[(&str, &Entry)] = include!(concat!(env!("OUT_DIR"), "/entries.rs"));
+pub static ENTRIES: Entries = include!(concat!(env!("OUT_DIR"), "/entries.rs"));
 
 /// `Range` of kernels/emulator/access.cpp.
 #[repr(C)]
@@ -94,7 +87,10 @@ extern "C" fn pagelift_find_range(at: usize, bytes: usize) -> Range {
         let holds = |range: &Range| {
             at >= range.begin && at.saturating_add(bytes) <= range.begin + range.size
         };
-        let global = context.memory.find(Space::Device, at as u64, bytes as u64);
+        // As on a card, kernels reach pinned memory too.
+        let global = [Space::Device, Space::Pinned]
+            .into_iter()
+            .find_map(|space| context.memory.find(space, at as u64, bytes as u64));
         let global = global.map(|range| Range {
             begin: range.start as usize,
             size: (range.end - range.start) as usize,
@@ -214,20 +210,6 @@ impl Launcher {
                 .map(|_| DefaultStack::new(STACK_BYTES))
                 .collect::<io::Result<_>>()?,
         })
-    }
-
-    pub fn launch(
-        &mut self,
-        kernel: KernelId,
-        blocks: u32,
-        args: &[u8],
-        memory: &Memory,
-        random: &mut fastrand::Rng,
-    ) -> Result<(), String> {
-        let (_, entry) =
-            ENTRIES.iter().find(|(name, _)| *name == kernel.name).ok_or("an unknown kernel")?;
-        self.run(entry, blocks, args, memory, random)
-            .map_err(|message| format!("{}, {message}", kernel.name))
     }
 
     pub fn run(

@@ -16,10 +16,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use self::block::Launcher;
+use self::block::{ENTRIES, Launcher};
 use self::memory::{Memory, Space};
 use super::allocator::allocate_from;
-use super::{Device, DeviceAllocator, EventHandle, Heap, StreamHandle};
+use super::{Device, DeviceAllocator, Entry, EventHandle, Heap, Module, StreamHandle};
 use crate::abi::kernel::KernelId;
 use crate::error::{Error, Result};
 
@@ -39,6 +39,7 @@ enum Work {
 struct State {
     memory: Memory,
     launcher: Launcher,
+    entries: HashMap<&'static str, &'static Entry>,
     /// Only streams with work queued.
     queues: BTreeMap<StreamHandle, VecDeque<Work>>,
     random: fastrand::Rng,
@@ -77,7 +78,10 @@ impl State {
             }
             Work::Zero { to, bytes } => self.memory.slice(Space::Device, to, bytes)?.fill(0),
             Work::Launch { kernel, blocks, args } => {
-                self.launcher.launch(kernel, blocks, &args, &self.memory, &mut self.random)?
+                let entry = self.entries.get(kernel.name).ok_or("an unknown kernel")?;
+                let result =
+                    self.launcher.run(entry, blocks, &args, &self.memory, &mut self.random);
+                result.map_err(|message| format!("{}, {message}", kernel.name))?
             }
             Work::Record(event) => drop(self.passed_at.insert(event, Instant::now())),
         }
@@ -109,6 +113,7 @@ impl Emulator {
             Mutex::new(State {
                 memory: Memory::default(),
                 launcher,
+                entries: ENTRIES.iter().copied().collect(),
                 queues: BTreeMap::new(),
                 random,
                 last_handle: 0,
@@ -147,6 +152,15 @@ impl Device for Emulator {
     }
 
     fn trim(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn load(&self, module: &Module) -> Result<()> {
+        if module.entries.is_empty() {
+            let reason = format!("{} was built without `--features emulator`", module.name);
+            return Err(Error::Unavailable { device: "the emulator".into(), reason });
+        }
+        self.0.lock().entries.extend(module.entries.iter().copied());
         Ok(())
     }
 

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use super::block::{Entry, Launcher, pagelift_exchange, pagelift_thread_index};
+use super::block::{Launcher, pagelift_exchange, pagelift_thread_index};
 use super::memory::{JUNK, Memory};
 use super::*;
 use crate::abi::Ptr;
 use crate::abi::arrow::ShiftArgs;
 use crate::abi::kernel::shift_offsets;
+use crate::device::Entry;
 use crate::device::Stream;
 
 fn emulator(seed: u64) -> Arc<dyn Device> {

@@ -9,4 +9,5 @@ mod host;
 mod limits;
 mod nested;
 mod options;
+mod reshaping;
 mod types;

@@ -1,0 +1,88 @@
+//! `pagelift generate`.
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use indicatif::HumanCount;
+use pagelift::parquet::arrow::ArrowWriter;
+use pagelift::parquet::file::properties::WriterProperties;
+use rayon::prelude::*;
+
+use crate::datasets::{Dataset, parse_scale};
+use crate::interrupt;
+use crate::layout::CodecChoice;
+use crate::options::progress;
+use crate::output::write_whole;
+
+/// Long rows reach this before the writer's 1,048,576.
+const MAX_GROUP_BYTES: usize = 256 << 20;
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    #[arg(value_name = "NAME", ignore_case = true)]
+    pub dataset: Dataset,
+    /// It is made if need be
+    #[arg(long, value_name = "DIR")]
+    pub out: PathBuf,
+    /// 1 is about 1 GB as Arrow, and TPC-H's scale factor 1
+    #[arg(long, default_value = "1", value_parser = parse_scale)]
+    pub scale: f64,
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+    /// They are written in parallel [default: one for each unit of scale]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    pub files: Option<u16>,
+    /// none, snappy, lz4, zstd, gzip or brotli; with a level, such as zstd:3
+    #[arg(long, default_value = "zstd")]
+    pub codec: CodecChoice,
+    /// Replace files that exist
+    #[arg(long)]
+    pub force: bool,
+}
+
+impl Arguments {
+    /// The files, and their rows.
+    pub fn write(&self) -> Result<Vec<(PathBuf, u64)>> {
+        let Self { dataset, out, scale, seed, .. } = self;
+        std::fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
+        let (files, bar) =
+            (self.files.unwrap_or(scale.ceil() as u16), progress(dataset.rows(*scale), "rows")?);
+        let write = |part: u16, path: &Path| {
+            write_whole(path, self.force, |file| {
+                let mut batches = dataset.part(*scale, *seed, part, files).peekable();
+                let schema = batches
+                    .peek()
+                    .and_then(|first| first.as_ref().ok())
+                    .context("no schema")?
+                    .schema();
+                let properties = WriterProperties::builder()
+                    .set_compression(self.codec.compression())
+                    .set_max_row_group_bytes(Some(MAX_GROUP_BYTES));
+                let mut writer =
+                    ArrowWriter::try_new(BufWriter::new(file), schema, Some(properties.build()))?;
+                for batch in batches {
+                    let batch = batch?;
+                    interrupt::check()?;
+                    writer.write(&batch)?;
+                    bar.inc(batch.num_rows() as u64);
+                }
+                Ok(writer.close()?.file_metadata().num_rows() as u64)
+            })
+        };
+        let file = |part| {
+            let number = if files == 1 { String::new() } else { format!("-{part:05}") };
+            let path = out.join(format!("{}{number}.parquet", dataset.name()));
+            write(part, &path).map(|rows| (path, rows))
+        };
+        (0..files).into_par_iter().with_max_len(1).map(file).collect()
+    }
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    interrupt::watch()?;
+    for (path, rows) in arguments.write()? {
+        writeln!(io::stdout(), "{}: {} rows", path.display(), HumanCount(rows))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,60 @@
+//! `pagelift rewrite`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use indicatif::{HumanBytes, HumanCount};
+use pagelift::internal::StoredScan;
+
+use crate::interrupt;
+use crate::layout::{CodecChoice, GroupSize, Layout, parse_page_size};
+use crate::options::{cpu_engine, progress};
+use crate::output::write_whole;
+use crate::transcode::{Part, row_bytes, transcode};
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// A Parquet file
+    #[arg(value_name = "IN")]
+    input: PathBuf,
+    /// It appears whole or not at all
+    #[arg(value_name = "OUT")]
+    output: PathBuf,
+    /// Of data and dictionary pages, before compression
+    #[arg(long, value_name = "SIZE", default_value = "1MiB", value_parser = parse_page_size)]
+    page_size: u64,
+    /// Rows, such as 1M, or a size before compression, such as 128MiB [default: as in IN]
+    #[arg(long, value_name = "SIZE")]
+    row_group: Option<GroupSize>,
+    /// none, snappy, lz4, zstd, gzip or brotli; with a level, such as zstd:3 [default: as in IN]
+    #[arg(long)]
+    codec: Option<CodecChoice>,
+    /// Replace OUT if it exists
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let Arguments { input, output, page_size, row_group, codec, force } = arguments;
+    interrupt::watch()?;
+    let scan = StoredScan::open(&cpu_engine()?.read([input]))?;
+    let [file] = scan.files().collect::<Vec<_>>()[..] else {
+        bail!("{}: this is several files, and rewrite takes one", input.display());
+    };
+    let group_rows = row_group.map(|size| size.rows(row_bytes(file.metadata).iter().sum()));
+    let layout = Layout { page_bytes: *page_size, group_rows, codec: *codec };
+    let rows = scan.groups().map(|group| group.rows()).fold(0, u64::saturating_add);
+    let parts = scan.groups().map(|group| Part { rows: group.rows(), group });
+    let written = write_whole(output, *force, |to| {
+        transcode(file.metadata, parts, rows, layout, &mut *to, &progress(rows, "rows")?)?;
+        Ok(to.as_file().metadata()?.len())
+    })?;
+    let (before, after) = (HumanBytes(file.bytes), HumanBytes(written));
+    Ok(writeln!(
+        io::stdout(),
+        "{}: {} rows in {after}, from {before}",
+        output.display(),
+        HumanCount(rows)
+    )?)
+}

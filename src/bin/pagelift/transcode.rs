@@ -1,0 +1,249 @@
+//! Copies Parquet columns into other pages, level by level and value by value.
+//!
+//! Nothing becomes Arrow on the way, so the schema stays exactly as it was.
+
+use std::io::{self, BufWriter, Write};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use indicatif::ProgressBar;
+use pagelift::internal::{StoredChunk, StoredGroup};
+use pagelift::parquet::basic::Encoding;
+use pagelift::parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
+use pagelift::parquet::column::writer::{ColumnWriter, ColumnWriterImpl};
+use pagelift::parquet::data_type::{AsBytes, DataType};
+use pagelift::parquet::errors::ParquetError;
+use pagelift::parquet::file::metadata::ParquetMetaData;
+use pagelift::parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
+use pagelift::parquet::file::writer::SerializedFileWriter;
+
+use crate::interrupt;
+use crate::layout::{CodecChoice, Layout};
+
+/// The writer checks a page's size only between batches, so a batch is this part of a page.
+pub const STEPS_PER_PAGE: u64 = 16;
+const MAX_STEP_BYTES: u64 = 64 << 10;
+const OUTPUT_BUFFER_BYTES: usize = 1 << 20;
+/// These say something about a column's values, so they are kept.
+const CHOSEN_ENCODINGS: [Encoding; 5] = [
+    Encoding::DELTA_BINARY_PACKED,
+    Encoding::DELTA_BYTE_ARRAY,
+    Encoding::DELTA_LENGTH_BYTE_ARRAY,
+    Encoding::BYTE_STREAM_SPLIT,
+    Encoding::ALP,
+];
+
+/// The first rows of a row group: at least one.
+#[derive(Debug, Clone)]
+pub struct Part {
+    pub group: StoredGroup,
+    pub rows: u64,
+}
+
+fn properties(like: &ParquetMetaData, layout: Layout) -> WriterPropertiesBuilder {
+    let page_bytes = layout.page_bytes as usize;
+    let mut builder = WriterProperties::builder()
+        .set_key_value_metadata(like.file_metadata().key_value_metadata().cloned())
+        .set_data_page_size_limit(page_bytes)
+        .set_dictionary_page_size_limit(page_bytes)
+        // By default a page also ends at 20,000 rows.
+        .set_data_page_row_count_limit(usize::MAX);
+    let groups: Vec<_> = like.row_groups().iter().filter(|group| group.num_rows() > 0).collect();
+    let Some(first) = groups.first() else { return builder };
+    // Sorted row groups need not be sorted once they are joined.
+    if layout.group_rows.is_none()
+        && groups.iter().all(|group| group.sorting_columns() == first.sorting_columns())
+    {
+        builder = builder.set_sorting_columns(first.sorting_columns().cloned());
+    }
+    for (leaf, chunk) in first.columns().iter().enumerate() {
+        let (path, chunks) =
+            (chunk.column_path(), || groups.iter().map(|group| group.column(leaf)));
+        let has = |wanted| chunks().any(|chunk| chunk.encodings().any(|own| own == wanted));
+        let codec = layout.codec.or(CodecChoice::like(chunk.compression()));
+        builder = builder
+            .set_column_compression(
+                path.clone(),
+                codec.map_or(chunk.compression(), CodecChoice::compression),
+            )
+            .set_column_dictionary_enabled(
+                path.clone(),
+                has(Encoding::RLE_DICTIONARY) || has(Encoding::PLAIN_DICTIONARY),
+            )
+            .set_column_bloom_filter_enabled(
+                path.clone(),
+                chunks().any(|chunk| chunk.bloom_filter_offset().is_some()),
+            );
+        if let Some(encoding) = CHOSEN_ENCODINGS.into_iter().find(|&encoding| has(encoding)) {
+            builder = builder.set_column_encoding(path.clone(), encoding);
+        }
+    }
+    builder
+}
+
+/// Writes the parts, which all have the schema of `like`. The bar counts rows.
+///
+/// It holds one page and one dictionary of each column, and the indices of the chunk being written.
+pub fn transcode(
+    like: &ParquetMetaData,
+    parts: impl Iterator<Item = Part>,
+    rows: u64,
+    layout: Layout,
+    output: impl Write + Send,
+    bar: &ProgressBar,
+) -> Result<()> {
+    let (schema, properties) =
+        (like.file_metadata().schema_descr(), properties(like, layout).build());
+    // The schema is written last, which would be a late time to fail.
+    SerializedFileWriter::new(io::sink(), schema.root_schema_ptr(), Arc::default())?
+        .close()
+        .context("the schema has a type that is too new to be written")?;
+    let output = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, output);
+    let mut writer =
+        SerializedFileWriter::new(output, schema.root_schema_ptr(), Arc::new(properties))?;
+    let step_bytes = (layout.page_bytes / STEPS_PER_PAGE).min(MAX_STEP_BYTES);
+    let (mut parts, mut rows_left) = (parts, rows);
+    // The inputs that have rows left, and a cursor for each column in the first if it has been begun.
+    let (mut inputs, mut cursors) = (Vec::<Input>::new(), Vec::<Option<Cursor>>::new());
+    cursors.resize_with(schema.num_columns(), || None);
+    while rows_left > 0 {
+        while inputs.iter().map(|input| input.rows_left).sum::<u64>()
+            < layout.group_rows.unwrap_or(1)
+            && let Some(Part { group, rows }) = parts.next()
+        {
+            inputs.push(Input { chunks: group.chunks()?, group, rows_left: rows });
+        }
+        let group_rows = layout.group_rows.unwrap_or(inputs[0].rows_left).min(rows_left);
+        let mut wanted = group_rows;
+        let mut take = |input: &mut Input| {
+            let taken = input.rows_left.min(wanted);
+            (wanted, input.rows_left) = (wanted - taken, input.rows_left - taken);
+            taken
+        };
+        let takes: Vec<_> = inputs.iter_mut().map(&mut take).collect();
+
+        let mut group = writer.next_row_group()?;
+        for (leaf, kept) in cursors.iter_mut().enumerate() {
+            let Some(mut column) = group.next_column()? else { break };
+            for (input, &rows) in inputs.iter().zip(&takes) {
+                let mut cursor = kept.take().map_or_else(|| input.cursor(leaf), Ok)?;
+                cursor.copy(rows, step_bytes, column.untyped())?;
+                *kept = (input.rows_left > 0).then_some(cursor);
+            }
+            column.close()?;
+        }
+        group.close()?;
+        inputs.retain(|input| input.rows_left > 0);
+        rows_left -= group_rows;
+        bar.inc(group_rows);
+    }
+    writer.into_inner()?.flush()?;
+    Ok(())
+}
+
+struct Input {
+    group: StoredGroup,
+    chunks: Vec<StoredChunk>,
+    rows_left: u64,
+}
+
+impl Input {
+    fn cursor(&self, leaf: usize) -> Result<Cursor> {
+        let chunk = self.chunks[leaf].clone();
+        let pages = self.group.page_reader(&chunk)?;
+        Ok(Cursor { reader: get_column_reader(chunk.metadata().column_descr_ptr(), pages), chunk })
+    }
+}
+
+/// A place in a column chunk.
+struct Cursor {
+    chunk: StoredChunk,
+    reader: ColumnReader,
+}
+
+impl Cursor {
+    fn copy(&mut self, rows: u64, step_bytes: u64, writer: &mut ColumnWriter) -> Result<()> {
+        macro_rules! by_type {
+            ($($reader:ident => $writer:ident),*) => {
+                match (&mut self.reader, writer) {
+                    $((ColumnReader::$reader(from), ColumnWriter::$writer(to)) => {
+                        copy_values(&self.chunk, from, to, rows as usize, step_bytes as usize)
+                    })*
+                    _ => unreachable!("all parts have the writer's schema"),
+                }
+            };
+        }
+        by_type!(
+            BoolColumnReader => BoolColumnWriter,
+            Int32ColumnReader => Int32ColumnWriter,
+            Int64ColumnReader => Int64ColumnWriter,
+            Int96ColumnReader => Int96ColumnWriter,
+            FloatColumnReader => FloatColumnWriter,
+            DoubleColumnReader => DoubleColumnWriter,
+            ByteArrayColumnReader => ByteArrayColumnWriter,
+            FixedLenByteArrayColumnReader => FixedLenByteArrayColumnWriter
+        )
+    }
+}
+
+fn copy_values<T: DataType>(
+    chunk: &StoredChunk,
+    from: &mut ColumnReaderImpl<T>,
+    to: &mut ColumnWriterImpl<T>,
+    mut rows_left: usize,
+    step_bytes: usize,
+) -> Result<()> {
+    let column = chunk.metadata().column_descr();
+    let (mut definitions, mut repetitions, mut values, mut step_rows) =
+        (Vec::new(), Vec::new(), Vec::new(), 1);
+    while rows_left > 0 {
+        interrupt::check()?;
+        let rows = rows_left.min(step_rows);
+        let levels = chunk.guard(|| {
+            match from.read_records(
+                rows,
+                Some(&mut definitions),
+                Some(&mut repetitions),
+                &mut values,
+            )? {
+                (read, ..) if read < rows => {
+                    Err(ParquetError::EOF("the chunk has too few rows".into()))
+                }
+                _ if !within(&definitions, column.max_def_level())
+                    || !within(&repetitions, column.max_rep_level()) =>
+                {
+                    Err(ParquetError::General("a level is out of range".into()))
+                }
+                (_, _, levels) => Ok(levels),
+            }
+        })?;
+        to.write_batch(
+            &values,
+            (column.max_def_level() > 0).then_some(&definitions),
+            (column.max_rep_level() > 0).then_some(&repetitions),
+        )?;
+        let bytes = levels + values.iter().map(|value| value.as_bytes().len()).sum::<usize>();
+        step_rows = (rows * step_bytes / bytes.max(1)).clamp(1, 2 * rows);
+        rows_left -= rows;
+        definitions.clear();
+        repetitions.clear();
+        values.clear();
+    }
+    Ok(())
+}
+
+fn within(levels: &[i16], most: i16) -> bool {
+    levels.iter().all(|level| (0..=most).contains(level))
+}
+
+/// What a row takes of each leaf's pages before compression, by the footer.
+pub fn row_bytes(file: &ParquetMetaData) -> Vec<f64> {
+    let groups = file.row_groups();
+    let rows: f64 = groups.iter().map(|group| group.num_rows().max(0) as f64).sum();
+    let bytes = |leaf| {
+        groups.iter().map(|group| group.column(leaf).uncompressed_size().max(1) as f64).sum::<f64>()
+    };
+    (0..file.file_metadata().schema_descr().num_columns())
+        .map(|leaf| bytes(leaf) / rows.max(1.0))
+        .collect()
+}

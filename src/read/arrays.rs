@@ -1,0 +1,138 @@
+//! What this repository's other crates do with arrays. It is not public API.
+#![allow(missing_docs)]
+
+use std::ptr::with_exposed_provenance;
+use std::sync::Arc;
+
+use arrow::buffer::{Buffer, MutableBuffer};
+use arrow::datatypes::{DataType, Field, SchemaRef};
+
+use super::{Engine, ReadBuilder};
+use crate::abi::Ptr;
+use crate::abi::fault::Fault;
+use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer, DeviceSpan};
+use crate::device::{Device, Stream};
+use crate::error::Result;
+use crate::plan::tree;
+use crate::reshape::{self, Dense};
+
+impl Engine {
+    /// `None` on the CPU device.
+    pub(super) fn new_stream(&self) -> Result<Option<Stream>> {
+        self.kernel_device().map(Stream::new).transpose()
+    }
+}
+
+/// `None` on the CPU device.
+pub fn device_of(engine: &Engine) -> Option<&Arc<dyn Device>> {
+    engine.kernel_device()
+}
+
+/// What a kernel has reported.
+pub fn fault_of(code: u32) -> Option<Fault> {
+    Fault::from_code(code)
+}
+
+/// The arrays have the field's type, and are on the engine's device.
+pub fn concat(engine: &Engine, field: &Field, arrays: &[DeviceArray]) -> Result<DeviceArray> {
+    let parts: Vec<_> = arrays.iter().map(|array| (array, 0..array.len as u64)).collect();
+    reshape::splice(field, &parts, engine.new_stream()?.as_ref())
+}
+
+pub fn dense(engine: &Engine, name: &str, array: &DeviceArray, fill: Option<u64>) -> Result<Dense> {
+    reshape::dense(name, array, fill, engine.new_stream()?.as_ref())
+}
+
+/// Reads ahead as far as `ReadBuilder::read_all` does.
+pub fn keeping_all(read: ReadBuilder) -> ReadBuilder {
+    read.without_waiting()
+}
+
+/// Waits for all work on the engine's card, that of other libraries too.
+pub fn synchronize(engine: &Engine) -> Result<()> {
+    engine.kernel_device().map_or(Ok(()), |device| device.synchronize())
+}
+
+/// A copy in ordinary host memory, made once all work on the card has finished.
+///
+/// # Safety
+/// The span is memory of the engine's device.
+pub unsafe fn download(engine: &Engine, span: DeviceSpan) -> Result<Buffer> {
+    let mut host = MutableBuffer::from_len_zeroed(span.len() as usize);
+    synchronize(engine)?;
+    // SAFETY: the caller's promise; `host` has the span's size.
+    unsafe {
+        match engine.new_stream()? {
+            Some(stream) => stream.download_into(host.as_slice_mut(), Ptr::at(span.address()))?,
+            None if span.is_empty() => {}
+            None => host
+                .as_mut_ptr()
+                .copy_from(with_exposed_provenance(span.address() as usize), host.len()),
+        }
+    }
+    Ok(host.into())
+}
+
+/// The same, on the device.
+///
+/// # Safety
+/// The span is memory of the engine's device.
+pub unsafe fn copy(engine: &Engine, span: DeviceSpan) -> Result<DeviceBuffer> {
+    // SAFETY: the caller's promise.
+    synchronize(engine).and_then(|()| unsafe { copy_ready(engine, span) })
+}
+
+/// # Safety
+/// The span is memory of the engine's device, and no work on it is unfinished.
+pub unsafe fn copy_ready(engine: &Engine, span: DeviceSpan) -> Result<DeviceBuffer> {
+    match engine.new_stream()? {
+        Some(stream) => reshape::join_bytes([span].into_iter(), &stream),
+        // SAFETY: the caller's promise.
+        None => unsafe { download(engine, span) }.map(DeviceBuffer::from_host),
+    }
+}
+
+/// Whether the engine's kernels, or on the CPU device its threads, can read the buffer.
+pub fn is_on(engine: &Engine, buffer: &DeviceBuffer) -> bool {
+    match (engine.kernel_device(), buffer.allocation().map(|allocation| allocation.device())) {
+        (Some(own), Some(other)) => {
+            Arc::ptr_eq(own, other)
+                || own.ordinal().is_some_and(|card| other.ordinal() == Some(card))
+        }
+        (own, other) => own.is_none() && other.is_none(),
+    }
+}
+
+/// Those of a `DeviceArray`'s children.
+pub fn child_types(data_type: &DataType) -> Vec<DataType> {
+    let fields = match data_type {
+        DataType::Dictionary(_, values) => return vec![(**values).clone()],
+        DataType::Union(fields, _) => fields.iter().map(|(_, field)| field).collect(),
+        DataType::RunEndEncoded(ends, values) => vec![ends, values],
+        _ => Vec::from_iter(tree::children(data_type)),
+    };
+    fields.into_iter().map(|field| field.data_type().clone()).collect()
+}
+
+/// # Safety
+/// The parts make a valid Arrow array with this many nulls, on one device.
+pub unsafe fn array_of(
+    data_type: DataType,
+    len: usize,
+    null_count: usize,
+    validity: Option<DeviceBuffer>,
+    buffers: Vec<DeviceBuffer>,
+    children: Vec<DeviceArray>,
+) -> DeviceArray {
+    DeviceArray { data_type, len, null_count, validity, buffers, children }
+}
+
+/// # Safety
+/// The columns have the schema's types and this many rows, on one device.
+pub unsafe fn batch_of(
+    schema: SchemaRef,
+    columns: Vec<DeviceArray>,
+    num_rows: usize,
+) -> DeviceBatch {
+    DeviceBatch { schema, columns, num_rows }
+}
