@@ -1,0 +1,27 @@
+"""Reads Parquet straight into Arrow buffers on the GPU, for PyTorch, CuPy and JAX to share.
+
+Without a GPU, the same calls read on the CPU.
+"""
+
+from ._decompress import decompress
+from ._engine import trim
+from ._native import VERSION as __version__
+from ._native import FooterCache, Tensor
+from ._read import BatchReader, Split, iter_batches, read_schema, read_table, splits
+from ._table import Column, Table
+
+__all__ = [
+    "BatchReader",
+    "Column",
+    "FooterCache",
+    "Split",
+    "Table",
+    "Tensor",
+    "__version__",
+    "decompress",
+    "iter_batches",
+    "read_schema",
+    "read_table",
+    "splits",
+    "trim",
+]

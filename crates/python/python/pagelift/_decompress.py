@@ -1,0 +1,59 @@
+"""Batched decompression."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from ._engine import Size, engine
+from ._native import Tensor
+
+
+def _device_span(index: int, interface: dict[str, Any]) -> tuple[int, int]:
+    shape, width = interface["shape"], int(interface["typestr"][2:])
+    packed = [width * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    strides = zip(shape, interface.get("strides") or packed, packed, strict=True)
+    if any(size > 1 and stride != expected for size, stride, expected in strides):
+        raise ValueError(f"buffer {index} is not contiguous")
+    return interface["data"][0], width * math.prod(shape)
+
+
+def _host_bytes(buffer: Any) -> bytes:
+    if isinstance(buffer, bytes):
+        return buffer
+    return memoryview(buffer.__array__() if hasattr(buffer, "__array__") else buffer).tobytes()
+
+
+def decompress(
+    buffers: Iterable[Any],
+    codec: str,
+    sizes: Iterable[int],
+    *,
+    device: object = "auto",
+    scratch: Size = None,
+) -> list[Tensor]:
+    """Decompresses many buffers in one call, into tensors of bytes.
+
+    Args:
+        buffers: Bytes on the host, or contiguous arrays on the card that is to be used.
+        codec: `snappy`, `lz4` (a block), `lz4-frame`, `zstd`, `gzip`, `zlib` or `deflate`.
+        sizes: The most bytes that each may become. A result has its true length.
+    """
+    buffers, sizes = list(buffers), [int(size) for size in sizes]
+    if len(buffers) != len(sizes):
+        raise ValueError(f"there are {len(buffers)} buffers and {len(sizes)} sizes")
+    if any(size < 0 for size in sizes):
+        raise ValueError("a size cannot be negative")
+    interfaces = [getattr(buffer, "__cuda_array_interface__", None) for buffer in buffers]
+    cards = {
+        f"cuda:{buffer.__dlpack_device__()[1] if hasattr(buffer, '__dlpack_device__') else 0}"
+        for buffer, interface in zip(buffers, interfaces, strict=True)
+        if interface
+    }
+    own = engine(min(cards) if cards and device == "auto" else device, scratch)
+    if cards - {own.device}:
+        raise ValueError(f"buffers on {', '.join(sorted(cards))} cannot be read on {own.device}")
+    inputs = [
+        _device_span(index, interface) if interface else _host_bytes(buffer)
+        for index, (buffer, interface) in enumerate(zip(buffers, interfaces, strict=True))
+    ]
+    return own.decompress(codec, list(zip(inputs, sizes, strict=True)))

@@ -1,0 +1,183 @@
+"""Whole reads, batches and splits."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+import pyarrow as pa
+
+from . import _native
+from ._engine import Size, engine
+from ._filters import Filters, to_filter
+from ._table import Table
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+@dataclass(frozen=True)
+class Split:
+    """A part of a read, with its columns, types and filter. Any process can read it as a source."""
+
+    json: str = field(repr=False)
+    num_rows: int
+    """Before the filter."""
+
+
+File = str | os.PathLike[str] | bytes | bytearray | memoryview | pa.Buffer
+Source = File | Iterable[File] | Split
+
+
+class Options(TypedDict, total=False):
+    """They mean what they do in Rust's `EngineBuilder`, `Input` and `ReadBuilder`."""
+
+    cache_limit: Size
+    threads: int
+    row_groups: Sequence[int] | None
+    byte_range: tuple[int, int] | None
+    row_selection: Sequence[tuple[int, int]] | None
+    offset: int | None
+    limit: int | None
+    row_index: str | None
+    dictionaries: Sequence[str] | None
+    strings: Literal["offsets", "large", "views"] | None
+    large_lists: bool
+    narrow_decimals: bool
+    int96_unit: Literal["s", "ms", "us", "ns"] | None
+    checksums: Literal["off", "standard", "all"] | None
+    decryption: dict[str, Any] | None
+    footers: _native.FooterCache | None
+    batch_rows: int | None
+    read_ahead: int | None
+
+
+def _files(source: object) -> list[object]:
+    if isinstance(source, bytes | bytearray | memoryview | pa.Buffer):
+        return [bytes(source)]
+    if isinstance(source, str | os.PathLike):
+        return [os.path.expanduser(source)]
+    if hasattr(source, "read"):
+        return [bytes(source.read())]
+    if isinstance(source, Iterable):
+        return [file for item in source for file in _files(item)]
+    raise TypeError(f"a source is a path, a URL, bytes or a list of them, not {source!r}")
+
+
+def _describe(source: Source, device: object, scratch: Size, **options: Any) -> _native.Read:
+    own = engine(device, scratch, options.pop("cache_limit", None), options.pop("threads", 0))
+    options["filters"] = to_filter(options["filters"])
+    for name in ("columns", "dictionaries"):
+        if isinstance(options.get(name), str):
+            options[name] = [options[name]]
+        elif options.get(name) is not None:
+            options[name] = list(options[name])
+    if isinstance(source, Split):
+        return own.read_split(source.json, options)
+    return own.read(_files(source), options)
+
+
+def read_table(
+    source: Source,
+    *,
+    columns: Iterable[str] | None = None,
+    filters: Filters = None,
+    device: object = "auto",
+    scratch: Size = None,
+    **options: "Unpack[Options]",
+) -> Table:
+    """Reads Parquet or Arrow IPC onto a device.
+
+    Args:
+        source: A path, folder, glob, URL or bytes; a list of those; or a `Split`.
+        columns: Their names. `event.user.id` picks a field.
+        filters: SQL such as `"x < 24 AND y IS NULL"`, or pyarrow's `[("x", "<", 24)]`.
+        device: `auto`, `cuda`, `cuda:1`, `cpu`, a card's ordinal or a `torch.device`.
+        scratch: A hard limit on the device memory that is not output, such as `"256MiB"`.
+    """
+    read = _describe(source, device, scratch, columns=columns, filters=filters, **options)
+    return Table(read.table())
+
+
+class BatchReader:
+    """An iterator of tables. It reads ahead until it ends, is closed or is dropped."""
+
+    def __init__(self, native: _native.Batches) -> None:
+        self._native = native
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return pa.schema(self._native.schema)
+
+    def __iter__(self) -> "BatchReader":
+        return self
+
+    def __next__(self) -> Table:
+        batch = self._native.next()
+        if batch is None:
+            raise StopIteration
+        return Table(batch)
+
+    def close(self) -> None:
+        self._native.close()
+
+    def __enter__(self) -> "BatchReader":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __arrow_c_device_stream__(
+        self, requested_schema: object = None, **keywords: object
+    ) -> object:
+        """Hands over the batches that are left."""
+        return self._native.export(**keywords)
+
+
+def iter_batches(
+    source: Source,
+    *,
+    batch_size: int | None = None,
+    columns: Iterable[str] | None = None,
+    filters: Filters = None,
+    device: object = "auto",
+    scratch: Size = None,
+    **options: "Unpack[Options]",
+) -> BatchReader:
+    """Reads like `read_table`, a batch at a time.
+
+    Each but the last has `batch_size` rows. Without one they have up to `batch_rows`, uncopied.
+    """
+    read = _describe(
+        source, device, scratch, batch_size=batch_size, columns=columns, filters=filters, **options
+    )
+    return BatchReader(read.batches())
+
+
+def read_schema(
+    source: Source, *, columns: Iterable[str] | None = None, **options: "Unpack[Options]"
+) -> pa.Schema:
+    """The schema that a read would have. It needs no GPU, and reads only footers."""
+    read = _describe(source, "cpu", None, columns=columns, filters=None, **options)
+    return pa.schema(read.schema())
+
+
+def splits(
+    source: Source,
+    count: int,
+    *,
+    columns: Iterable[str] | None = None,
+    filters: Filters = None,
+    **options: "Unpack[Options]",
+) -> list[Split]:
+    """Cuts a read into at most `count` parts of whole row groups. It needs no GPU."""
+    read = _describe(source, "cpu", None, columns=columns, filters=filters, **options)
+    return [Split(*split) for split in read.splits(count)]
+
+
+def options_for_splits(options: "Options") -> "Options":
+    """Those that a split does not carry, and that its reader is given again."""
+    names = ("cache_limit", "threads", "checksums", "decryption", "batch_rows", "read_ahead")
+    kept: Any = {name: value for name, value in options.items() if name in names}
+    return Options(**kept)

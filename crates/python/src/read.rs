@@ -1,0 +1,114 @@
+//! A read that has been described, and one that is under way.
+
+use pagelift::{Cancellation, Engine, ReadBuilder, Reader};
+use parking_lot::Mutex;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::capsules::{self, Capsule, Schema, refuse_keywords};
+use crate::process::{Unforked, interruptible};
+use crate::table::Table;
+
+#[pyclass(frozen, module = "pagelift._native")]
+pub struct Read(pub Unforked<(Engine, ReadBuilder)>);
+
+impl Read {
+    fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        cancellation: &Cancellation,
+        work: impl FnOnce(ReadBuilder) -> pagelift::Result<T> + Send,
+    ) -> PyResult<T> {
+        let read = self.0.get()?.1.clone().cancellation(cancellation);
+        interruptible(py, cancellation, || work(read))
+    }
+}
+
+#[pymethods]
+impl Read {
+    fn schema(&self, py: Python<'_>) -> PyResult<Schema> {
+        self.run(py, &Cancellation::new(), |read| read.schema().map(Schema))
+    }
+
+    /// Each as JSON, with its rows.
+    fn splits(&self, py: Python<'_>, count: usize) -> PyResult<Vec<(String, u64)>> {
+        let splits = self.run(py, &Cancellation::new(), |read| read.splits(count))?;
+        let describe = |split| {
+            let text = serde_json::to_string(&split)
+                .map_err(|error| PyValueError::new_err(error.to_string()));
+            Ok((text?, pagelift::Split::total_rows(&split)))
+        };
+        splits.into_iter().map(describe).collect()
+    }
+
+    fn table(&self, py: Python<'_>) -> PyResult<Table> {
+        let (schema, batches) = self.run(py, &Cancellation::new(), |read| {
+            let reader = pagelift::internal::keeping_all(read).build()?;
+            Ok((reader.schema().clone(), reader.collect::<Result<Vec<_>, _>>()?))
+        })?;
+        Table::new(py, &self.0.get()?.0, schema, &batches)
+    }
+
+    fn batches(&self, py: Python<'_>) -> PyResult<Batches> {
+        let cancellation = Cancellation::new();
+        let reader = self.run(py, &cancellation, ReadBuilder::build)?;
+        Ok(Batches {
+            schema: Schema(reader.schema().clone()),
+            engine: Unforked::new(self.0.get()?.0.clone()),
+            reader: Unforked::new(Mutex::new(Some(reader))),
+            cancellation,
+        })
+    }
+}
+
+#[pyclass(frozen, module = "pagelift._native")]
+pub struct Batches {
+    schema: Schema,
+    engine: Unforked<Engine>,
+    /// `None` once it has been closed or exported.
+    reader: Unforked<Mutex<Option<Reader>>>,
+    cancellation: Cancellation,
+}
+
+impl Batches {
+    fn take(&self, py: Python<'_>) -> PyResult<Option<Reader>> {
+        let reader = self.reader.get()?;
+        Ok(py.detach(|| reader.lock().take()))
+    }
+}
+
+#[pymethods]
+impl Batches {
+    #[getter]
+    fn schema(&self) -> Schema {
+        Schema(self.schema.0.clone())
+    }
+
+    fn next(&self, py: Python<'_>) -> PyResult<Option<Table>> {
+        let (engine, reader) = (self.engine.get()?, self.reader.get()?);
+        let batch = interruptible(py, &self.cancellation, || {
+            reader.lock().as_mut().and_then(Iterator::next).transpose()
+        })?;
+        batch.map(|batch| Table::new(py, engine, self.schema.0.clone(), &[batch])).transpose()
+    }
+
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        let reader = self.take(py)?;
+        py.detach(|| drop(reader));
+        Ok(())
+    }
+
+    #[pyo3(signature = (**keywords))]
+    fn export<'py>(
+        &self,
+        py: Python<'py>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Capsule<'py>> {
+        refuse_keywords(keywords)?;
+        let reader = self
+            .take(py)?
+            .ok_or_else(|| PyValueError::new_err("the batches have been closed or exported"))?;
+        capsules::device_stream(py, reader.into())
+    }
+}

@@ -1,0 +1,97 @@
+"""With PyTorch and CuPy on a card."""
+
+import gc
+
+import numpy as np
+import pagelift
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+
+if not torch.cuda.is_available():
+    pytest.skip("there is no card", allow_module_level=True)
+cupy = pytest.importorskip("cupy")
+
+LARGE_ROWS = 8_000_000
+# About half a second.
+SLEEP_CYCLES = 1 << 30
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """Two files of one size, whose columns can take each other's memory."""
+    paths = [tmp_path_factory.mktemp("large") / "0.parquet" for _ in range(2)]
+    for path, sign in zip(paths, [1, -1], strict=True):
+        pq.write_table(pa.table({"x": sign * np.arange(LARGE_ROWS)}), path)
+    return paths
+
+
+def test_values_and_pointers_are_the_same(folder, rows):
+    table = pagelift.read_table(folder, device=torch.device("cuda"))
+    for name in ["id", "small", "float", "flag", "vector", "pair"]:
+        column = table[name]
+        views = [torch.from_dlpack(column), torch.as_tensor(column, device="cuda")]
+        arrays = [cupy.asarray(column), cupy.from_dlpack(column)]
+        assert views[0].device == torch.device("cuda:0")
+        pointers = {view.data_ptr() for view in views} | {array.data.ptr for array in arrays}
+        assert pointers == {column.__cuda_array_interface__["data"][0]}
+        for found in [views[0].cpu().numpy(), arrays[0].get()]:
+            np.testing.assert_array_equal(found, np.array(rows[name].to_pylist()))
+    assert torch.from_dlpack(table["id"]).data_ptr() == table["id"].data.address
+
+
+def test_another_stream_sees_finished_values(large):
+    expected = LARGE_ROWS * (LARGE_ROWS - 1) // 2
+    for path, sign in [*zip(large, [1, -1], strict=True)] * 5:
+        with torch.cuda.stream(torch.cuda.Stream()):
+            assert torch.from_dlpack(pagelift.read_table(path)["x"]).sum().item() == sign * expected
+        with cupy.cuda.Stream(non_blocking=True):
+            assert int(cupy.asarray(pagelift.read_table(path)["x"]).sum()) == sign * expected
+
+
+def test_memory_is_not_reused_under_queued_work(large):
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        torch.from_dlpack(pagelift.read_table(large[0])["x"]).sum().item()
+        tensor = torch.from_dlpack(pagelift.read_table(large[0])["x"])
+        torch.cuda._sleep(4 * SLEEP_CYCLES)
+        total = tensor.sum()
+    del tensor
+    others = [pagelift.read_table(large[1])["x"].to_tensor() for _ in range(4)]
+    assert not stream.query(), "the reads should have overtaken the sum"
+    stream.synchronize()
+    assert total.item() == LARGE_ROWS * (LARGE_ROWS - 1) // 2 and len(others) == 4
+
+
+def test_tensors_outlive_their_table(large):
+    table = pagelift.read_table(large[0])
+    tensor, array = torch.from_dlpack(table["x"]), cupy.asarray(pagelift.read_table(large[0])["x"])
+    del table
+    gc.collect()
+    pagelift.trim()
+    other = pagelift.read_table(large[1])["x"].to_tensor()
+    assert torch.equal(tensor, torch.arange(len(other), device="cuda"))
+    assert cupy.array_equal(array, cupy.arange(len(other)))
+
+
+def test_memory_is_flat_over_a_thousand_reads(large):
+    def free_after(reads):
+        for _ in range(reads):
+            table = pagelift.read_table(large[0], limit=1 << 20)
+            assert torch.from_dlpack(table["x"])[5].item() == int(cupy.asarray(table["x"])[5]) == 5
+        return torch.cuda.mem_get_info()[0]
+
+    warm = free_after(20)
+    # Each read is 8 MiB.
+    assert warm - free_after(1000) <= 64 << 20
+
+
+def test_device_buffers_decompress():
+    texts = [b"pagelift " * 100_000, b"abc" * 77]
+    packed = [np.frombuffer(pa.compress(text, "zstd"), np.uint8) for text in texts]
+    buffers = [torch.tensor(packed[0], device="cuda"), cupy.asarray(packed[1]), packed[1]]
+    results = pagelift.decompress(buffers, "zstd", [900_000, 231, 231])
+    assert [cupy.asarray(own).get().tobytes() for own in results] == [*texts, texts[1]]
+    with pytest.raises(ValueError, match="contiguous"):
+        pagelift.decompress([buffers[0][::2]], "zstd", [10])

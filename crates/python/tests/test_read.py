@@ -1,0 +1,171 @@
+import datetime
+import decimal
+import io
+import math
+import pickle
+
+import pagelift
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+
+def ids(table):
+    return table["id"].to_pyarrow().to_pylist()
+
+
+def test_a_table_equals_pyarrows(folder, device):
+    table, expected = pagelift.read_table(folder, device=device), pq.read_table(folder)
+    assert table.schema == expected.schema
+    assert (table.num_rows, len(table), table.num_columns) == (3000, 3000, 13)
+    # NaN is unequal to itself.
+    assert table.to_pyarrow().drop_columns("float") == expected.drop_columns("float")
+    assert str(table["float"].to_pyarrow().to_pylist()) == str(expected["float"].to_pylist())
+    assert pa.table(table)["word"] == expected["word"]
+
+
+def test_every_kind_of_source(folder, device):
+    files = sorted(folder.iterdir())
+    data = files[0].read_bytes()
+    for source in [str(folder), files, iter(files), folder / "*.parquet", [data, *files[1:]]]:
+        assert ids(pagelift.read_table(source, columns="id", device=device)) == list(range(3000))
+    for source in [data, bytearray(data), memoryview(data), pa.py_buffer(data), io.BytesIO(data)]:
+        assert ids(pagelift.read_table(source, columns=["id"], device=device)) == list(range(1000))
+    assert pagelift.read_table(files[0].as_uri(), device=device).num_rows == 1000
+
+
+@pytest.mark.parametrize(
+    "filters",
+    [
+        [("id", "<", 10)],
+        [("id", ">=", 5), ("maybe", "==", 3)],
+        [[("id", "=", 5)], [("word", "in", {"wörd 1", "wörd 8"}), ("flag", "=", True)]],
+        [("maybe", "not in", [1, 2])],
+        [("maybe", "in", [1, None])],
+        [("maybe", "not in", [1, None])],
+        [("maybe", "!=", 4)],
+        [("float", ">", 1)],
+        [("float", "!=", 0.5)],
+        [("float", "==", math.nan)],
+        [("small", ">", 990.5)],
+        [("day", ">", datetime.date(2027, 1, 1))],
+        [("price", ">=", decimal.Decimal("29.5"))],
+    ],
+)
+def test_tuples_mean_what_they_do_to_pyarrow(folder, rows, device, filters):
+    expected = rows.filter(pq.filters_to_expression(filters))["id"].to_pylist()
+    assert (
+        ids(pagelift.read_table(folder, columns=["id"], filters=filters, device=device)) == expected
+    )
+
+
+def test_sql_and_the_other_options(folder, device):
+    def read(source=folder, **options):
+        return pagelift.read_table(source, device=device, **options)
+
+    assert ids(read(filters="id BETWEEN 7 AND 20", offset=2, limit=3)) == [9, 10, 11]
+    assert ids(read(folder / "1.parquet", row_groups=[3])) == list(range(1900, 2000))
+    assert ids(read(folder / "0.parquet", row_selection=[(1, 3), (700, 701)])) == [1, 2, 700]
+    typed = read(
+        columns=["word", "price", "pair"],
+        strings="LARGE",
+        narrow_decimals=True,
+        large_lists=True,
+        row_index="row",
+        checksums="all",
+        scratch="64mb",
+        footers=pagelift.FooterCache(),
+    )
+    lists = pa.large_list(pa.field("element", pa.int64()))
+    assert typed.schema.types == [pa.large_string(), pa.decimal32(9, 2), lists, pa.int64()]
+    assert read(columns=[]).to_pyarrow().num_rows == 3000
+    assert read(filters="id < 0").to_pyarrow() == pq.read_table(folder).slice(0, 0)
+
+
+def test_batches_have_their_size(folder, device):
+    batches = pagelift.iter_batches(folder, batch_size=700, device=device)
+    assert batches.schema == pagelift.read_schema(folder)
+    batches = list(batches)
+    assert [len(batch) for batch in batches] == [700, 700, 700, 700, 200]
+    joined = pa.concat_tables(batch.to_pyarrow() for batch in batches)
+    assert joined.drop_columns("float") == pq.read_table(folder).drop_columns("float")
+    with pagelift.iter_batches(folder, batch_size=1, device=device) as reader:
+        assert ids(next(reader)) == [0]
+    assert list(reader) == []
+
+
+def test_splits_travel(folder, device):
+    splits = pickle.loads(pickle.dumps(pagelift.splits(folder, 5, filters="id >= 10")))
+    assert len(splits) == 5
+    found = [row for split in splits for row in ids(pagelift.read_table(split, device=device))]
+    assert found == list(range(10, 3000))
+
+
+def test_reprs_say_what_and_where(folder):
+    table = pagelift.read_table(folder, columns=["id", "maybe"], device="CPU")
+    assert repr(table) == "pagelift.Table: 3,000 rows on cpu\nid: int64\nmaybe: int32"
+    assert repr(table["id"]) == "<pagelift.Column 'id': int64, 3,000 rows, 0 null, on cpu>"
+    assert repr(table[0].to_tensor()) == "<pagelift.Tensor int64 (3000,) on cpu>"
+    with pytest.raises(KeyError, match="no column 'mabye'; 'maybe' is one"):
+        table["mabye"]
+    with pytest.raises(TypeError, match="to_pyarrow"):
+        pickle.dumps(table)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"source": "no such.parquet"}, FileNotFoundError, "no such.parquet"),
+        ({"source": b"PAR1 not really PAR1"}, ValueError, "<bytes>"),
+        ({"source": 7}, TypeError, "a source is"),
+        ({"columns": ["nope"]}, ValueError, "nope"),
+        ({"filters": "id <"}, ValueError, "filter"),
+        ({"filters": [("id", "~", 1)]}, ValueError, "unknown operator"),
+        ({"filters": ("id", "<", 1)}, ValueError, "list of conditions"),
+        ({"filters": [("word", "in", "abc")]}, TypeError, "collection"),
+        ({"device": "tpu"}, ValueError, "unknown device"),
+        ({"device": "cuda:99"}, RuntimeError, "cuda:99|CUDA"),
+        ({"scratch": "lots"}, ValueError, "256MiB"),
+        ({"limit": -1}, ValueError, "limit=-1"),
+        ({"strings": "short"}, ValueError, "offsets, large, views"),
+        ({"colums": ["id"]}, TypeError, "colums"),
+    ],
+)
+def test_errors_are_pythons_own(folder, options, error, message):
+    with pytest.raises(error, match=message):
+        pagelift.read_table(**{"source": folder, **options})
+
+
+def test_the_device_interface_gives_the_same_rows(folder):
+    table = pagelift.read_table(folder, columns=["id", "word", "holes"], device="cpu")
+    assert pa.table(pa.record_batch(table)) == table.to_pyarrow()
+    assert pa.array(table["word"]) == table["word"].to_pyarrow().combine_chunks()
+    with pytest.raises(NotImplementedError):
+        table.__arrow_c_device_array__(unknown=1)
+
+
+def test_a_stream_is_exported_once(folder, device):
+    batches = pagelift.iter_batches(folder, device=device)
+    assert "arrow_device_array_stream" in repr(batches.__arrow_c_device_stream__())
+    with pytest.raises(ValueError, match="exported"):
+        batches.__arrow_c_device_stream__()
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ("snappy", "snappy"),
+        ("LZ4_RAW", "lz4_raw"),
+        ("lz4_frame", "lz4"),
+        ("ZSTD", "zstd"),
+        ("gzip", "gzip"),
+    ],
+)
+def test_decompress(device, ours, theirs):
+    texts = [b"pagelift " * 1000, b"x", bytes(range(256)) * 9]
+    buffers = [pa.compress(text, theirs) for text in texts]
+    sizes = [len(text) + 5 for text in texts]
+    assert [bytes(own) for own in pagelift.decompress(buffers, ours, sizes, device=device)] == texts
+    assert pagelift.decompress([], ours, [], device=device) == []
+    with pytest.raises(ValueError, match="buffer 2"):
+        pagelift.decompress([*buffers[:2], buffers[2][:-9]], ours, sizes, device=device)
