@@ -101,7 +101,8 @@ pub trait Device: Send + Sync + std::fmt::Debug {
     /// Both events are timed, and have passed.
     unsafe fn time_between(&self, start: EventHandle, end: EventHandle) -> Result<Duration>;
 
-    /// `from` may be reused at once, unless it is pinned.
+    /// `from` may be reused at once, unless it is pinned. Here and in `download`, the device's side
+    /// may be pinned memory too.
     unsafe fn upload(&self, to: u64, from: &[u8], stream: StreamHandle) -> Result<()>;
     /// `to` is filled once the stream has been synchronised.
     unsafe fn download(&self, to: &mut [u8], from: u64, stream: StreamHandle) -> Result<()>;

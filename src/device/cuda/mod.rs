@@ -335,21 +335,13 @@ impl Device for Cuda {
     }
 
     unsafe fn upload(&self, to: u64, from: &[u8], stream: StreamHandle) -> Result<()> {
-        unsafe {
-            call!(
-                self,
-                cuMemcpyHtoDAsync_v2(to, from.as_ptr().cast(), from.len(), raw_stream(stream))
-            )
-        }
+        let address = from.as_ptr().expose_provenance() as u64;
+        unsafe { call!(self, cuMemcpyAsync(to, address, from.len(), raw_stream(stream))) }
     }
 
     unsafe fn download(&self, to: &mut [u8], from: u64, stream: StreamHandle) -> Result<()> {
-        unsafe {
-            call!(
-                self,
-                cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from, to.len(), raw_stream(stream))
-            )
-        }
+        let address = to.as_mut_ptr().expose_provenance() as u64;
+        unsafe { call!(self, cuMemcpyAsync(address, from, to.len(), raw_stream(stream))) }
     }
 
     unsafe fn copy(&self, to: u64, from: u64, bytes: u64, stream: StreamHandle) -> Result<()> {

@@ -70,6 +70,12 @@ impl Memory {
         })
     }
 
+    /// In either space.
+    pub fn reachable(&mut self, address: u64, bytes: u64) -> Result<&mut [u8], String> {
+        let is_pinned = self.find(Space::Pinned, address, bytes).is_some();
+        self.slice(if is_pinned { Space::Pinned } else { Space::Device }, address, bytes)
+    }
+
     pub fn spoil(&mut self, address: u64, bytes: u64) {
         if let Ok(memory) = self.slice(Space::Device, address, bytes) {
             memory.fill(JUNK);

@@ -70,7 +70,7 @@ impl State {
     fn run(&mut self, work: Work) -> Result<(), String> {
         match work {
             Work::Write { to, bytes } => {
-                self.memory.slice(Space::Device, to, bytes.len() as u64)?.copy_from_slice(&bytes)
+                self.memory.reachable(to, bytes.len() as u64)?.copy_from_slice(&bytes)
             }
             Work::Copy { to, from, space, bytes } => {
                 let bytes = self.memory.slice(space, from, bytes)?.to_vec();
@@ -264,9 +264,7 @@ impl Device for Emulator {
     unsafe fn download(&self, to: &mut [u8], from: u64, stream: StreamHandle) -> Result<()> {
         let mut state = self.0.lock();
         state.run_while(|state| state.queues.contains_key(&stream))?;
-        to.copy_from_slice(
-            state.memory.slice(Space::Device, from, to.len() as u64).map_err(Error::Device)?,
-        );
+        to.copy_from_slice(state.memory.reachable(from, to.len() as u64).map_err(Error::Device)?);
         Ok(())
     }
 

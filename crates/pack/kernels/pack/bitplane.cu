@@ -9,7 +9,10 @@ struct BitplaneShared {
 };
 
 template <class T>
-constexpr u32 kMantissaBits = sizeof(T) == 8 ? 52 : sizeof(T) == 4 ? 23 : sizeof(T) == 2 ? 10 : 0;
+constexpr u32 kMantissaBits = sizeof(T) == 8   ? 52
+                              : sizeof(T) == 4 ? 23
+                              : sizeof(T) == 2 ? 10
+                                               : 0;
 
 /// Rounds a float's magnitude to a multiple of the last place of the biased exponent `exponent`,
 /// and numbers those multiples. Larger floats, infinity and NaN follow on, unchanged.

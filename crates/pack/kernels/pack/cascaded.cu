@@ -91,12 +91,14 @@ DEVICE_INLINE u32 block_put_lengths(PackShared<T>& shared, const Runs& runs, u32
   for (u32 i = 0; i + 1 < kRowElements; i++) lengths[i] = lengths[i + 1] - lengths[i];
   lengths[kRowElements - 1] =
       shared.starts[(threadIdx.x + 1) * kRowElements] - lengths[kRowElements - 1];
-  return block_put_array(shared.tile.words(), at, limit, shared.sizes, lengths, runs.count, packing);
+  return block_put_array(shared.tile.words(), at, limit, shared.sizes, lengths, runs.count,
+                         packing);
 }
 
 /// Leaves the compressed chunk in the tile, and returns its bytes. They may exceed the raw ones.
 template <class T>
-DEVICE_INLINE u32 block_encode(const ChunkArgs& args, PackShared<T>& shared, RawChunk raw, u32 code) {
+DEVICE_INLINE u32 block_encode(const ChunkArgs& args, PackShared<T>& shared, RawChunk raw,
+                               u32 code) {
   const Scheme scheme = Scheme::of(code);
   Row<T> row;
   shared.tile.warp_read(raw, row);
@@ -128,8 +130,10 @@ DEVICE_INLINE u32 block_encode(const ChunkArgs& args, PackShared<T>& shared, Raw
 #pragma unroll
   for (u32 pass = 0; pass < kMaxPasses; pass++) {
     if (threadIdx.x == 0 && runs_at[pass]) words[runs_at[pass]] = runs[pass].count;
-    if (threadIdx.x == 0 && firsts_at[pass]) put_value(words + firsts_at[pass], shared.firsts[pass]);
-    if (runs_at[pass]) at = block_put_lengths(shared, runs[pass], at, raw.bytes / 2, scheme.packing());
+    if (threadIdx.x == 0 && firsts_at[pass])
+      put_value(words + firsts_at[pass], shared.firsts[pass]);
+    if (runs_at[pass])
+      at = block_put_lengths(shared, runs[pass], at, raw.bytes / 2, scheme.packing());
   }
   return 2 * at;
 }

@@ -75,11 +75,14 @@ DEVICE_INLINE StoredChunk find_chunk(const ChunkArgs& args, RawChunk raw) {
   const Fault fault =
       entry.z == 0 || entry.z > raw.bytes ? Fault::Corrupt : unless(is_inside, Fault::Truncated);
   if (threadIdx.x == 0) fail(args.state, fault, raw.number);
-  return {args.container + offset, fault == Fault::None ? entry.z : 0, entry.w,
+  return {args.container + offset,
+          fault == Fault::None ? entry.z : 0,
+          entry.w,
           {entry.x, entry.y, entry.z, raw.number}};
 }
 
-/// Copies a chunk to shared memory, as `block_append` had it, and starts its CRC. Holds one barrier.
+/// Copies a chunk to shared memory, as `block_append` had it, and starts its CRC. Holds one
+/// barrier.
 DEVICE_INLINE void block_fetch(const StoredChunk& stored, uint4* buffer, ChunkCrc& crc) {
   block_load(buffer, stored.data, stored.vectors() * kVectorBytes);
   if (threadIdx.x == 0) buffer[stored.vectors()] = stored.trailer;
@@ -89,8 +92,8 @@ DEVICE_INLINE void block_fetch(const StoredChunk& stored, uint4* buffer, ChunkCr
 }
 
 /// Reports a wrong CRC, or else what decoding found. A barrier has passed since the CRC was begun.
-DEVICE_INLINE void block_judge(const ChunkArgs& args, const StoredChunk& stored, const ChunkCrc& crc,
-                               bool is_well_formed) {
+DEVICE_INLINE void block_judge(const ChunkArgs& args, const StoredChunk& stored,
+                               const ChunkCrc& crc, bool is_well_formed) {
   if (warp_id() > 0) return;
   const Fault fault = crc.warp_finish() != stored.crc ? Fault::ChecksumMismatch
                                                       : unless(is_well_formed, Fault::Corrupt);

@@ -47,7 +47,8 @@ struct Text {
   DEVICE_INLINE u32 agreement(u32 at, u32 distance) const {
     if (at >= end) return 0;
     const u64 difference = eight(at) ^ eight(at - distance);
-    const u32 low = difference, bits = low ? __clz(__brev(low)) : 32 + __clz(__brev(difference >> 32));
+    const u32 low = difference,
+              bits = low ? __clz(__brev(low)) : 32 + __clz(__brev(difference >> 32));
     return min(bits / 8, end - at);
   }
 };
@@ -64,7 +65,8 @@ DEVICE_INLINE void block_find_candidates(MatchShared& shared, Text text, u32 str
       const u32 at = step + i * kThreads + threadIdx.x;
       const u32 hash = text.four(min(at, text.end - 1)) * kGoldenRatio;
       // A tag is odd, so it equals no empty slot's.
-      entries[i] = (at ^ (kStepBytes - 1)) << kTagBits | u16(hash >> (32 - kHashBits - kTagBits)) | 1;
+      entries[i] =
+          (at ^ (kStepBytes - 1)) << kTagBits | u16(hash >> (32 - kHashBits - kTagBits)) | 1;
       slots[i] = hash >> (32 - kHashBits);
       earlier[i] = shared.table[slots[i]];
     }
@@ -144,7 +146,8 @@ struct Parse {
       const u32 place = __ffs(rest) - 1, start = max(first + place, covered);
       rest &= rest - 1;
       const u32 stop = rest ? first + place + length_at(place) : end;
-      if (start + kMinMatchBytes <= stop) visit(start, stop - start, shared.distances[threadIdx.x][place]);
+      if (start + kMinMatchBytes <= stop)
+        visit(start, stop - start, shared.distances[threadIdx.x][place]);
     }
   }
 };

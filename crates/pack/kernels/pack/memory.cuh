@@ -72,8 +72,8 @@ DEVICE_INLINE void block_store(u8* __restrict__ to, const uint4* from, u32 size)
 #define WARP_REDUCTION(name, instruction, joined) \
   DEVICE_INLINE u32 name(u32 a) { return instruction(kFullWarp, a); }
 #else
-#define WARP_REDUCTION(name, instruction, joined)                            \
-  DEVICE_INLINE u32 name(u32 a) {                           \
+#define WARP_REDUCTION(name, instruction, joined)                  \
+  DEVICE_INLINE u32 name(u32 a) {                                  \
     for (u32 distance = 1; distance < kWarpLanes; distance *= 2) { \
       const u32 b = __shfl_xor_sync(kFullWarp, a, distance);       \
       a = joined;                                                  \

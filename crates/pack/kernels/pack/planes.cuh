@@ -213,7 +213,8 @@ DEVICE_INLINE u32 block_put_array(u16* words, u32 at, u32 limit, u32 (&sizes)[kW
 
 /// False unless the segment is well-formed and has just `size` words, all of which exist.
 template <class T>
-DEVICE_INLINE bool warp_get_segment(const u16* words, u32 start, u32 size, u32 fields, Row<T>& row) {
+DEVICE_INLINE bool warp_get_segment(const u16* words, u32 start, u32 size, u32 fields,
+                                    Row<T>& row) {
   const u32 low = fields & low_bits(kCommonShift);
   const u32 common = (fields & low_bits(kExtraBitsShift)) >> kCommonShift;
   Shape shape = {low, common, (fields & low_bits(kDeltasShift)) >> kExtraBitsShift, common, 0};
@@ -237,9 +238,8 @@ DEVICE_INLINE bool warp_get_segment(const u16* words, u32 start, u32 size, u32 f
     u32 planes[kRowElements] = {};
     for_planes(shape, slots, first, [&](u32 i, i32 slot) { planes[i] = words[slot]; });
     if (sizeof(T) > 2)
-      for_planes(shape, slots, first + 16, [&](u32 i, i32 slot) {
-        planes[i] = __byte_perm(planes[i], words[slot], 0x5410);
-      });
+      for_planes(shape, slots, first + 16,
+                 [&](u32 i, i32 slot) { planes[i] = __byte_perm(planes[i], words[slot], 0x5410); });
     transpose_bits<kRowElements>(planes);
 #pragma unroll
     for (u32 i = 0; i < kRowElements; i++) row[i] |= u64(planes[i]) << first;

@@ -63,7 +63,8 @@ struct BitReader {
 
   /// The stage has spare words after any block.
   DEVICE_INLINE u32 peek(u32 ahead = 0) const {
-    return __funnelshift_r(stage.word((at + ahead) / 32), stage.word((at + ahead) / 32 + 1), at + ahead);
+    return __funnelshift_r(stage.word((at + ahead) / 32), stage.word((at + ahead) / 32 + 1),
+                           at + ahead);
   }
 
   DEVICE_INLINE u32 take(u32 count) {
@@ -107,7 +108,8 @@ struct Window {
 #pragma unroll
     for (u32 axis = 0; axis < kDimensions; axis++) {
       const u64 blocks = divide_up(args.sizes[axis], 4);
-      const u64 rest = axis + 1 < kDimensions ? block / blocks : 0, start = 4 * (block - rest * blocks);
+      const u64 rest = axis + 1 < kDimensions ? block / blocks : 0,
+                start = 4 * (block - rest * blocks);
       if (axis > 0) strides[axis] = strides[axis - 1] * args.sizes[axis - 1];
       first += start * strides[axis];
       sizes[axis] = min(args.sizes[axis] - start, 4ull);
@@ -139,7 +141,8 @@ DEVICE_INLINE void pack(const ZfpArgs& args, ZfpShared& stage) {
   for (u32 i = lane_id(); i < room; i += kWarpLanes) stage.word(own + i) = 0;
   __syncwarp();
 
-  const u64 first_bit = args.header_bits + first * args.block_bits, block = first + lane_id() - lead;
+  const u64 first_bit = args.header_bits + first * args.block_bits,
+            block = first + lane_id() - lead;
   const u32 first_word = own + lead * (args.block_bits / 32 + 1);
   const u32 start = 32 * first_word + first_bit % 32 + (lane_id() - lead) * args.block_bits;
   if (first + lane_id() < lead) {
@@ -192,8 +195,8 @@ DEVICE_INLINE void unpack(const ZfpArgs& args, ZfpShared& stage) {
       stage.word(own + i) = reinterpret_cast<const u32*>(stream.data)[i];
   }
 #pragma unroll 1
-  for (u32 i = lane_id() + (misalignment(stream.data, 4) ? 0 : stream.size / 4); 4 * i < stream.size;
-       i += kWarpLanes)
+  for (u32 i = lane_id() + (misalignment(stream.data, 4) ? 0 : stream.size / 4);
+       4 * i < stream.size; i += kWarpLanes)
     stage.word(own + i) = stream.word(4 * i);
   __syncwarp();
   if (first + lane_id() >= args.end_block) return;
@@ -226,7 +229,7 @@ DEVICE_INLINE void unpack(const ZfpArgs& args, ZfpShared& stage) {
   }
 }
 
-#define ZFP_KERNELS(name, Float, dimensions, blocks_per_sm)                     \
+#define ZFP_KERNELS(name, Float, dimensions, blocks_per_sm)                      \
   KERNEL(zfp_pack_##name##_##dimensions, blocks_per_sm, pack<Float, dimensions>) \
   KERNEL(zfp_unpack_##name##_##dimensions, blocks_per_sm, unpack<Float, dimensions>)
 

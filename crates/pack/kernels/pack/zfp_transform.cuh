@@ -70,7 +70,8 @@ struct FloatBlock : ZfpNumber<Float> {
 
   /// How many planes a block with this biased exponent has: all, unless they are below 2^-1074.
   static DEVICE_INLINE u32 precision(u32 exponent) {
-    return min(u32(i32(exponent) - kBias + kZfpMinusLeastExponent + 2 * (kDimensions + 1)), kPlanes);
+    return min(u32(i32(exponent) - kBias + kZfpMinusLeastExponent + 2 * (kDimensions + 1)),
+               kPlanes);
   }
 
   static DEVICE_INLINE Unsigned half(Unsigned value) { return Signed(value) >> 1; }
@@ -111,7 +112,9 @@ struct FloatBlock : ZfpNumber<Float> {
   /// Calls `visit(rank, place)` with constants: the places of the coefficients by sequency.
   template <u32 kRank = 0, class Visit>
   static DEVICE_INLINE void for_coefficients(Visit visit) {
-    constexpr u32 kPlace = kDimensions == 3 ? kZfpOrder3[kRank] : kDimensions == 2 ? kZfpOrder2[kRank % 16] : kRank;
+    constexpr u32 kPlace = kDimensions == 3   ? kZfpOrder3[kRank]
+                           : kDimensions == 2 ? kZfpOrder2[kRank % 16]
+                                              : kRank;
     visit(kRank, kPlace);
     if constexpr (kRank + 1 < kSize) for_coefficients<kRank + 1>(visit);
   }
@@ -146,7 +149,8 @@ struct FloatBlock : ZfpNumber<Float> {
     return exponent;
   }
 
-  static DEVICE_INLINE void from_planes(const Planes& planes, u32 exponent, Unsigned (&block)[kSize]) {
+  static DEVICE_INLINE void from_planes(const Planes& planes, u32 exponent,
+                                        Unsigned (&block)[kSize]) {
 #pragma unroll
     for (u32 part = 0; part < kPlanes / 32; part++) {
       u32 words[kSize];
