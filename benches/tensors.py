@@ -16,6 +16,7 @@ import pagelift
 import pyarrow.parquet as pq
 import torch
 from peers import seconds
+from torch.utils.dlpack import from_dlpack
 
 TURNS, RUNS, PYARROW_RUNS = 3, 9, 1
 
@@ -33,7 +34,7 @@ def with_pyarrow(folder: Path) -> object:
 def as_tensors(folder: Path) -> object:
     """Each column joined into one tensor: its values, or the bytes of its strings."""
     columns = pagelift.read_table(folder, device="cuda").columns
-    return [torch.from_dlpack(own if own.type.num_fields else own.data) for own in columns]
+    return [from_dlpack(own if own.type.num_fields else own.data) for own in columns]
 
 
 def median(read: Callable[[Path], object], folder: Path, runs: int) -> float:

@@ -9,7 +9,8 @@ import os, signal, sys, threading, time
 import pagelift
 folder, device = sys.argv[1:]
 def long_read():
-    pagelift.read_table([folder] * 3000, columns=["ragged"], batch_rows=1, limit=10**7, device=device)
+    options = {"columns": ["ragged"], "batch_rows": 1, "limit": 10**7}
+    pagelift.read_table([folder] * 3000, device=device, **options)
 pagelift.read_table(folder, device=device)
 """
 
@@ -38,7 +39,8 @@ except KeyboardInterrupt:
 
 def test_use_after_fork_raises(folder, device):
     script = """
-table, batches = pagelift.read_table(folder, device=device), pagelift.iter_batches(folder, device=device)
+table = pagelift.read_table(folder, device=device)
+batches = pagelift.iter_batches(folder, device=device)
 if os.fork() == 0:
     for use in [long_read, table.to_pyarrow, lambda: next(batches)]:
         try:

@@ -86,14 +86,3 @@ fn damaged_bytes_are_an_error_and_forged_ones_no_invalid_batch() {
         }
     }
 }
-#[test]
-fn zz_temp() {
-    std::fs::write(
-        "/work/t/batch",
-        PackedBatch::pack(&cpu(), &on(&cpu(), &rows()), Codec::Cascaded)
-            .unwrap()
-            .to_bytes()
-            .unwrap(),
-    )
-    .unwrap();
-}

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, cast
 
 import pyarrow as pa
 
@@ -26,8 +26,8 @@ class Split:
     """Before the filter."""
 
 
-File = str | os.PathLike[str] | bytes | bytearray | memoryview | pa.Buffer
-Source = File | Iterable[File] | Split
+File: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | pa.Buffer
+Source: TypeAlias = File | Iterable[File] | Split
 
 
 class Options(TypedDict, total=False):
@@ -179,5 +179,4 @@ def splits(
 def options_for_splits(options: "Options") -> "Options":
     """Those that a split does not carry, and that its reader is given again."""
     names = ("cache_limit", "threads", "checksums", "decryption", "batch_rows", "read_ahead")
-    kept: Any = {name: value for name, value in options.items() if name in names}
-    return Options(**kept)
+    return cast(Options, {name: value for name, value in options.items() if name in names})

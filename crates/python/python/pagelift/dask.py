@@ -76,10 +76,12 @@ def submit(
     if num_splits is None:
         num_splits = _SPLITS_PER_THREAD * max(sum(client.nthreads().values()), 1)
     parts = splits(source, num_splits, columns=columns, filters=filters, **options)
-    settings = {"batch_size": batch_size, "device": device, "scratch": scratch}
-    settings |= options_for_splits(options)
-    shared = {"function": function, "seats": _seats(client), "settings": settings}
-    return list(client.map(_scan, parts, pure=False, **shared))
+    own = {"batch_size": batch_size, "device": device, "scratch": scratch}
+    settings = {**own, **options_for_splits(options)}
+    seats = _seats(client)
+    return list(
+        client.map(_scan, parts, pure=False, function=function, seats=seats, settings=settings)
+    )
 
 
 def map_batches(

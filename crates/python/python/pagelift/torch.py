@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
+from torch.utils.dlpack import from_dlpack
 
 from ._engine import Size
 from ._filters import Filters
@@ -156,7 +157,7 @@ class ParquetDataset(IterableDataset[Batch]):
     def _convert(self, table: Table) -> Batch:
         fill, names = self._fill_value, table.column_names
         fills = fill if isinstance(fill, Mapping) else dict.fromkeys(names, fill)
-        return {name: torch.from_dlpack(table[name].to_tensor(fills.get(name))) for name in names}
+        return {name: from_dlpack(table[name].to_tensor(fills.get(name))) for name in names}
 
     def _batches(self, parts: Iterator[Batch], generator: random.Random) -> Iterator[Batch]:
         size, left = self._batch_size, list[Batch]()
