@@ -10,8 +10,8 @@ use parquet::basic::{Compression, Encoding};
 use parquet::encryption::encrypt::FileEncryptionProperties;
 use parquet::file::properties::WriterProperties;
 
+use crate::program::{SAMPLE, assert_fails, json, on_device, pagelift};
 use crate::support::files::{reference, save, write};
-use crate::support::program::{SAMPLE, assert_fails, json, on_device, pagelift};
 use crate::support::{craft, device};
 
 #[test]

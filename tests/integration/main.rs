@@ -9,5 +9,6 @@ mod ipc;
 mod large;
 mod layouts;
 mod nvrtc;
+mod program;
 mod read;
 mod support;

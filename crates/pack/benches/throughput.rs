@@ -139,17 +139,16 @@ impl Bench {
             .map(|bytes| self.engine.allocate(bytes).unwrap());
         let ([packed, copy, scratch], stream, mut last) =
             (buffers.each_ref().map(DeviceBuffer::span), StreamHandle::DEFAULT, None);
-        // SAFETY: the buffers outlive the waits.
         let there = self.time(&mut || {
-            last =
-                Some(unsafe { plan.compress(input.raw.span(), packed, scratch, stream) }.unwrap())
+            // SAFETY: the buffers outlive the waits.
+            last = Some(unsafe { plan.compress(input.raw.span(), packed, scratch, stream) })
         });
-        let bytes = last.take().unwrap().wait().unwrap();
-        // SAFETY: the same.
+        let bytes = last.take().unwrap().unwrap().wait().unwrap();
         let back = self.time(&mut || {
-            last = Some(unsafe { plan.decompress(packed, .., copy, scratch, stream) }.unwrap())
+            // SAFETY: the same.
+            last = Some(unsafe { plan.decompress(packed, .., copy, scratch, stream) })
         });
-        last.unwrap().wait().unwrap();
+        last.unwrap().unwrap().wait().unwrap();
         if !self.arguments.unchecked {
             let [before, after] = [&input.raw, &buffers[1]].map(|buffer| buffer.to_host().unwrap());
             let error = if codec == Codec::Zfp { 0.01 } else { setting as f32 };

@@ -3,9 +3,9 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::TimestampMicrosecondType;
 
 use super::{names_in, succeed, text};
+use crate::program::{SAMPLE, assert_fails, pagelift};
 use crate::support::engine;
 use crate::support::files::{assert_reads, reference};
-use crate::support::program::{SAMPLE, assert_fails, pagelift};
 
 fn generated(name: &str, more: &[&str]) -> RecordBatch {
     let folder = tempfile::tempdir().unwrap();

@@ -8,8 +8,8 @@ use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use serde_json::{Value, json};
 
 use super::{inspect, succeed, text};
+use crate::program::{SAMPLE, assert_fails, json, on_device, pagelift};
 use crate::support::files::{encode_ipc, named, reference, save, write};
-use crate::support::program::{SAMPLE, assert_fails, json, on_device, pagelift};
 
 #[test]
 fn its_counts_and_its_smallest_budget_are_a_reads() {

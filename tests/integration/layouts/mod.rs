@@ -9,7 +9,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::support::program::{json, pagelift};
+use crate::program::{json, pagelift};
 
 fn text(path: &Path) -> &str {
     path.to_str().unwrap()

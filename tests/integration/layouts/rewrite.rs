@@ -6,9 +6,9 @@ use rayon::prelude::*;
 
 use super::{inspect, names_in, succeed, text};
 use crate::corpus::files;
+use crate::program::{SAMPLE, assert_fails, pagelift};
 use crate::support::cpu_engine;
 use crate::support::files::{assert_reads, reference, save};
-use crate::support::program::{SAMPLE, assert_fails, pagelift};
 
 fn footer(path: &Path) -> ParquetMetaData {
     ParquetMetaDataReader::new().parse_and_finish(&File::open(path).unwrap()).unwrap()

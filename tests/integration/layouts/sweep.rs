@@ -11,9 +11,9 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{names_in, succeed, text};
+use crate::program::SAMPLE;
 use crate::support::device;
 use crate::support::files::{named, write};
-use crate::support::program::SAMPLE;
 
 const RESULTS: [&str; 3] = ["report.html", "results.csv", "results.json"];
 const HOSTILE_COLUMN: &str =

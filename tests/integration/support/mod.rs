@@ -5,7 +5,6 @@ pub mod data;
 pub mod files;
 pub mod nested;
 pub mod oracle;
-pub mod program;
 
 use std::io::Write;
 use std::sync::OnceLock;

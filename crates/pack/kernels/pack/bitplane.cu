@@ -76,7 +76,7 @@ DEVICE_INLINE void pack(const ChunkArgs& args, BitplaneShared<T>& shared) {
   shared.tile.warp_read(raw, row);
   to_keys(args, row);
   const u32 words = block_put_array(shared.tile.words(), 0, raw.bytes / 2, shared.sizes, row,
-                                    raw.bytes / sizeof(T), Packing::OffsetsOrDeltas);
+                                    raw.bytes / sizeof(T), Packing::Fitted);
   block_append(args, raw, shared.tile.vectors, 2 * words, shared.crc);
 }
 

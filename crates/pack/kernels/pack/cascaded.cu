@@ -11,7 +11,7 @@ struct Scheme {
   }
 
   DEVICE_INLINE Packing packing() const {
-    return packs_bits ? Packing::Offsets : Packing::FullWidth;
+    return packs_bits ? Packing::Fitted : Packing::FullWidth;
   }
 
   /// Flips the signed order into the unsigned one. Deltas are signed.
@@ -209,16 +209,17 @@ DEVICE_INLINE void block_expand_runs(UnpackShared<T>& shared, u32 pass, Row<T>& 
 
 template <class T>
 DEVICE_INLINE void block_sum_deltas(UnpackShared<T>& shared, u32 pass, Row<T>& row) {
+  // NVRTC 13.0 may leave a loop over the range rolled here, and the row would leave its registers.
   T sum = 0;
 #pragma unroll
-  for (T& value : row) {
-    const T delta = value;
-    value = sum;
-    sum += delta;
-  }
-  const T before = shared.firsts[pass] + block_scan(shared.sums[pass], Widened<T>(sum)).before;
+  for (u32 i = 0; i < kRowElements; i++) sum += row[i];
+  T value = shared.firsts[pass] + block_scan(shared.sums[pass], Widened<T>(sum)).before;
 #pragma unroll
-  for (T& value : row) value += before;
+  for (u32 i = 0; i < kRowElements; i++) {
+    const T delta = row[i];
+    row[i] = value;
+    value += delta;
+  }
 }
 
 template <class T>
@@ -268,9 +269,10 @@ DEVICE_INLINE void unpack(const ChunkArgs& args, UnpackShared<T>& shared) {
   });
 }
 
-#define CASCADED_KERNELS(bits, blocks_per_sm)                    \
-  KERNEL(cascaded_sample_##bits, blocks_per_sm, sample<u##bits>) \
-  KERNEL(cascaded_pack_##bits, blocks_per_sm, pack<u##bits>)     \
+// Packing needs the registers of one more block.
+#define CASCADED_KERNELS(bits, blocks_per_sm)                        \
+  KERNEL(cascaded_sample_##bits, blocks_per_sm - 1, sample<u##bits>) \
+  KERNEL(cascaded_pack_##bits, blocks_per_sm - 1, pack<u##bits>)     \
   KERNEL(cascaded_unpack_##bits, blocks_per_sm, unpack<u##bits>)
 
 CASCADED_KERNELS(8, 5)

@@ -13,7 +13,8 @@ constexpr u32 kDescriptorWords = 2;
 template <class T>
 constexpr u32 kValueWords = divide_up(u32(sizeof(T)), 2);
 
-enum class Packing { FullWidth, Offsets, OffsetsOrDeltas };
+/// A fitted segment has offsets or deltas, whichever take fewer planes.
+enum class Packing { FullWidth, Fitted };
 
 template <class T>
 DEVICE_INLINE void put_value(u16* words, T value) {
@@ -156,7 +157,7 @@ struct Residuals {
 #pragma unroll
     for (const T value : row) bits |= T(value - base);
     shape = Shape::warp_fit(T(bits & counts));
-    if (packing == Packing::OffsetsOrDeltas && take_deltas(row, counts)) return;
+    if (take_deltas(row, counts)) return;
 #pragma unroll
     for (T& value : row) value = T(value - base) & counts;
   }

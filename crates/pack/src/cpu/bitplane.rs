@@ -64,7 +64,7 @@ impl Keys {
 pub fn encode(container: &Container, raw: &[u8]) -> Vec<u8> {
     let (keys, mut words) = (Keys::of(container), Vec::new());
     let values: Vec<_> = keys.width.load(raw).into_iter().map(|value| keys.key(value)).collect();
-    put_array(keys.width, &values, Packing::OffsetsOrDeltas, &mut words);
+    put_array(keys.width, &values, Packing::Fitted, &mut words);
     bytemuck::cast_slice(&words).to_vec()
 }
 

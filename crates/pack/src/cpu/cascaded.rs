@@ -36,7 +36,7 @@ pub fn encode(element_type: ElementType, passes: Passes, raw: &[u8]) -> Vec<u8> 
         }
     }
     flip(element_type, passes, &mut values);
-    let packing = if passes.packs_bits { Packing::Offsets } else { Packing::FullWidth };
+    let packing = if passes.packs_bits { Packing::Fitted } else { Packing::FullWidth };
     put_array(width, &values, packing, &mut words);
     all_lengths.iter().for_each(|lengths| put_array(LENGTH_WIDTH, lengths, packing, &mut words));
     bytemuck::cast_slice(&words).to_vec()

@@ -9,8 +9,8 @@ const LANES: usize = 32;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Packing {
     FullWidth,
-    Offsets,
-    OffsetsOrDeltas,
+    /// Offsets or deltas, whichever take fewer planes.
+    Fitted,
 }
 
 /// The bits of a type. Its numbers are held in the low ones of a `u64`, and wrap.
@@ -118,14 +118,13 @@ impl Shape {
 
 /// Returns its fields.
 fn put_segment(width: Width, values: &[u64], packing: Packing, words: &mut Vec<u16>) -> u16 {
-    let mut base =
-        values.iter().copied().min().filter(|_| packing != Packing::FullWidth).unwrap_or(0);
+    let mut base = values.iter().copied().min().filter(|_| packing == Packing::Fitted).unwrap_or(0);
     let mut residuals: Vec<_> = values.iter().map(|value| value - base).collect();
     let (mut shape, mut are_deltas) = match packing {
         Packing::FullWidth => (Shape::of(&vec![width.wrap(u64::MAX); values.len()]), false),
-        _ => (Shape::of(&residuals), false),
+        Packing::Fitted => (Shape::of(&residuals), false),
     };
-    if packing == Packing::OffsetsOrDeltas {
+    if packing == Packing::Fitted {
         let zigzag = |delta| width.wrap(delta << 1) ^ width.sign_mask(delta);
         let deltas =
             values.windows(2).map(|pair| zigzag(width.wrap(pair[1].wrapping_sub(pair[0]))));

@@ -4,7 +4,7 @@ use std::process::{Command, Output};
 
 use serde_json::Value;
 
-use super::device;
+use crate::support::device;
 
 pub const SAMPLE: &str = "datasets/lineitem.parquet";
 
