@@ -18,7 +18,7 @@ import torch
 from peers import seconds
 from torch.utils.dlpack import from_dlpack
 
-TURNS, RUNS, PYARROW_RUNS = 3, 9, 1
+TURNS, RUNS = 3, 9
 
 
 def with_pyarrow(folder: Path) -> object:
@@ -37,8 +37,8 @@ def as_tensors(folder: Path) -> object:
     return [from_dlpack(own if own.type.num_fields else own.data) for own in columns]
 
 
-def median(read: Callable[[Path], object], folder: Path, runs: int) -> float:
-    times = [seconds(read, folder) for _ in range(runs + 1)]
+def median(read: Callable[[Path], object], folder: Path) -> float:
+    times = [seconds(read, folder) for _ in range(RUNS + 1)]
     pagelift.trim()
     torch.cuda.empty_cache()
     return statistics.median(times[1:])
@@ -53,18 +53,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
     warnings.filterwarnings("ignore", "The given buffer is not writable")
+    torch.zeros(1).cuda()
     print("| Data | Rust | Python | As tensors | pyarrow and a copy |\n|---|---|---|---|---|")
     for folder in parser.parse_args().folders:
         # They take turns, so that a slow spell of the host meets all.
         turns = [
             [
                 from_rust(folder),
-                *(median(read, folder, RUNS) for read in (pagelift.read_table, as_tensors)),
+                *(median(read, folder) for read in (pagelift.read_table, as_tensors)),
             ]
             for _ in range(TURNS)
         ]
         times = [statistics.median(own) for own in zip(*turns, strict=True)]
-        times.append(median(with_pyarrow, folder, PYARROW_RUNS))
+        # It takes seconds, on files that are cached by now.
+        times.append(seconds(with_pyarrow, folder))
         print(f"| {folder.name} |", " | ".join(f"{1e3 * time:.1f}" for time in times), "|")
 
 

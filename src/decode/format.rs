@@ -9,7 +9,7 @@ use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
 use super::nesting::Nesting;
 use crate::abi::decode::{Conversion, Storage};
 use crate::error::{Error, Result};
-use crate::plan::{FileColumn, Scan};
+use crate::plan::{File, FileColumn};
 
 const MILLIS_PER_DAY: u32 = 86_400_000;
 /// An `INTERVAL` is months, days and milliseconds.
@@ -156,14 +156,11 @@ pub fn value_type(data_type: &DataType) -> &DataType {
     if let DataType::Dictionary(_, values) = data_type { values } else { data_type }
 }
 
-/// Refuses a scan with a column that the kernels cannot decode, before any of it is read.
-pub fn check_schema(scan: &Scan) -> Result<()> {
-    for file in scan.parquet_files() {
-        for (column, leaf) in file
-            .columns
-            .iter()
-            .flat_map(|column| (0..column.leaves.len()).map(move |leaf| (column, leaf)))
-        {
+/// Refuses a file with a column that the kernels cannot decode, before any of it is read.
+pub fn check_schema(file: &File) -> Result<()> {
+    let Some(file) = file.as_parquet() else { return Ok(()) };
+    for column in &file.columns {
+        for leaf in 0..column.leaves.len() {
             Format::of_leaf(file.file.footer.parquet_schema(), column, leaf).map_err(
                 |feature| Error::Unsupported {
                     path: file.file.path().to_owned(),

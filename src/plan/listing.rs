@@ -66,9 +66,10 @@ impl Input {
         // Matches of a pattern lose a leading `./`.
         let depth =
             |path: &Path| path.components().filter(|part| *part != Component::CurDir).count();
+        let root_depth = depth(&root);
         let member = |path: &Path| {
             let names: Vec<_> = path.iter().map(|name| name.to_string_lossy()).collect();
-            let below_root = &names[names.len() - depth(path).saturating_sub(depth(&root))..];
+            let below_root = &names[names.len() - depth(path).saturating_sub(root_depth)..];
             self.member(path.to_owned(), &below_root.iter().map(AsRef::as_ref).collect::<Vec<_>>())
         };
         let mut files = Vec::new();
@@ -76,7 +77,7 @@ impl Input {
             for entry in WalkDir::new(top)
                 .follow_links(true)
                 .into_iter()
-                .filter_entry(|entry| member(entry.path()).is_some())
+                .filter_entry(|entry| entry.file_type().is_file() || member(entry.path()).is_some())
             {
                 let entry = entry?;
                 files.extend(member(entry.path()).filter(|_| !entry.file_type().is_dir()));

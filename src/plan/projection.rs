@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 pub fn choose_columns(
     inputs: &[Input],
     files: &[File],
+    repeats: &[bool],
     choices: &Choices,
 ) -> Result<(Vec<Column>, usize)> {
     let is_stored = |name: &str| files.iter().any(|file| file.has_column(name));
@@ -38,7 +39,7 @@ pub fn choose_columns(
         )));
     }
 
-    let mut others = stored_columns(files)?;
+    let mut others = stored_columns(files, repeats)?;
     let mut columns = match &choices.columns {
         Some(names) => take_in_order(names, &mut others, &partitions),
         None => [std::mem::take(&mut others), std::mem::take(&mut partitions)].concat(),

@@ -13,9 +13,12 @@ use super::ipc::IpcFile;
 use super::open::{File, Request};
 use super::projection::choose_columns;
 use super::rows::RowSet;
-use super::unify::Column;
+use super::unify::{Column, find_repeats};
 use crate::error::{Error, Result};
 use crate::filter::Predicate;
+
+/// A footer takes some 10 microseconds to free, so more than this are left to another thread.
+const FILES_FREED_IN_PLACE: usize = 128;
 
 /// The wanted rows of a row group or a record batch: at least one.
 #[derive(Debug, Clone)]
@@ -47,7 +50,8 @@ impl Scan {
         let first = files
             .first()
             .ok_or_else(|| Error::InvalidArgument("there are no files to read".into()))?;
-        let (columns, shown) = choose_columns(inputs, &files, &request.choices)?;
+        let repeats = find_repeats(&files);
+        let (columns, shown) = choose_columns(inputs, &files, &repeats, &request.choices)?;
         let fields: Fields = columns.iter().map(|column| column.field.clone()).collect();
         let predicate = request
             .choices
@@ -61,7 +65,7 @@ impl Scan {
                 first.stored_schema().metadata().clone(),
             )),
             columns,
-            file_schemas: file_schemas(&files),
+            file_schemas: file_schemas(&files, &repeats),
             units: selected_units(inputs, &files),
             files,
             predicate,
@@ -113,6 +117,16 @@ impl Scan {
     }
 }
 
+impl Drop for Scan {
+    fn drop(&mut self) {
+        if self.files.len() > FILES_FREED_IN_PLACE {
+            let files = std::mem::take(&mut self.files);
+            // If no thread can be started, they are freed here.
+            let _ = std::thread::Builder::new().spawn(move || drop(files));
+        }
+    }
+}
+
 fn count_rows(units: &[Unit]) -> u64 {
     units.iter().map(|unit| unit.rows.count()).fold(0, u64::saturating_add)
 }
@@ -139,16 +153,17 @@ fn selected_units(inputs: &[Input], files: &[File]) -> Vec<Unit> {
     units
 }
 
-fn file_schemas(files: &[File]) -> Vec<SchemaRef> {
+fn file_schemas(files: &[File], repeats: &[bool]) -> Vec<SchemaRef> {
     let mut schemas = Vec::<SchemaRef>::new();
-    for fields in files.iter().map(File::fields) {
+    for (file, &is_repeat) in files.iter().zip(repeats) {
         let is_alike = |schema: &&SchemaRef| {
             let theirs = schema.fields().iter().map(|field| (field.name(), field.data_type()));
-            theirs.eq(fields.iter().map(|field| (field.name(), field.data_type())))
+            is_repeat
+                || theirs.eq(file.fields().iter().map(|field| (field.name(), field.data_type())))
         };
         let alike = schemas.last().filter(is_alike).cloned();
         schemas.push(alike.unwrap_or_else(|| {
-            Arc::new(Schema::new(Fields::from_iter(fields.into_iter().cloned())))
+            Arc::new(Schema::new(Fields::from_iter(file.fields().into_iter().cloned())))
         }));
     }
     schemas

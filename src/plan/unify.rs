@@ -5,6 +5,7 @@ use std::mem::discriminant;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
+use rayon::prelude::*;
 
 use super::input::{Input, Partition};
 use super::open::File;
@@ -39,12 +40,31 @@ impl Column {
     }
 }
 
+/// For each file, whether it has the very columns of the one before. Most do, and comparing them in
+/// parallel leaves little to do one by one.
+pub fn find_repeats(files: &[File]) -> Vec<bool> {
+    match files {
+        // One file is opened outside the pool.
+        [_] => vec![false],
+        _ => {
+            let repeats = files.par_windows(2).map(|pair| pair[0].fields() == pair[1].fields());
+            rayon::iter::once(false).chain(repeats).collect()
+        }
+    }
+}
+
 /// Columns are matched by name, and come in the order of their first appearance.
-pub fn stored_columns(files: &[File]) -> Result<Vec<Column>> {
+pub fn stored_columns(files: &[File], repeats: &[bool]) -> Result<Vec<Column>> {
     let mut columns = Vec::<Column>::new();
     // A name can stand for several columns. Each has its place, and the file that gave its type.
     let mut known = HashMap::<(&str, usize), (usize, &File)>::new();
     for (number, file) in files.iter().enumerate() {
+        if repeats[number] {
+            columns
+                .iter_mut()
+                .for_each(|column| column.origins[number] = column.origins[number - 1]);
+            continue;
+        }
         let mut uses = HashMap::<&str, usize>::new();
         for (place, field) in file.fields().into_iter().enumerate() {
             let occurrence = *uses.entry(field.name()).and_modify(|count| *count += 1).or_default();

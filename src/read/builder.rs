@@ -206,9 +206,16 @@ impl ReadBuilder {
             return Err(Error::InvalidArgument("a batch must be allowed at least one row".into()));
         }
         let (start, scan) = (Instant::now(), self.scan()?.1);
-        if self.engine.0.pipeline.is_some() {
-            check_schema(&scan)?;
-        }
+        match (&self.engine.0.pipeline, &scan.files[..]) {
+            (None, _) => Ok(()),
+            (_, [file]) => check_schema(file),
+            (_, files) => {
+                let failure = |file| check_schema(file).err();
+                let first =
+                    self.engine.0.threads.install(|| files.par_iter().find_map_first(failure));
+                first.map_or(Ok(()), Err)
+            }
+        }?;
         let reader = Reader::new(self.engine, scan, self.settings);
         reader.progress.times.lock().open = start.elapsed();
         Ok(reader)
@@ -216,7 +223,7 @@ impl ReadBuilder {
 
     /// The schema that its batches would have. It reads only what [`Self::build`] does.
     pub fn schema(&self) -> Result<SchemaRef> {
-        Ok(self.scan()?.1.schema)
+        Ok(self.scan()?.1.schema.clone())
     }
 
     /// Cuts the read into at most `count` parts of whole row groups, with about as many rows each.

@@ -1,6 +1,7 @@
 //! What the threads that work for one reader share.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,24 @@ use crate::plan::{Page, Scan, Segment};
 
 /// An IPC dictionary, and its values once they are loaded.
 type Loaded = (Arc<Dictionary>, Arc<Mutex<Option<DeviceArray>>>);
+
+/// A batch's pages. It is added to the metrics at once, since all planning threads want their lock.
+#[derive(Default)]
+struct Tally {
+    pages: u64,
+    host_pages: u64,
+    file_bytes: u64,
+    page_bytes: u64,
+}
+
+impl Tally {
+    fn add(&mut self, file_range: Range<u64>, page_bytes: u64, on_host: bool) {
+        self.pages += 1;
+        self.host_pages += u64::from(on_host);
+        self.file_bytes += file_range.end - file_range.start;
+        self.page_bytes += page_bytes;
+    }
+}
 
 #[derive(Debug)]
 pub struct Progress {
@@ -104,6 +123,7 @@ impl Progress {
         columns: &[usize],
         on_host: bool,
     ) -> Result<()> {
+        let mut tally = Tally::default();
         for (Segment { group, rows }, &column) in
             segments.iter().flat_map(|segment| columns.iter().map(move |column| (segment, column)))
         {
@@ -111,33 +131,33 @@ impl Progress {
                 let mut counted = chunk.counted.lock();
                 let pages = chunk.dictionary.iter().chain(&chunk.pages[chunk.pages_with(rows)]);
                 let numbers = |page: &Page| page.number as u64..page.number as u64 + 1;
-                let new =
-                    pages.clone().filter(|page| counted.within(numbers(page)).next().is_none());
-                let sizes = new.map(|page| {
-                    (page.file_range().end - page.offset, page.header.uncompressed_bytes.into())
-                });
-                self.count(sizes, on_host || needs_host(chunk));
+                let on_host = on_host || needs_host(chunk);
+                for page in
+                    pages.clone().filter(|page| counted.within(numbers(page)).next().is_none())
+                {
+                    tally.add(page.file_range(), page.header.uncompressed_bytes.into(), on_host);
+                }
                 *counted = pages.map(numbers).chain(counted.ranges().iter().cloned()).collect();
             }
         }
+        self.count(tally);
         Ok(())
     }
 
     pub fn count_buffers<'a>(&self, buffers: impl Iterator<Item = &'a BufferPlan>, on_host: bool) {
-        let sizes =
-            buffers.map(|buffer| (buffer.file_range.end - buffer.file_range.start, buffer.bytes));
-        self.count(sizes.filter(|(_, bytes)| *bytes > 0), on_host);
+        let mut tally = Tally::default();
+        for buffer in buffers.filter(|buffer| buffer.bytes > 0) {
+            tally.add(buffer.file_range.clone(), buffer.bytes, on_host);
+        }
+        self.count(tally);
     }
 
-    /// Takes each page's size in the file, and after decompression.
-    fn count(&self, sizes: impl Iterator<Item = (u64, u64)>, on_host: bool) {
+    fn count(&self, tally: Tally) {
         let mut metrics = self.metrics.lock();
-        for (file_bytes, page_bytes) in sizes {
-            metrics.pages += 1;
-            metrics.host_pages += u64::from(on_host);
-            metrics.file_bytes += file_bytes;
-            metrics.page_bytes += page_bytes;
-        }
+        metrics.pages += tally.pages;
+        metrics.host_pages += tally.host_pages;
+        metrics.file_bytes += tally.file_bytes;
+        metrics.page_bytes += tally.page_bytes;
     }
 
     /// The values of an IPC dictionary. The batches that share it wait for the one that loads it.

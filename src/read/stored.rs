@@ -70,7 +70,7 @@ impl StoredScan {
 
     /// The scratch of each wave.
     fn plan(&self, wave_bytes: u64) -> Result<Vec<u64>> {
-        check_schema(&self.scan)?;
+        self.scan.files.iter().try_for_each(check_schema)?;
         let sizes = |plan| {
             let BatchPlan::Parquet(mut segments) = plan else { return Ok(Vec::new()) };
             let schema = &self.scan.file_schemas[segments[0].group.file_number];

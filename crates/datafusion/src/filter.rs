@@ -8,8 +8,11 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{
     self, BinaryExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr, NotExpr,
 };
+use datafusion::physical_plan::joins::HashTableLookupExpr;
 use datafusion::scalar::ScalarValue;
 use pagelift::{Filter, Literal, Operand};
+
+use crate::join::may_match;
 
 type Expr = Arc<dyn PhysicalExpr>;
 
@@ -68,6 +71,16 @@ impl<'a> Translator<'a> {
                     .filter(|_| needs_both)
                     .map(|one| Translated { is_exact: false, ..one }),
             };
+        }
+        if let Some(lookup) = expr.downcast_ref::<HashTableLookupExpr>() {
+            let [key] = lookup.children()[..] else { return None };
+            let fits =
+                |data_type: &DataType| data_type.is_integer() && *data_type != DataType::UInt64;
+            let (name, _) = self.column(key).filter(|(_, own)| fits(own) && !is_negated)?;
+            return Some(Translated {
+                filter: may_match(name, lookup.pruning_bitmap()?),
+                is_exact: false,
+            });
         }
         let test = self.test(expr)?;
         // DataFusion orders NaNs by their bits, so it gets to see them all.

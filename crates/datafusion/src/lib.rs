@@ -15,6 +15,7 @@
 
 // Each module imports only from those above it.
 mod filter;
+mod join;
 
 mod metrics;
 

@@ -170,6 +170,21 @@ async fn explain_analyze_shows_what_was_pruned_and_a_limit_reads_little() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_joins_keys_prune_between_its_bounds() {
+    let (folder, contexts) = (tempfile::tempdir().unwrap(), contexts());
+    let file = folder.path().join("sorted.parquet");
+    let select = "SELECT CAST(value - 5000 AS INT) AS n FROM range(10000) ORDER BY n";
+    copy(select, &file, "OPTIONS (max_row_group_size 1000)").await;
+    create_table(&contexts, "", &file, "").await;
+    // With more keys than a list takes, the join publishes its table.
+    let sql =
+        "SELECT count(*), sum(b.n) FROM t a JOIN t b ON a.n = b.n WHERE a.n < -4800 OR a.n > 4800";
+    assert_same(&contexts, sql).await;
+    let plan = plan(&contexts[1], sql).await;
+    assert_eq!(plan.matches("row_groups_pruned=8,").count(), 2, "{plan}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn nested_columns_and_other_stores_are_read() {
     let (contexts, store) = (contexts(), Arc::new(InMemory::new()));
     store.put(&"items.parquet".into(), std::fs::read(SAMPLE).unwrap().into()).await.unwrap();
