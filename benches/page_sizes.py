@@ -40,11 +40,12 @@ def rows_of(folder: Path) -> list[Row]:
     return rows
 
 
-def plot(panel: Axes, rows: list[Row], field: str, style: str = "o-", label: str = "{}") -> None:
+def plot(panel: Axes, rows: list[Row], field: str, style: str = "o-") -> None:
     for codec, colour in COLOURS.items():
         own = [row for row in rows if row["codec"] == codec]
         points = [row["page_size"] for row in own], [row[field] for row in own]
-        panel.plot(*points, style, color=colour, markersize=3, label=label.format(codec))
+        if own:
+            panel.plot(*points, style, color=colour, markersize=3, label=codec)
     sizes = sorted({row["page_size"] for row in rows})
     names = [f"{size >> 20}M" if size >> 20 else f"{size >> 10}K" for size in sizes]
     panel.set_xscale("log", base=2)

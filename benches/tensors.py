@@ -33,7 +33,7 @@ def with_pyarrow(folder: Path) -> object:
 
 def as_tensors(folder: Path) -> object:
     """Each column joined into one tensor: its values, or the bytes of its strings."""
-    columns = pagelift.read_table(folder, device="cuda").columns
+    columns = pagelift.read_table(folder, device="cuda", strings="offsets").columns
     return [from_dlpack(own if own.type.num_fields else own.data) for own in columns]
 
 

@@ -54,8 +54,10 @@ impl Column {
 
     fn lacks(&self, what: &str) -> PyErr {
         let (name, data_type) = (self.field.name(), self.field.data_type());
+        let is_view = matches!(data_type, DataType::Utf8View | DataType::BinaryView);
+        let advice = if is_view { "; strings=\"offsets\" reads offsets and data" } else { "" };
         PyTypeError::new_err(format!(
-            "column {name:?} has the type {data_type}, which has no {what}"
+            "column {name:?} has the type {data_type}, which has no {what}{advice}"
         ))
     }
 }

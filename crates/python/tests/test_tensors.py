@@ -75,3 +75,10 @@ def test_each_part_is_a_tensor(table, rows):
 def test_what_is_no_tensor_says_so(table, name, error, message):
     with pytest.raises(error, match=message):
         table[name].to_tensor()
+
+
+def test_views_name_the_layout_that_has_tensors(folder):
+    column = pagelift.read_table(folder, columns=["word"], strings="views", device="cpu")["word"]
+    for part in ["offsets", "data"]:
+        with pytest.raises(TypeError, match='strings="offsets"'):
+            getattr(column, part)

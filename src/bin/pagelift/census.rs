@@ -64,6 +64,10 @@ pub struct Column {
 }
 
 impl Column {
+    pub fn page_sizes(&self) -> impl Iterator<Item = u32> {
+        self.sizes.iter().flatten().copied()
+    }
+
     fn of(chunk: &StoredChunk) -> Self {
         let metadata = chunk.metadata();
         let mut column = Self {
@@ -142,13 +146,10 @@ impl Census {
     }
 
     /// Of data and dictionary pages.
-    pub fn page_sizes(&self) -> impl Iterator<Item = u32> {
-        self.columns.iter().flat_map(|column| column.sizes.iter().flatten().copied())
-    }
-
     /// Half of all bytes are in pages of at most this size.
     pub fn typical_page_bytes(&self) -> u32 {
-        let (mut sizes, mut below): (Vec<_>, _) = (self.page_sizes().collect(), 0);
+        let (mut sizes, mut below): (Vec<_>, _) =
+            (self.columns.iter().flat_map(Column::page_sizes).collect(), 0);
         sizes.sort_unstable();
         let half = self.sum(|column| column.page_bytes).div_ceil(2);
         let reaches_half = |size: &u32| {

@@ -79,12 +79,16 @@ fn each_finding_has_its_cause() {
             numbers(30_000, 9, snappy().set_write_batch_size(50).set_data_page_row_count_limit(50)),
         ),
         ("tiny_row_groups", numbers(30_000, 9, snappy().set_max_row_group_row_count(Some(100)))),
-        ("large_pages", numbers(1_000_000, 9, one_page)),
+        (
+            "large_pages",
+            numbers(1_000_000, 9, one_page.clone().set_compression(Compression::LZ4_RAW)),
+        ),
         ("useless_compression", numbers(30_000, i64::MAX, snappy())),
     ];
     for (kind, file) in cases {
         assert_eq!(kinds(&file, &[]), [kind]);
     }
+    assert!(kinds(&numbers(1_000_000, 9, one_page), &[]).is_empty());
     let plain = numbers(200_000, 9, snappy());
     assert!(kinds(&plain, &[]).is_empty());
     assert_eq!(kinds(&plain, &["--scratch", "1mb"]), ["tight_budget"]);

@@ -7,7 +7,7 @@ use crate::census::{Census, Column};
 
 /// Pages and chunks cost time one by one, which shows once there are this many.
 const MANY: u64 = 256;
-const TINY_PAGE_BYTES: u64 = 16 << 10;
+const TINY_PAGE_BYTES: u64 = 32 << 10;
 const TINY_CHUNK_BYTES: u64 = 128 << 10;
 const LARGE_PAGE_BYTES: u32 = 4 << 20;
 const LEAST_USEFUL_RATIO: f64 = 1.1;
@@ -116,9 +116,13 @@ fn large_pages(census: &Census) -> Option<Finding> {
     let largest = |column: &Column| {
         column.data_pages.largest_bytes.max(column.dictionary_pages.largest_bytes)
     };
+    // Snappy's pages are split at no cost.
+    let is_costly =
+        |column: &Column| column.codecs.iter().any(|codec| !["none", "snappy"].contains(codec));
     let columns =
-        matching(census, |column| is_compressed(column) && largest(column) >= LARGE_PAGE_BYTES);
-    let bytes = census.page_sizes().filter(|&bytes| bytes >= LARGE_PAGE_BYTES).map(u64::from).sum();
+        matching(census, |column| is_costly(column) && largest(column) >= LARGE_PAGE_BYTES);
+    let sizes = columns.iter().flat_map(|column| column.page_sizes());
+    let bytes = sizes.filter(|&bytes| bytes >= LARGE_PAGE_BYTES).map(u64::from).sum();
     let most = HumanBytes(columns.iter().map(|column| largest(column)).max()?.into());
     is_notable(census, bytes).then(|| {
         Finding::about("large_pages", &columns, |names| {
