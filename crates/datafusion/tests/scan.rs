@@ -86,6 +86,10 @@ async fn predicates_keep_datafusions_meaning() {
     )
     .await;
     create_table(&contexts, "", &folder.path().join("my data/"), "PARTITIONED BY (part)").await;
+    // DataFusion's own scan prunes NaNs that its operators keep, so the reference is in memory.
+    let in_memory = contexts[0].table("t").await.unwrap().cache().await.unwrap().into_view();
+    contexts[0].deregister_table("t").unwrap();
+    contexts[0].register_table("t", in_memory).unwrap();
     for predicate in [
         "i < 10 OR i IS NULL",
         "NOT (i BETWEEN 3 AND 40)",
