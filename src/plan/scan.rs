@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{Fields, Schema, SchemaRef};
-use rayon::prelude::*;
 
 use super::file::ScannedFile;
 use super::group::RowGroup;
 use super::input::{GroupSpan, Input};
 use super::ipc::IpcFile;
 use super::open::{File, Request};
+use super::parallel::map_files;
 use super::projection::choose_columns;
 use super::rows::RowSet;
 use super::unify::{Column, find_repeats};
@@ -45,7 +45,7 @@ pub struct Scan {
 }
 
 impl Scan {
-    /// `files` are `inputs`, opened. Pruning runs on the current thread pool.
+    /// `files` are `inputs`, opened. Several are compared and pruned on the current thread pool.
     pub fn new(inputs: &[Input], files: Vec<File>, request: &Request) -> Result<Self> {
         let first = files
             .first()
@@ -78,8 +78,8 @@ impl Scan {
             scan.units.retain(|unit| !unit.rows.is_empty());
             return Ok(scan);
         };
-        let by_file = scan.units.par_chunk_by(|a, b| a.file_number == b.file_number);
-        let kept: Vec<_> = by_file.map(|units| scan.prune(predicate, units)).collect();
+        let by_file: Vec<_> = scan.units.chunk_by(|a, b| a.file_number == b.file_number).collect();
+        let kept = map_files(&by_file, |units| scan.prune(predicate, units));
         let (groups, rows) = (scan.units.len(), count_rows(&scan.units));
         scan.units = kept.into_iter().collect::<Result<Vec<_>>>()?.concat();
         scan.pruned = ((groups - scan.units.len()) as u64, rows - count_rows(&scan.units));

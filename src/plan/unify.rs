@@ -5,10 +5,10 @@ use std::mem::discriminant;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
-use rayon::prelude::*;
 
 use super::input::{Input, Partition};
 use super::open::File;
+use super::parallel::map_files;
 use super::tree;
 use crate::error::{Error, Result};
 
@@ -43,14 +43,8 @@ impl Column {
 /// For each file, whether it has the very columns of the one before. Most do, and comparing them in
 /// parallel leaves little to do one by one.
 pub fn find_repeats(files: &[File]) -> Vec<bool> {
-    match files {
-        // One file is opened outside the pool.
-        [_] => vec![false],
-        _ => {
-            let repeats = files.par_windows(2).map(|pair| pair[0].fields() == pair[1].fields());
-            rayon::iter::once(false).chain(repeats).collect()
-        }
-    }
+    let pairs: Vec<_> = files.windows(2).collect();
+    [vec![false], map_files(&pairs, |pair| pair[0].fields() == pair[1].fields())].concat()
 }
 
 /// Columns are matched by name, and come in the order of their first appearance.

@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use arrow::datatypes::{SchemaRef, TimeUnit};
-use rayon::prelude::*;
 
 use super::cancel::Cancellation;
 use super::engine::Engine;
@@ -14,7 +13,9 @@ use crate::decode::{Probe, check_schema};
 use crate::device::StreamHandle;
 use crate::error::{Error, Result};
 use crate::filter::Filter;
-use crate::plan::{File, FooterCache, Input, Int96Unit, Request, Scan, Split, StringLayout};
+use crate::plan::{
+    File, FooterCache, Input, Int96Unit, Request, Scan, Split, StringLayout, map_files,
+};
 
 /// Two row groups of most writers. Half of it read lineitem 14% slower on an H100: a wave does not
 /// span batches, and its cost in driver calls is fixed.
@@ -206,16 +207,10 @@ impl ReadBuilder {
             return Err(Error::InvalidArgument("a batch must be allowed at least one row".into()));
         }
         let (start, scan) = (Instant::now(), self.scan()?.1);
-        match (&self.engine.0.pipeline, &scan.files[..]) {
-            (None, _) => Ok(()),
-            (_, [file]) => check_schema(file),
-            (_, files) => {
-                let failure = |file| check_schema(file).err();
-                let first =
-                    self.engine.0.threads.install(|| files.par_iter().find_map_first(failure));
-                first.map_or(Ok(()), Err)
-            }
-        }?;
+        if self.engine.0.pipeline.is_some() {
+            let checks = self.for_files(scan.files.len(), || map_files(&scan.files, check_schema));
+            checks.into_iter().collect::<Result<()>>()?;
+        }
         let reader = Reader::new(self.engine, scan, self.settings);
         reader.progress.times.lock().open = start.elapsed();
         Ok(reader)
@@ -259,18 +254,20 @@ impl ReadBuilder {
     pub(super) fn scan(&self) -> Result<(Vec<Input>, Scan)> {
         let expand = |input: &Input| input.expand(&self.engine.0.stores);
         let inputs = self.inputs.iter().map(expand).collect::<Result<Vec<_>>>()?.concat();
-        let open = |input| match self.settings.cancellation.is_cancelled() {
+        let open = |input: &Input| match self.settings.cancellation.is_cancelled() {
             true => Err(Error::Cancelled),
             false => File::open(input, &self.request),
         };
-        let plan = |files: Vec<Result<File>>| {
-            Scan::new(&inputs, files.into_iter().collect::<Result<_>>()?, &self.request)
-        };
-        let scan = match &inputs[..] {
-            // Waking the pool takes longer than one footer.
-            [input] if self.request.choices.filter.is_none() => plan(vec![open(input)]),
-            inputs => self.engine.0.threads.install(|| plan(inputs.par_iter().map(open).collect())),
-        }?;
+        let scan = self.for_files(inputs.len(), || {
+            let files = map_files(&inputs, open).into_iter().collect::<Result<_>>()?;
+            Scan::new(&inputs, files, &self.request)
+        })?;
         Ok((inputs, scan))
+    }
+
+    /// Runs `work` in the engine's pool, unless it is for one file. Waking the pool takes longer
+    /// than one footer, and other reads' batches may hold all of its threads.
+    fn for_files<T: Send>(&self, count: usize, work: impl FnOnce() -> T + Send) -> T {
+        if count == 1 { work() } else { self.engine.0.threads.install(work) }
     }
 }
