@@ -21,6 +21,9 @@ const BATCH_BYTES: f64 = (256u64 << 20) as f64;
 const MAX_BATCH_BYTES: f64 = (1u64 << 30) as f64;
 /// Wanted rows with more stored bytes than this between them are read as if from two row groups.
 const MAX_GAP_BYTES: f64 = (8u64 << 20) as f64;
+/// Each batch may join this many more column chunks than the one before. The device then has work
+/// while the host plans the large ones: 2,000 small files took a tenth less time on an H100.
+const RAMP_CHUNKS: usize = 256;
 
 /// Consecutive rows of a file, by their numbers in it.
 #[derive(Debug, Clone)]
@@ -115,6 +118,8 @@ pub struct Batches {
     max_unsifted_bytes: f64,
     /// A dictionary array can keep its stored dictionary only within one row group.
     joins_groups: bool,
+    /// The most chunks that the last batch could join.
+    max_chunks: usize,
 }
 
 impl Batches {
@@ -132,6 +137,7 @@ impl Batches {
             max_rows,
             max_unsifted_bytes,
             joins_groups,
+            max_chunks: 0,
         }
     }
 
@@ -193,7 +199,11 @@ impl Batches {
             }
             return Some(segments);
         }
-        while let Some(next) = self.next_segment() {
+        self.max_chunks += RAMP_CHUNKS;
+        let max_segments = self.max_chunks / self.scan.columns.len().max(1);
+        while segments.len() < max_segments
+            && let Some(next) = self.next_segment()
+        {
             rows += next.len();
             share += next.len() as f64 * self.row_share(&next.group, BATCH_BYTES);
             let [ours, theirs] = [&segments[0], &next]

@@ -74,6 +74,16 @@ fn batches_join_row_groups_and_files_up_to_the_bound() {
 }
 
 #[test]
+fn batches_of_many_chunks_start_small_and_grow() {
+    let table = numbers(1, false);
+    let file = in_groups_of_100(&table);
+    for engine in engines() {
+        let read = engine.read(vec![&file; 800]).columns([table.schema().field(0).name()]);
+        assert_eq!(batch_sizes(read), [256, 512, 32]);
+    }
+}
+
+#[test]
 fn files_that_differ_in_nullability_share_a_batch() {
     let nullable = numbers(130, true);
     let files = [numbers(130, false), numbers(0, false), nullable.clone()]
