@@ -17,6 +17,8 @@
 mod filter;
 mod join;
 
+mod keys;
+
 mod metrics;
 
 mod widen;

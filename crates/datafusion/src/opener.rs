@@ -1,10 +1,13 @@
 //! Reads one file, or a byte range of it, for one partition.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
+use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::{
+    DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit,
+};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{
     MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
@@ -24,8 +27,9 @@ use pagelift::{
 };
 
 use crate::filter::{Filters, is_lossless, translate};
+use crate::keys::keyed_columns;
 use crate::metrics::ScanMetrics;
-use crate::widen::{widen, widened_type};
+use crate::widen::{gains_from_keys, widen, widen_dictionary, widened_type};
 
 /// A row group of most writers.
 const DEVICE_BATCH_ROWS: usize = 1 << 20;
@@ -70,11 +74,10 @@ impl FileOpener for Opener {
         let (opener, read) = (self.clone(), self.describe(file)?);
         let open = async move {
             let probe = read.clone();
-            let stored = tokio::task::spawn_blocking(move || probe.schema())
-                .await
-                .map_err(external)?
-                .map_err(external)?;
-            let scan = opener.start(read, &stored).await?;
+            let look = move || Ok::<_, pagelift::Error>((probe.schema()?, keyed_columns(&probe)?));
+            let (stored, keyed) =
+                tokio::task::spawn_blocking(look).await.map_err(external)?.map_err(external)?;
+            let scan = opener.start(read, &stored, &keyed).await?;
             Ok(stream::try_unfold(scan, FileScan::next).into_stream().boxed())
         };
         Ok(open.boxed())
@@ -145,7 +148,12 @@ impl Opener {
             .min(DEVICE_BATCH_ROWS)
     }
 
-    async fn start(self, read: ReadBuilder, stored: &Schema) -> Result<FileScan> {
+    async fn start(
+        self,
+        read: ReadBuilder,
+        stored: &Schema,
+        keyed: &BTreeSet<String>,
+    ) -> Result<FileScan> {
         let (mut read, residual) = self.push_filters(read, stored)?;
         let tested = residual
             .iter()
@@ -164,12 +172,20 @@ impl Opener {
         if let Some(limit) = self.limit.filter(|_| residual.is_none()) {
             read = read.limit(limit as u64);
         }
+        let takes_keys = |field: &&FieldRef| {
+            let gains = |own: &Field| gains_from_keys(own.data_type(), field.data_type());
+            self.shared.engine.device() != DeviceChoice::Cpu
+                && keyed.contains(field.name())
+                && stored.field_with_name(field.name()).is_ok_and(gains)
+        };
         let read = read
+            .dictionaries(widened.fields().iter().filter(takes_keys).map(|field| field.name()))
             .columns(widened.fields().iter().map(|field| field.name()))
             .batch_rows(self.device_batch_rows(&widened));
         Ok(FileScan {
             batches: read.build_host_stream().await.map_err(external)?,
-            rest: RecordBatch::new_empty(Schema::empty().into()),
+            columns: Vec::new(),
+            rest: 0..0,
             adapter: BatchAdapterFactory::new(needed.clone()).make_adapter(&widened)?,
             residual: residual
                 .map(|residual| reassign_expr_columns(residual, &needed))
@@ -185,8 +201,9 @@ impl Opener {
 struct FileScan {
     opener: Opener,
     batches: BatchStream<RecordBatch>,
-    /// Rows in pinned memory that have not been handed on.
-    rest: RecordBatch,
+    /// A batch in pinned memory, and its rows that have not been handed on.
+    columns: Vec<ArrayRef>,
+    rest: Range<usize>,
     widened: SchemaRef,
     /// To the table's types, with nulls for the columns that the file lacks.
     adapter: BatchAdapter,
@@ -196,25 +213,38 @@ struct FileScan {
 }
 
 impl FileScan {
+    /// `change` gets each with its widened type.
+    fn map_columns(
+        &self,
+        columns: &[ArrayRef],
+        change: impl Fn(&ArrayRef, &DataType) -> Result<ArrayRef>,
+    ) -> Result<Vec<ArrayRef>> {
+        let fields = self.widened.fields();
+        columns
+            .iter()
+            .zip(fields)
+            .map(|(column, field)| change(column, field.data_type()))
+            .collect()
+    }
+
     async fn next(mut self) -> Result<Option<(RecordBatch, Self)>> {
-        if self.rest.num_rows() == 0 {
+        if self.rest.is_empty() {
             let next = self.batches.try_next().await;
             let now = self.batches.metrics();
             self.opener.metrics.add(&std::mem::replace(&mut self.reported, now), &now);
             let Some(batch) = next.map_err(external)? else { return Ok(None) };
             self.reservation.try_resize(HOST_BATCHES * batch.get_array_memory_size())?;
-            self.rest = batch;
+            self.columns = self.map_columns(batch.columns(), widen_dictionary)?;
+            self.rest = 0..batch.num_rows();
         }
-        let rows = self.rest.num_rows().min(self.opener.batch_size);
-        let columns = self.rest.columns().iter().zip(self.widened.fields());
-        let columns = columns
-            .map(|(column, field)| widen(&column.slice(0, rows), field.data_type()))
-            .collect::<Result<_>>()?;
-        self.rest = match self.rest.num_rows() - rows {
+        let (first, rows) = (self.rest.start, self.rest.len().min(self.opener.batch_size));
+        let columns =
+            self.map_columns(&self.columns, |column, to| widen(&column.slice(first, rows), to))?;
+        self.rest.start += rows;
+        if self.rest.is_empty() {
             // This lets go of the pinned memory.
-            0 => RecordBatch::new_empty(Schema::empty().into()),
-            left => self.rest.slice(rows, left),
-        };
+            self.columns.clear();
+        }
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         let mut batch = self.adapter.adapt_batch(&RecordBatch::try_new_with_options(
             self.widened.clone(),

@@ -6,13 +6,14 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, GenericByteArray, GenericByteViewArray, MutableArrayData,
-    PrimitiveArray, make_array,
+    Array, ArrayRef, AsArray, DictionaryArray, GenericByteArray, GenericByteViewArray, Int32Array,
+    MutableArrayData, PrimitiveArray, make_array,
 };
 use datafusion::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
+use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, BinaryViewType, ByteArrayType, ByteViewType, DataType, Decimal32Type,
-    Decimal64Type, Decimal128Type, StringViewType,
+    Decimal64Type, Decimal128Type, Int32Type, StringViewType,
 };
 use datafusion::error::Result;
 
@@ -28,8 +29,30 @@ pub fn widened_type(data_type: &DataType, wanted: &DataType) -> DataType {
     }
 }
 
-/// `to` is the array's `widened_type`. The result shares no memory with it.
+/// Whether a column is better read as a dictionary array, if its file has one: keys are narrower
+/// than its values, and looking them up takes the place of widening.
+pub fn gains_from_keys(data_type: &DataType, widened: &DataType) -> bool {
+    data_type != widened && data_type.primitive_width().is_none_or(|width| width > size_of::<i32>())
+}
+
+/// Of a column that was read as keys only to cross the link.
+fn as_keyed<'a>(array: &'a ArrayRef, to: &DataType) -> Option<&'a DictionaryArray<Int32Type>> {
+    array.as_dictionary_opt().filter(|_| !matches!(to, DataType::Dictionary(..)))
+}
+
+/// Widens a keyed column's dictionary, once for all of its slices.
+pub fn widen_dictionary(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let Some(keyed) = as_keyed(array, to) else { return Ok(array.clone()) };
+    Ok(Arc::new(keyed.with_values(widen(keyed.values(), to)?)))
+}
+
+/// `to` is the array's `widened_type`, and its dictionary has been widened. The result shares no
+/// pinned memory with it.
 pub fn widen(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if let Some(keyed) = as_keyed(array, to) {
+        let keys = Int32Array::new(keyed.keys().values().clone(), copy_nulls(keyed.keys()));
+        return Ok(take(keyed.values(), &keys, None)?);
+    }
     Ok(match (array.data_type(), to) {
         (DataType::Decimal32(..), DataType::Decimal128(..)) => {
             extend(array.as_primitive::<Decimal32Type>(), to)
@@ -93,4 +116,30 @@ fn views<T: ByteArrayType<Offset = i32>, V: ByteViewType<Native = T::Native>>(
     Arc::new(unsafe {
         GenericByteViewArray::<V>::new_unchecked(views, buffers.into(), copy_nulls(array))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use datafusion::arrow::array::StringArray;
+    use datafusion::arrow::compute::cast;
+
+    use super::*;
+
+    #[test]
+    fn views_are_those_of_arrows_cast() {
+        let text = "abcdefghijklmnopqrstuvwxyz";
+        let even = (0..=14)
+            .map(|length| Vec::from_iter((0..9).map(|start| Some(&text[start..][..length]))));
+        let uneven = [12, 20].map(|most| {
+            Vec::from_iter((0..=most).map(|length| (length != 5).then(|| &text[..length])))
+        });
+        for values in even.chain(uneven) {
+            let whole: ArrayRef = Arc::new(StringArray::from(values));
+            for array in [whole.slice(2, whole.len() - 3), whole.slice(4, 0), whole] {
+                let views = widen(&array, &DataType::Utf8View).unwrap();
+                views.to_data().validate_full().unwrap();
+                assert_eq!(&views, &cast(&array, &DataType::Utf8View).unwrap());
+            }
+        }
+    }
 }

@@ -126,6 +126,25 @@ async fn predicates_keep_datafusions_meaning() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn columns_with_small_dictionaries_keep_their_values() {
+    let (folder, contexts) = (tempfile::tempdir().unwrap(), contexts());
+    let file = folder.path().join("few values.parquet");
+    let select = "SELECT value AS n, repeat('é', nullif(value % 11, 3)) AS s, CAST(nullif(value % 7, 2) / -4.0 AS DECIMAL(15, 2)) AS d,
+        CAST(repeat('b', value % 15) AS BYTEA) AS b, CAST(NULL AS VARCHAR) AS nothing FROM range(20000)";
+    copy(select, &file, "").await;
+    create_table(&contexts, "", &file, "").await;
+    for (predicate, rows) in
+        [("true", 20000), ("n % 1000 = 3", 20), ("s = 'éé' AND d < -1", 519), ("d IS NULL", 2857)]
+    {
+        assert_eq!(
+            assert_same(&contexts, &format!("SELECT * FROM t WHERE {predicate}")).await,
+            rows,
+            "{predicate}"
+        );
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn files_whose_types_differ_from_the_tables_are_filtered_on_the_host() {
     let (folder, contexts) = (tempfile::tempdir().unwrap(), contexts());
     copy(
