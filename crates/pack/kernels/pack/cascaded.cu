@@ -14,12 +14,10 @@ struct Scheme {
     return packs_bits ? Packing::Fitted : Packing::FullWidth;
   }
 
-  /// Flips the signed order into the unsigned one. Deltas are signed.
+  /// Added to a value, it flips the signed order into the unsigned one or back. Deltas are signed.
   template <class T>
-  DEVICE_INLINE void flip(const ChunkArgs& args, Row<T>& row) const {
-    if (delta_passes == 0 && args.number == Number::Unsigned) return;
-#pragma unroll
-    for (T& value : row) value ^= kTopBit<T>;
+  DEVICE_INLINE T bias(const ChunkArgs& args) const {
+    return delta_passes == 0 && args.number == Number::Unsigned ? 0 : kTopBit<T>;
   }
 };
 
@@ -123,7 +121,8 @@ DEVICE_INLINE u32 block_encode(const ChunkArgs& args, PackShared<T>& shared, Raw
       at += kValueWords<T>;
     }
   }
-  scheme.flip(args, row);
+#pragma unroll
+  for (T& value : row) value ^= scheme.bias<T>(args);
   u16* words = shared.tile.words();
   at = block_put_array(words, at, raw.bytes / 2, shared.sizes, row, count, scheme.packing());
   if (threadIdx.x == 0) words[0] = code;
@@ -159,6 +158,13 @@ DEVICE_INLINE void pack(const ChunkArgs& args, PackShared<T>& shared) {
   block_append(args, raw, shared.tile.vectors, block_encode(args, shared, raw, code), shared.crc);
 }
 
+/// What a pass did to a chunk. In registers it would spill, and each reload would miss the cache.
+struct Pass {
+  u32 runs;
+  u32 elements;  // In all runs.
+  u32 has_deltas;
+};
+
 template <class T>
 struct UnpackShared {
   Tile<T> tile;
@@ -167,7 +173,13 @@ struct UnpackShared {
   u32 heads[kMaxPasses][kTileElements / 32];
   Widened<T> sums[kMaxPasses][kWarps];
   T firsts[kMaxPasses];
+  Pass passes[kMaxPasses];
   u32 partials[kMaxPasses][2][kWarps];
+  u32 is_malformed;  // Clear at first, and here for the same reason as a `Pass`.
+
+  DEVICE_INLINE void require(bool is_read) {
+    if (!is_read) atomicOr(&is_malformed, 1u);
+  }
 };
 
 /// Turns the lengths of `runs` runs into heads, which are clear at first. Holds one barrier.
@@ -228,42 +240,44 @@ DEVICE_INLINE bool block_decode(const ChunkArgs& args, UnpackShared<T>& shared, 
   // The first words are inside the tile whatever the size, which is checked at the end.
   const u16* words = shared.tile.words();
   const Scheme scheme = Scheme::of(words[0]);
-  bool is_read = words[0] < kSampledScheme, has_deltas[kMaxPasses] = {};
+  shared.require(words[0] < kSampledScheme);
   u32 at = 1, runs[kMaxPasses] = {}, elements[kMaxPasses] = {};
 #pragma unroll
   for (u32 pass = 0; pass < kMaxPasses; pass++) {
     if (pass < scheme.run_passes) {
-      is_read &= words[at] <= count;
+      shared.require(words[at] <= count);
       elements[pass] = count;
       runs[pass] = count = min(u32(words[at++]), count);
     }
-    if (pass < scheme.delta_passes && count > 0) {
+    const bool has_deltas = pass < scheme.delta_passes && count > 0;
+    if (threadIdx.x == 0) shared.passes[pass] = {runs[pass], elements[pass], has_deltas};
+    if (has_deltas) {
       if (threadIdx.x == 0) shared.firsts[pass] = get_value<T>(words + at);
-      has_deltas[pass] = true;
       count--;
       at += kValueWords<T>;
     }
   }
   static_assert(sizeof(shared.heads) == kThreads * sizeof(u32));
   shared.heads[threadIdx.x / (kTileElements / 32)][threadIdx.x % (kTileElements / 32)] = 0;
-  is_read &= block_get_array(words, at, size, row, count);
-  scheme.flip(args, row);
+  shared.require(block_get_array(words, at, size, row, count, scheme.bias<T>(args)));
 #pragma unroll
   for (u32 pass = 0; pass < kMaxPasses; pass++)
     if (pass < scheme.run_passes)
-      is_read &= block_get_heads(shared, pass, at, size, runs[pass], elements[pass]);
-  if (__syncthreads_or(!is_read || at != size)) return false;
+      shared.require(block_get_heads(shared, pass, at, size, runs[pass], elements[pass]));
+  if (__syncthreads_or(at != size) || shared.is_malformed) return false;
 #pragma unroll
   for (u32 step = 1; step <= kMaxPasses; step++) {
     const u32 pass = kMaxPasses - step;
-    if (has_deltas[pass]) block_sum_deltas(shared, pass, row);
-    if (runs[pass] < elements[pass]) block_expand_runs(shared, pass, row, runs[pass]);
+    const Pass& done = shared.passes[pass];
+    if (done.has_deltas) block_sum_deltas(shared, pass, row);
+    if (done.runs < done.elements) block_expand_runs(shared, pass, row, done.runs);
   }
   return true;
 }
 
 template <class T>
 DEVICE_INLINE void unpack(const ChunkArgs& args, UnpackShared<T>& shared) {
+  if (threadIdx.x == 0) shared.is_malformed = 0;
   block_unpack_tile(args, shared.tile, shared.crc, [&](u32 count, u32 words, Row<T>& row) {
     return block_decode(args, shared, count, words, row);
   });

@@ -48,13 +48,22 @@ DEVICE_INLINE void store_vector(u8* data, u32 at, u32 size, uint4 vector) {
 
 /// Fills whole vectors, the last with zeros after `size` bytes. All threads call. No barrier.
 DEVICE_INLINE void block_load(uint4* __restrict__ to, const u8* __restrict__ from, u32 size) {
-  u32 i = threadIdx.x;
-  if (misalignment(from, kVectorBytes) == 0) {
-#pragma unroll 4
-    for (; i < size / kVectorBytes; i += kThreads) to[i] = reinterpret_cast<const uint4*>(from)[i];
+  // A thread's loads are in flight together. An unrolled loop would wait for each of its last ones.
+  constexpr u32 kLoads = 4;
+  const u32 whole = misalignment(from, kVectorBytes) == 0 ? size / kVectorBytes : 0;
+#pragma unroll 1
+  for (u32 first = threadIdx.x; first < whole; first += kLoads * kThreads) {
+    uint4 loaded[kLoads];
+#pragma unroll
+    for (u32 i = 0; i < kLoads; i++)
+      loaded[i] = reinterpret_cast<const uint4*>(from)[min(first + i * kThreads, whole - 1)];
+#pragma unroll
+    for (u32 i = 0; i < kLoads; i++)
+      if (first + i * kThreads < whole) to[first + i * kThreads] = loaded[i];
   }
 #pragma unroll 1
-  for (; i * kVectorBytes < size; i += kThreads) to[i] = load_vector(from, i * kVectorBytes, size);
+  for (u32 i = whole + threadIdx.x; i * kVectorBytes < size; i += kThreads)
+    to[i] = load_vector(from, i * kVectorBytes, size);
 }
 
 DEVICE_INLINE void block_store(u8* __restrict__ to, const uint4* from, u32 size) {

@@ -214,7 +214,7 @@ DEVICE_INLINE u32 block_put_array(u16* words, u32 at, u32 limit, u32 (&sizes)[kW
 
 /// False unless the segment is well-formed and has just `size` words, all of which exist.
 template <class T>
-DEVICE_INLINE bool warp_get_segment(const u16* words, u32 start, u32 size, u32 fields,
+DEVICE_INLINE bool warp_get_segment(const u16* words, u32 start, u32 size, u32 fields, T bias,
                                     Row<T>& row) {
   const u32 low = fields & low_bits(kCommonShift);
   const u32 common = (fields & low_bits(kExtraBitsShift)) >> kCommonShift;
@@ -245,7 +245,7 @@ DEVICE_INLINE bool warp_get_segment(const u16* words, u32 start, u32 size, u32 f
 #pragma unroll
     for (u32 i = 0; i < kRowElements; i++) row[i] |= u64(planes[i]) << first;
   }
-  T base = get_value<T>(words + start);
+  T base = get_value<T>(words + start) + bias;
   if (fields >> kDeltasShift) {
     T sum = 0;
 #pragma unroll
@@ -258,9 +258,11 @@ DEVICE_INLINE bool warp_get_segment(const u16* words, u32 start, u32 size, u32 f
 }
 
 /// Reads `count` elements from word `at` of `limit`, and moves `at` past them. Whether they are
-/// well-formed is only known for the warp's own segment. No barrier.
+/// well-formed is only known for the warp's own segment. No barrier. `bias` is added to each, as a
+/// part of the base.
 template <class T>
-DEVICE_INLINE bool block_get_array(const u16* words, u32& at, u32 limit, Row<T>& row, u32 count) {
+DEVICE_INLINE bool block_get_array(const u16* words, u32& at, u32 limit, Row<T>& row, u32 count,
+                                   T bias = 0) {
 #pragma unroll
   for (T& value : row) value = 0;
   const u32 segments = divide_up(count, kSegmentElements), warp = warp_id();
@@ -272,5 +274,5 @@ DEVICE_INLINE bool block_get_array(const u16* words, u32& at, u32 limit, Row<T>&
   if (at > limit || warp >= segments) return at <= limit;
   return warp_get_segment(words, first + warp_add(lane_id() < warp ? other : 0),
                           descriptors[kDescriptorWords * warp],
-                          descriptors[kDescriptorWords * warp + 1], row);
+                          descriptors[kDescriptorWords * warp + 1], bias, row);
 }
