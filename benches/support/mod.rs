@@ -4,6 +4,7 @@
 pub mod awkward;
 pub mod floor;
 pub mod nvcomp;
+mod nvcomp_types;
 
 use std::env;
 use std::path::{Path, PathBuf};

@@ -11,34 +11,15 @@ use libloading::Library;
 use pagelift::internal::ResidentPages;
 use pagelift::{Codec, DeviceBuffer, DeviceSpan, Engine};
 
-/// Every codec's options are 64 bytes, and all zero by default.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Options([i32; 16]);
+use super::nvcomp_types::{Address, Decompress, Options, TempSize};
 
-type Address = u64;
-type EstimateScratch =
-    unsafe extern "C" fn(usize, usize, Options, *mut usize, usize, Address) -> i32;
 type MeasureScratch = unsafe extern "C" fn(
     Address,
     Address,
-    usize,
-    usize,
-    *mut usize,
-    usize,
-    Options,
-    Address,
-    Address,
-) -> i32;
-type Decompress = unsafe extern "C" fn(
-    Address,
-    Address,
-    Address,
-    Address,
-    usize,
-    Address,
-    usize,
-    Address,
+    u64,
+    u64,
+    *mut u64,
+    u64,
     Options,
     Address,
     Address,
@@ -96,12 +77,12 @@ impl Nvcomp {
         let [inputs, input_sizes, .., statuses] =
             arrays.each_ref().map(|array| array.span().address());
         let (count, largest, total) =
-            (pages.len(), pages[0].1.len() as usize, resident.output_bytes() as usize);
-        let (mut estimated, mut measured, options) = (0, 0, Options([0; 16]));
+            (pages.len() as u64, pages[0].1.len(), resident.output_bytes());
+        let (mut estimated, mut measured, options) = (0, 0, Options::default());
         // SAFETY: the arrays have one item for each page.
         unsafe {
             assert_eq!(
-                self.function::<EstimateScratch>(resident.codec, "GetTempSize")(
+                self.function::<TempSize>(resident.codec, "GetTempSize")(
                     count,
                     largest,
                     options,
@@ -127,7 +108,7 @@ impl Nvcomp {
                 0
             );
         }
-        let scratch = engine.allocate(estimated.min(measured) as u64).unwrap();
+        let scratch = engine.allocate(estimated.min(measured)).unwrap();
         PeerBatch { nvcomp: self, resident, arrays, output, scratch }
     }
 }
@@ -145,7 +126,7 @@ impl PeerBatch<'_> {
     pub fn time(&self) -> Duration {
         let [inputs, input_sizes, capacities, written, outputs, statuses] =
             self.arrays.each_ref().map(|array| array.span().address());
-        let (count, scratch) = (self.resident.pages.len(), self.scratch.span());
+        let (count, scratch) = (self.resident.pages.len() as u64, self.scratch.span());
         // SAFETY: the type is that of the header.
         let decompress =
             unsafe { self.nvcomp.function::<Decompress>(self.resident.codec, "Async") };
@@ -159,9 +140,9 @@ impl PeerBatch<'_> {
                 written,
                 count,
                 scratch.address(),
-                scratch.len() as usize,
+                scratch.len(),
                 outputs,
-                Options([0; 16]),
+                Options::default(),
                 statuses,
                 0,
             )

@@ -5,6 +5,8 @@
 
 #[path = "support/nvcomp.rs"]
 mod nvcomp;
+#[path = "../../../benches/support/nvcomp_types.rs"]
+mod nvcomp_types;
 
 use std::path::PathBuf;
 use std::time::Instant;

@@ -8,17 +8,12 @@ use libloading::Library;
 use pagelift::{DeviceBuffer, Engine};
 use pagelift_pack::{Codec, ElementType};
 
+use crate::nvcomp_types::{Address, Decompress, Options, TempSize};
+
 /// That of nvCOMP's managers.
 const CHUNK_BYTES: u64 = 64 << 10;
 const SLOT_ALIGNMENT: u64 = 256;
 
-/// Every codec's options are 64 bytes.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Options([u64; 8]);
-
-type Address = u64;
-type TempSize = unsafe extern "C" fn(u64, u64, Options, *mut u64, u64, Address) -> i32;
 type MaxOutput = unsafe extern "C" fn(u64, Options, *mut u64) -> i32;
 type Compress = unsafe extern "C" fn(
     Address,
@@ -28,19 +23,6 @@ type Compress = unsafe extern "C" fn(
     Address,
     u64,
     Address,
-    Address,
-    Options,
-    Address,
-    Address,
-) -> i32;
-type Decompress = unsafe extern "C" fn(
-    Address,
-    Address,
-    Address,
-    Address,
-    u64,
-    Address,
-    u64,
     Address,
     Options,
     Address,
