@@ -16,11 +16,19 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use support::read_time;
 
-const TURNS: usize = 15;
+const TURNS: usize = 45;
 
-/// Median milliseconds. The runs take turns, so that a slow spell of the host meets all.
+/// Median milliseconds. The runs take turns, so that a slow spell of the host meets all, and in a
+/// shuffled order, since each warms the caches for the next.
 fn compare<const N: usize>(runs: [&dyn Fn() -> Duration; N]) -> [f64; N] {
-    let turns: Vec<_> = (0..=TURNS).map(|_| runs.map(|run| run())).collect();
+    let mut rng = fastrand::Rng::with_seed(0);
+    let turn = |_| {
+        let (mut order, mut times) = (Vec::from_iter(0..N), [Duration::ZERO; N]);
+        rng.shuffle(&mut order);
+        order.into_iter().for_each(|run| times[run] = runs[run]());
+        times
+    };
+    let turns: Vec<_> = (0..=TURNS).map(turn).collect();
     std::array::from_fn(|run| {
         let mut times: Vec<_> = turns[1..].iter().map(|turn| turn[run]).collect();
         times.select_nth_unstable(TURNS / 2).1.as_secs_f64() * 1e3

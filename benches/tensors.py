@@ -18,7 +18,7 @@ import torch
 from peers import seconds
 from torch.utils.dlpack import from_dlpack
 
-TURNS, RUNS = 3, 9
+TURNS, RUNS = 7, 9
 
 
 def with_pyarrow(folder: Path) -> object:
