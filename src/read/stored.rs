@@ -1,10 +1,11 @@
-//! Parquet files as they are stored, for `pagelift inspect`, `rewrite` and `sweep`. It needs no
+//! Parquet files as they are stored, for the program's tools and DataFusion's scan. It needs no
 //! device, and is not public API.
 #![allow(missing_docs)]
 
 use std::path::Path;
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use parquet::column::page::PageReader;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::serialized_reader::SerializedPageReader;
@@ -42,6 +43,11 @@ impl StoredScan {
                 .invalid("this is Arrow IPC, and only Parquet has pages".into()));
         }
         Ok(Self { scan: Arc::new(scan), batch_rows: read.settings.batch_rows as u64 })
+    }
+
+    /// That of the read's batches.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.scan.schema
     }
 
     /// There is at least one.

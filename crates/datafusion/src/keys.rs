@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use pagelift::ReadBuilder;
 use pagelift::internal::StoredScan;
 use pagelift::parquet::basic::Encoding;
 use pagelift::parquet::file::metadata::ColumnChunkMetaData;
@@ -13,14 +12,13 @@ const MIN_ROWS_PER_DICTIONARY_BYTE: u64 = 8;
 const MIN_GROUP_ROWS: u64 = 1 << 18;
 
 /// The top-level columns of a read of one file that have a small dictionary, and no other values.
-pub fn keyed_columns(read: &ReadBuilder) -> pagelift::Result<BTreeSet<String>> {
-    let scan = StoredScan::open(read)?;
+pub fn keyed_columns(scan: &StoredScan) -> BTreeSet<String> {
     let (groups, rows): (Vec<_>, Vec<_>) =
         scan.groups().map(|group| (group.index(), group.rows())).unzip();
     let rows = rows.into_iter().fold(0, u64::saturating_add);
     let joins_groups = rows / MIN_GROUP_ROWS + 1 < groups.len() as u64;
     let Some(file) = scan.files().next().filter(|_| !joins_groups) else {
-        return Ok(BTreeSet::new());
+        return BTreeSet::new();
     };
     let is_keyed = |leaf: usize| {
         let bytes = groups.iter().try_fold(0u64, |sum, &group| {
@@ -30,7 +28,7 @@ pub fn keyed_columns(read: &ReadBuilder) -> pagelift::Result<BTreeSet<String>> {
     };
     let leaves = file.metadata.file_metadata().schema_descr().columns().iter().enumerate();
     let keyed = leaves.filter(|(leaf, column)| column.path().parts().len() == 1 && is_keyed(*leaf));
-    Ok(keyed.map(|(_, column)| column.name().to_owned()).collect())
+    keyed.map(|(_, column)| column.name().to_owned()).collect()
 }
 
 /// `None` unless the footer says that all pages use it. If that is untrue, the read is only slower.
@@ -51,7 +49,9 @@ mod tests {
     #[test]
     fn only_columns_with_few_values_are_keyed() {
         let engine = Engine::builder().device(DeviceChoice::Cpu).build().unwrap();
-        let keyed = keyed_columns(&engine.read(["../../datasets/lineitem.parquet"])).unwrap();
+        let keyed = keyed_columns(
+            &StoredScan::open(&engine.read(["../../datasets/lineitem.parquet"])).unwrap(),
+        );
         assert!(keyed.contains("l_shipmode") && keyed.contains("l_discount"), "{keyed:?}");
         assert!(!keyed.contains("l_comment") && !keyed.contains("l_extendedprice"), "{keyed:?}");
     }

@@ -22,6 +22,7 @@ use datafusion::physical_plan::filter::batch_filter;
 use datafusion_datasource::PartitionedFile;
 use datafusion_datasource::file_stream::{FileOpenFuture, FileOpener};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use pagelift::internal::StoredScan;
 use pagelift::{
     BatchStream, DeviceChoice, Engine, FooterCache, Input, Metrics, ReadBuilder, StringLayout,
 };
@@ -74,10 +75,11 @@ impl FileOpener for Opener {
         let (opener, read) = (self.clone(), self.describe(file)?);
         let open = async move {
             let probe = read.clone();
-            let look = move || Ok::<_, pagelift::Error>((probe.schema()?, keyed_columns(&probe)?));
-            let (stored, keyed) =
-                tokio::task::spawn_blocking(look).await.map_err(external)?.map_err(external)?;
-            let scan = opener.start(read, &stored, &keyed).await?;
+            let stored = tokio::task::spawn_blocking(move || StoredScan::open(&probe))
+                .await
+                .map_err(external)?
+                .map_err(external)?;
+            let scan = opener.start(read, stored.schema(), &keyed_columns(&stored)).await?;
             Ok(stream::try_unfold(scan, FileScan::next).into_stream().boxed())
         };
         Ok(open.boxed())
