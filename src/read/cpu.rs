@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch, make_array};
 use arrow::compute::{cast, concat};
-use arrow::datatypes::{DataType, Schema, TimeUnit, TimestampNanosecondType, TimestampSecondType};
+use arrow::datatypes::{
+    DataType, Field, Schema, TimeUnit, TimestampNanosecondType, TimestampSecondType,
+};
 use arrow::error::ArrowError;
 use arrow::temporal_conversions::NANOSECONDS;
 use parquet::arrow::ProjectionMask;
@@ -12,12 +14,13 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader
 use parquet::basic::Type as Physical;
 use rayon::prelude::*;
 
+use super::cpu_keys::{add_keys, is_refused, without_keys};
 use crate::abi::fault::Fault;
 use crate::array::{DeviceArray, DeviceBatch};
 use crate::codec::Checksums;
 use crate::decode::{Body, read_checked, value_type};
 use crate::error::{Error, Result, catch_panic};
-use crate::plan::{Chunk, Int96Unit, Leaf, OutputTypes, Segment};
+use crate::plan::{Chunk, FileColumn, Int96Unit, OutputTypes, Segment};
 use crate::reshape::drop_masked_nulls;
 use crate::source::SourceReader;
 
@@ -33,15 +36,8 @@ pub fn read_batch(
         let parts: Vec<_> =
             segments.par_iter().map(|segment| read_part(segment, column, checksums)).collect();
         let parts: Vec<ArrayRef> = parts.into_iter().collect::<Result<_>>()?;
-        let array =
-            concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>()).map_err(|error| {
-                match error {
-                    ArrowError::OffsetOverflowError(_) | ArrowError::DictionaryKeyOverflowError => {
-                        Error::TooLarge { column: schema.field(column).name().clone() }
-                    }
-                    other => other.into(),
-                }
-            })?;
+        let array = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())
+            .map_err(|error| name_overflow(error, schema.field(column)))?;
         let mut array = DeviceArray::from_host(&array.to_data());
         drop_masked_nulls(&mut array, None).map(|()| array)
     };
@@ -54,20 +50,42 @@ pub fn read_batch(
     })
 }
 
+/// A batch whose offsets or keys overflow is cut.
+fn name_overflow(error: ArrowError, field: &Field) -> Error {
+    match error {
+        ArrowError::OffsetOverflowError(_) | ArrowError::DictionaryKeyOverflowError => {
+            Error::TooLarge { column: field.name().clone() }
+        }
+        other => other.into(),
+    }
+}
+
 fn read_part(segment: &Segment, column: usize, checksums: Checksums) -> Result<ArrayRef> {
     let (file, chunks) = (&segment.group.file, segment.group.chunks(column)?);
-    let leaves = &file.columns[column].leaves;
+    let FileColumn { field, leaves } = &file.columns[column];
     chunks.iter().try_for_each(|chunk| check_pages(chunk, segment, checksums))?;
     let indices: Vec<_> = leaves.iter().map(|leaf| leaf.index).collect();
-    let may_wrap = |(chunk, leaf): (&Arc<Chunk>, &Leaf)| {
-        let values = value_type(leaf.path[leaf.path.len() - 1].data_type());
-        chunk.metadata().column_type() == Physical::INT96
-            && matches!(values, DataType::Timestamp(TimeUnit::Nanosecond, _))
+    let has_leaf = |test: fn(Physical, &DataType) -> bool| {
+        chunks.iter().zip(leaves).any(|(chunk, leaf)| {
+            test(chunk.metadata().column_type(), leaf.path[leaf.path.len() - 1].data_type())
+        })
     };
-    if chunks.iter().zip(leaves).any(may_wrap) {
-        return read_with_int96(segment, chunks, indices);
+    let read = |footer| match has_leaf(may_wrap) {
+        true => read_with_int96(segment, chunks, indices, footer),
+        false => read_segment(segment, &chunks[0], indices, footer),
+    };
+    if !has_leaf(is_refused) {
+        return read(&file.file.footer);
     }
-    read_segment(segment, &chunks[0], indices, &file.file.footer)
+    let plain = read(&without_keys(&file.file.footer)?)?;
+    add_keys(plain.to_data(), field.data_type())
+        .map(make_array)
+        .map_err(|error| name_overflow(error, field))
+}
+
+fn may_wrap(stored: Physical, data_type: &DataType) -> bool {
+    stored == Physical::INT96
+        && matches!(value_type(data_type), DataType::Timestamp(TimeUnit::Nanosecond, _))
 }
 
 /// What the crate would not verify, or would refuse without naming the cause.
@@ -95,18 +113,13 @@ fn read_with_int96(
     segment: &Segment,
     chunks: &[Arc<Chunk>],
     leaves: Vec<usize>,
+    footer: &ArrowReaderMetadata,
 ) -> Result<ArrayRef> {
-    let (file, types) = (
-        &segment.group.file.file,
-        OutputTypes { int96_unit: Some(Int96Unit(TimeUnit::Second)), ..OutputTypes::default() },
-    );
-    let array = read_segment(segment, &chunks[0], leaves.clone(), &file.footer)?;
-    let in_seconds = read_segment(
-        segment,
-        &chunks[0],
-        leaves,
-        &types.apply_to_footer(&file.footer, file.path())?,
-    )?;
+    let types =
+        OutputTypes { int96_unit: Some(Int96Unit(TimeUnit::Second)), ..OutputTypes::default() };
+    let array = read_segment(segment, &chunks[0], leaves.clone(), footer)?;
+    let footer = types.apply_to_footer(footer, segment.group.file.file.path())?;
+    let in_seconds = read_segment(segment, &chunks[0], leaves, &footer)?;
     for (chunk, (fine, coarse)) in chunks
         .iter()
         .zip(leaf_arrays(&array.to_data())?.into_iter().zip(leaf_arrays(&in_seconds.to_data())?))

@@ -5,6 +5,7 @@ mod builder;
 mod cancel;
 mod choice;
 mod cpu;
+mod cpu_keys;
 mod engine;
 pub mod measure;
 mod metrics;

@@ -125,7 +125,12 @@ fn each_flat_type_is_tested_and_copied() {
         let whole = reference(&file);
         for (filter, passes) in (0..8).map(|_| any_filter(&whole, 0, &mut rng)) {
             for engine in engines() {
-                assert_reads(engine.read([&file]).filter(filter.clone()), &keep(&whole, &passes));
+                let read = engine.read([&file]).filter(filter.clone());
+                assert_reads(read.clone(), &keep(&whole, &passes));
+                let keyed = read.dictionaries(["c0", "c1"]).columns([""; 0]).row_index("row");
+                let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(0..300));
+                let numbers = RecordBatch::try_from_iter([("row", numbers)]).unwrap();
+                assert_reads(keyed, &keep(&numbers, &passes));
             }
         }
     }

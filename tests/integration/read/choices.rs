@@ -14,9 +14,9 @@ use parquet::file::properties::WriterProperties;
 use tempfile::TempPath;
 
 use crate::support::craft::{self, Page, prefixed};
-use crate::support::files::{assert_reads, table, write, write_as};
+use crate::support::files::{assert_reads, flat_types, reference, table, write, write_as};
 use crate::support::nested::{dictionary, field, list, nested_column, record};
-use crate::support::{cpu_engine, engine};
+use crate::support::{cpu_engine, engine, engines};
 
 /// Columns of the `stored` types come back as the `chosen` ones, with the same values.
 fn check(stored: &[DataType], chosen: &[DataType], choose: impl Fn(ReadBuilder) -> ReadBuilder) {
@@ -86,6 +86,40 @@ fn columns_and_fields_become_dictionaries() {
     );
     let unknown = engine().read(["datasets/lineitem.parquet"]).dictionaries(["nope"]).build();
     assert!(matches!(unknown, Err(Error::UnknownColumn { .. })));
+}
+
+#[test]
+fn every_flat_type_keeps_its_values_as_a_dictionary() {
+    let mut rng = Rng::with_seed(11);
+    let takes_keys = |own: &DataType| {
+        own.is_primitive() || matches!(own, FixedSizeBinary(_) | Utf8 | LargeBinary)
+    };
+    for values in flat_types().into_iter().filter(takes_keys) {
+        let shapes = |leaf: DataType| [leaf.clone(), list(record([("a", leaf), ("b", Boolean)]))];
+        let columns = shapes(values.clone()).map(|own| nested_column(&own, 200, true, &mut rng));
+        let file = write(
+            &table(columns.to_vec(), true),
+            WriterProperties::builder().set_max_row_group_row_count(Some(150)),
+        );
+        let expected = reference(&file);
+        for engine in engines() {
+            let batches = engine.read([&file]).dictionaries(["c0", "c1"]).read_all().unwrap();
+            assert_eq!(batches.iter().map(|batch| batch.num_rows()).collect::<Vec<_>>(), [150, 50]);
+            for (batch, first) in batches.iter().zip([0, 150]) {
+                let (batch, types) =
+                    (batch.to_host().unwrap(), shapes(dictionary(Int32, values.clone())));
+                for ((keyed, plain), data_type) in
+                    batch.columns().iter().zip(expected.columns()).zip(types)
+                {
+                    assert_eq!(*keyed.data_type(), data_type);
+                    assert_eq!(
+                        &cast(keyed, plain.data_type()).unwrap(),
+                        &plain.slice(first, keyed.len())
+                    );
+                }
+            }
+        }
+    }
 }
 
 #[test]
