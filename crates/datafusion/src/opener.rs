@@ -74,12 +74,17 @@ impl FileOpener for Opener {
     fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
         let (opener, read) = (self.clone(), self.describe(file)?);
         let open = async move {
-            let probe = read.clone();
-            let stored = tokio::task::spawn_blocking(move || StoredScan::open(&probe))
-                .await
-                .map_err(external)?
-                .map_err(external)?;
-            let scan = opener.start(read, stored.schema(), &keyed_columns(&stored)).await?;
+            let (probe, has_link) =
+                (read.clone(), opener.shared.engine.device() != DeviceChoice::Cpu);
+            let look = move || {
+                StoredScan::open(&probe).map(|stored| {
+                    let keyed = if has_link { keyed_columns(&stored) } else { BTreeSet::new() };
+                    (stored.schema().clone(), keyed)
+                })
+            };
+            let (stored, keyed) =
+                tokio::task::spawn_blocking(look).await.map_err(external)?.map_err(external)?;
+            let scan = opener.start(read, &stored, &keyed).await?;
             Ok(stream::try_unfold(scan, FileScan::next).into_stream().boxed())
         };
         Ok(open.boxed())
@@ -176,9 +181,7 @@ impl Opener {
         }
         let takes_keys = |field: &&FieldRef| {
             let gains = |own: &Field| gains_from_keys(own.data_type(), field.data_type());
-            self.shared.engine.device() != DeviceChoice::Cpu
-                && keyed.contains(field.name())
-                && stored.field_with_name(field.name()).is_ok_and(gains)
+            keyed.contains(field.name()) && stored.field_with_name(field.name()).is_ok_and(gains)
         };
         let read = read
             .dictionaries(widened.fields().iter().filter(takes_keys).map(|field| field.name()))
