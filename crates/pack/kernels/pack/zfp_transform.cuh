@@ -38,6 +38,8 @@ struct FloatBlock : ZfpNumber<Float> {
   static constexpr i32 kBias = (1 << (Number::kExponentBits - 1)) - 1;
   static constexpr Unsigned kSign = Unsigned(1) << (kPlanes - 1);
   static constexpr Unsigned kNegabinaryMask = Unsigned(0xaaaaaaaaaaaaaaaaull);
+  /// A decoder's scale for a lower biased exponent would be below the least float, and so zero.
+  static constexpr u32 kLeastExponent = kPlanes - 1 - kMantissaBits;
   /// The rows of a square that is transposed.
   static constexpr u32 kSquare = kSize < 32 ? kSize : 32;
 
@@ -127,13 +129,13 @@ struct FloatBlock : ZfpNumber<Float> {
     for (const Unsigned bits : block) largest = max(largest, Unsigned(bits & ~kSign));
     if (largest == 0) return 0;
     // As frexp counts, for which a mantissa is below 1.
-    const u32 exponent = (largest >> kMantissaBits) + 1;
+    const u32 exponent = max(u32(largest >> kMantissaBits) + 1, kLeastExponent);
     const i32 shift = i32(kPlanes) - 2 - (i32(exponent) - kBias);
-    const Float scale = power_of_two(shift);
-    // For the tiniest blocks the scale is infinite. The reference then has x86's invalid integer.
+    // For tiny blocks no one float is a large enough scale.
+    const Float scale = power_of_two(min(shift, kBias)), rest = power_of_two(max(shift - kBias, 0));
 #pragma unroll
     for (Unsigned& value : block)
-      value = shift > kBias ? kSign : Unsigned(Signed(reinterpreted<Float>(value) * scale));
+      value = Unsigned(Signed(reinterpreted<Float>(value) * scale * rest));
     transform<true>(block);
 #pragma unroll
     for (u32 part = 0; part < kPlanes / 32; part++) {

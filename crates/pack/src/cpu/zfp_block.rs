@@ -107,17 +107,23 @@ impl BlockCoder {
         } else if largest == 0 {
             return Ok(());
         }
+        // A decoder's scale for a lower exponent would be below the least float, and so zero.
+        let exponent = exponent.max((self.float.bits() - 1 - self.float.mantissa_bits()).into());
         out.put(2 * exponent + 1, self.zfp.head_bits());
-        let (scale, mut integers) = (self.power_of_two(self.shift(exponent)), [0; 64]);
+        // For tiny blocks no one float is a large enough scale.
+        let (shift, mut integers) = (self.shift(exponent), [0; 64]);
+        let most = shift.min(self.float.bias());
+        let scales = [most, shift - most].map(|power| self.power_of_two(power));
         for (integer, &bits) in integers[..self.size].iter_mut().zip(block) {
             *integer = match self.float {
-                // For the tiniest blocks the scale is infinite. The reference then has x86's invalid integer.
-                _ if self.shift(exponent) > self.float.bias() => i64::MIN,
                 ElementType::F32 => {
-                    ((f32::from_bits(bits as u32) * f32::from_bits(scale as u32)) as i64)
-                        << self.unused
+                    let [scale, rest] = scales.map(|scale| f32::from_bits(scale as u32));
+                    ((f32::from_bits(bits as u32) * scale * rest) as i64) << self.unused
                 }
-                _ => (f64::from_bits(bits) * f64::from_bits(scale)) as i64,
+                _ => {
+                    (f64::from_bits(bits) * f64::from_bits(scales[0]) * f64::from_bits(scales[1]))
+                        as i64
+                }
             };
         }
         (0..self.zfp.dimensions)

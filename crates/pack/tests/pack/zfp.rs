@@ -16,6 +16,20 @@ impl Case {
     fn builder(&self) -> PlanBuilder {
         Plan::builder(Codec::Zfp, self.float, self.shape.clone()).rate(self.rate)
     }
+
+    /// The reference library's scale overflows for a block that has no larger value than these.
+    fn has_tiny_values(&self) -> bool {
+        let least = if self.float == ElementType::F32 { 2f64.powi(-98) } else { 2f64.powi(-962) };
+        numbers(self.float, &self.raw).iter().any(|value| *value != 0.0 && value.abs() < least)
+    }
+}
+
+fn numbers(float: ElementType, raw: &[u8]) -> Vec<f64> {
+    if float == ElementType::F32 {
+        bytemuck::pod_collect_to_vec::<_, f32>(raw).into_iter().map(f64::from).collect()
+    } else {
+        bytemuck::pod_collect_to_vec(raw)
+    }
 }
 
 /// Smooth, noisy, sparse, huge and tiny values, in shapes whose last blocks are not full.
@@ -89,6 +103,26 @@ fn both_devices_write_the_same_bits_and_read_any_range() {
     }
 }
 
+#[test]
+fn tiny_values_come_back_as_closely_as_others() {
+    let scales = [1e-29, 1e-33, 1e-37, 1e-40].map(|scale| (ElementType::F32, scale));
+    let more = [1e-290, 1e-305, 1e-312].map(|scale| (ElementType::F64, scale));
+    for (float, scale) in scales.into_iter().chain(more) {
+        let values = (0..64).map(|place| (f64::from(place) / 9.0).sin() * scale);
+        let bits = |value: f64| {
+            if float == ElementType::F32 {
+                (value as f32).to_bits().into()
+            } else {
+                value.to_bits()
+            }
+        };
+        let raw = narrowed(float, values.clone().map(bits));
+        let builder = Plan::builder(Codec::Zfp, float, [8, 8]).rate(6.0 * float.bytes() as f64);
+        let found = numbers(float, &both_ways(&builder, &raw).0);
+        assert!(values.zip(&found).all(|(a, b)| (a - b).abs() < scale / 200.0), "{found:?}");
+    }
+}
+
 const ORACLE: &str = "
 import pathlib, sys, numpy, zfpy
 for path in pathlib.Path(sys.argv[1]).glob('*.raw'):
@@ -96,7 +130,7 @@ for path in pathlib.Path(sys.argv[1]).glob('*.raw'):
     array = numpy.fromfile(path, f'float{bits}').reshape([int(size) for size in reversed(shape)])
     stream = zfpy.compress_numpy(array, rate=float(rate))
     path.with_suffix('.zfp').write_bytes(stream)
-    zfpy.decompress_numpy(stream).tofile(path.with_suffix('.out'))
+    zfpy.decompress_numpy(path.with_suffix('.ours').read_bytes()).tofile(path.with_suffix('.out'))
 ";
 
 #[test]
@@ -113,10 +147,10 @@ fn streams_and_values_are_the_reference_librarys() {
             sizes.join(" ")
         ))
     };
-    cases
-        .iter()
-        .enumerate()
-        .for_each(|(number, case)| std::fs::write(path(number, "raw"), &case.raw).unwrap());
+    for (number, case) in cases.iter().enumerate() {
+        std::fs::write(path(number, "raw"), &case.raw).unwrap();
+        std::fs::write(path(number, "ours"), compress(&cpu(), &case.builder(), &case.raw)).unwrap();
+    }
     assert!(
         Command::new("python3").args(["-c", ORACLE]).arg(folder.path()).status().unwrap().success()
     );
@@ -124,7 +158,8 @@ fn streams_and_values_are_the_reference_librarys() {
         let [stream, values] =
             ["zfp", "out"].map(|ending| std::fs::read(path(number, ending)).unwrap());
         let (unpacked, packed) = both_ways(&case.builder(), &case.raw);
-        assert!(packed.iter().all(|own| *own == stream), "the stream of {:?}", path(number, ""));
+        let is_same = packed.iter().all(|own| *own == stream);
+        assert!(is_same || case.has_tiny_values(), "the stream of {:?}", path(number, ""));
         assert!(unpacked == values, "the values of {:?}", path(number, ""));
     }
 }
