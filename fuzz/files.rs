@@ -1,9 +1,9 @@
-//! The parsers on the host: page headers, footers and IPC messages.
+//! The parsers on the host: page headers, footers, IPC messages, and the CPU device.
 
 use arrow::array::RecordBatch;
 use arrow::ipc::CompressionType;
 use fastrand::Rng;
-use pagelift::Engine;
+use pagelift::{Engine, Filter, Input};
 use parquet::basic::Compression;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 
@@ -11,10 +11,10 @@ use crate::Target;
 use crate::support::craft::{self, Page};
 use crate::support::files::{assert_survives, encode_ipc, save, table, write};
 use crate::support::nested::{any_type, nested_column};
-use crate::support::{builder, engine};
+use crate::support::{builder, cpu_engine, engine};
 
 pub const TARGETS: &[(&str, &dyn Target)] =
-    &[("header", &Headers), ("parquet", &Parquet), ("ipc", &Ipc)];
+    &[("header", &Headers), ("parquet", &Parquet), ("ipc", &Ipc), ("cpu", &Cpu)];
 
 fn small_table(seed: u64) -> RecordBatch {
     let mut rng = Rng::with_seed(seed);
@@ -69,5 +69,23 @@ impl Target for Ipc {
 
     fn check(&self, input: &[u8]) {
         Parquet.check(input);
+    }
+}
+
+/// An input is a file of either format, which is read whole, from an offset and with a filter.
+struct Cpu;
+
+impl Target for Cpu {
+    fn seeds(&self) -> Vec<Vec<u8>> {
+        let encodings = crate::pages::TARGETS.iter().flat_map(|(_, target)| target.files());
+        [Parquet.seeds(), Ipc.seeds(), encodings.collect()].concat()
+    }
+
+    fn check(&self, input: &[u8]) {
+        let read = cpu_engine().read([Input::bytes("input", input.to_vec())]).batch_rows(6);
+        if assert_survives(read.clone()) {
+            assert_survives(read.clone().offset(5).limit(100));
+            assert_survives(read.limit(100).filter(Filter::column("c0").is_not_null()));
+        }
     }
 }

@@ -2,8 +2,10 @@
 #![no_main]
 
 mod codecs;
+mod containers;
 mod files;
 mod pages;
+mod pruning;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/integration/support/mod.rs"]
 mod support;
@@ -17,10 +19,17 @@ trait Target: Sync {
     /// Valid inputs to start from.
     fn seeds(&self) -> Vec<Vec<u8>>;
     fn check(&self, input: &[u8]);
+
+    /// The seeds as whole files, where they are parts of one.
+    fn files(&self) -> Vec<Vec<u8>> {
+        self.seeds()
+    }
 }
 
 static TARGET: LazyLock<&dyn Target> = LazyLock::new(|| {
-    let all: Vec<_> = [codecs::TARGETS, pages::TARGETS, files::TARGETS].concat();
+    let all: Vec<_> =
+        [codecs::TARGETS, pages::TARGETS, files::TARGETS, pruning::TARGETS, containers::TARGETS]
+            .concat();
     let (name, names) =
         (env::var("PAGELIFT_FUZZ").unwrap_or_default(), all.iter().map(|target| target.0));
     let found = all.iter().find(|target| target.0 == name);

@@ -9,6 +9,7 @@ use parquet::basic::Encoding::{self, *};
 use parquet::file::properties::WriterProperties;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::printer::print_schema;
+use tempfile::TempPath;
 
 use crate::Target;
 use crate::support::craft::{self, Page};
@@ -130,7 +131,20 @@ impl Target for Pages {
     }
 
     fn check(&self, input: &[u8]) {
-        let [choice, a, b, c, d, body @ ..] = input else { return };
+        let Some((file, batch_rows)) = self.file(input) else { return };
+        assert_survives(engine().read([&file]).batch_rows(batch_rows));
+    }
+
+    fn files(&self) -> Vec<Vec<u8>> {
+        let file = |seed: &Vec<u8>| std::fs::read(self.file(seed)?.0).ok();
+        self.seeds().iter().filter_map(file).collect()
+    }
+}
+
+impl Pages {
+    /// The file for an input, and the rows of a batch.
+    fn file(&self, input: &[u8]) -> Option<(TempPath, usize)> {
+        let [choice, a, b, c, d, body @ ..] = input else { return None };
         let [values, rows] =
             [[*a, *b], [*c, *d]].map(|count| usize::from(u16::from_le_bytes(count)) % 8192);
         let Sample { column, dictionary, encoding, .. } = self.sample(*choice, 200, 0);
@@ -141,10 +155,6 @@ impl Target for Pages {
         });
         let pages: Vec<_> = dictionary.into_iter().chain([page]).collect();
         let file = craft::file(&column, Compression::UNCOMPRESSED, &pages);
-        assert_survives(engine().read([&file]).batch_rows(if *choice < 128 {
-            8192
-        } else {
-            1 + rows / 2
-        }));
+        Some((file, if *choice < 128 { 8192 } else { 1 + rows / 2 }))
     }
 }

@@ -1,8 +1,11 @@
 //! Everything that can go wrong.
 
+use std::cell::Cell;
 use std::fmt;
 use std::io;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use arrow::datatypes::Fields;
 use arrow::error::ArrowError;
@@ -84,9 +87,9 @@ pub enum Error {
     #[non_exhaustive]
     SchemaMismatch { first: PathBuf, second: PathBuf, difference: String },
 
-    /// The most demanding page of a read does not fit the scratch budget.
+    /// The most demanding page of a read, or a row that is filtered, does not fit the scratch budget.
     #[error(
-        "{location}: a scratch budget of {budget} bytes is too small for this page; \
+        "{location}: a scratch budget of {budget} bytes is too small for this; \
          a budget of {needed} bytes works for the whole read"
     )]
     #[non_exhaustive]
@@ -110,6 +113,12 @@ pub enum Error {
     #[error("out of device memory while allocating {bytes} bytes")]
     #[non_exhaustive]
     OutOfMemory { bytes: u64 },
+
+    /// Scratch memory that was set aside for a step has run out. The reader tries again with more,
+    /// or with fewer rows, and so never returns this.
+    #[doc(hidden)]
+    #[error("internal error: a step has run out of scratch memory")]
+    OutOfRoom,
 
     /// A [`Cancellation`](crate::Cancellation) has stopped the read.
     #[error("the read was cancelled")]
@@ -135,17 +144,41 @@ impl Error {
     }
 }
 
-/// Runs `work`, and turns a panic into its message.
+thread_local! {
+    /// Whether a panic on this thread is going to become an error about a file.
+    static IS_QUIET: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs a library on a file's bytes, and turns a panic into its message without printing it.
 pub(crate) fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).map_err(|payload| {
+    static HOOK: Once = Once::new();
+    // A thread that is panicking may not change the hook.
+    if !std::thread::panicking() {
+        HOOK.call_once(|| {
+            let earlier = panic::take_hook();
+            panic::set_hook(Box::new(move |info| {
+                if !IS_QUIET.get() {
+                    earlier(info);
+                }
+            }));
+        });
+    }
+    let was_quiet = IS_QUIET.replace(true);
+    let result = catch(work);
+    IS_QUIET.set(was_quiet);
+    result
+}
+
+/// Runs our own code on a worker thread, where a panic would otherwise go unanswered.
+pub(crate) fn catch_internal<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch(work).map_err(Error::Internal)?
+}
+
+fn catch<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
         let text = payload.downcast_ref::<&str>().copied();
         text.or(payload.downcast_ref::<String>().map(String::as_str))
             .unwrap_or("a panic")
             .to_owned()
     })
-}
-
-/// Runs our own code on a worker thread, where a panic would otherwise go unanswered.
-pub(crate) fn catch_internal<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_panic(work).map_err(Error::Internal)?
 }

@@ -21,6 +21,12 @@ mod abi;
 
 mod error;
 
+mod cancel;
+
+mod format;
+
+mod schema;
+
 mod source;
 
 mod device;
@@ -39,6 +45,8 @@ mod decode;
 
 mod ipc;
 
+mod cpu;
+
 mod sieve;
 
 mod read;
@@ -51,15 +59,16 @@ pub use {arrow, bytes, parquet};
 
 pub use crate::abi::fault::Fault;
 pub use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer, DeviceSpan};
+pub use crate::cancel::Cancellation;
 pub use crate::codec::{Checksums, Codec, Decompression, PendingDecompression};
 pub use crate::device::{DeviceAllocator, StreamHandle};
 pub use crate::error::{Error, Location, Result};
 pub use crate::filter::{Filter, FilterColumn, Literal, Operand};
-pub use crate::plan::{FooterCache, Input, Split, StringLayout};
+pub use crate::plan::{FooterCache, Input, Pruning, Split};
 pub use crate::read::{
-    BatchStream, Cancellation, DeviceChoice, Engine, EngineBuilder, MemoryUsage, Metrics,
-    ReadBuilder, Reader,
+    BatchStream, DeviceChoice, Engine, EngineBuilder, MemoryUsage, Metrics, ReadBuilder, Reader,
 };
+pub use crate::schema::StringLayout;
 pub use crate::source::ByteSource;
 
 /// For this repository's program, crates, tests and benchmarks. It may change in any release.
@@ -69,11 +78,14 @@ pub mod internal {
     pub use crate::codec::{ListedBatch, decompress_on_host};
     pub use crate::device::cuda::{Card, KernelCache, Nvrtc, driver_version};
     pub use crate::device::{Device, Entries, Entry, Module, Pinned, Sources, Stream};
+    pub use crate::format::runs::Runs;
+    pub use crate::format::thrift_tree;
+    pub use crate::plan::has_true_statistics;
     pub use crate::read::arrays::{
         array_of, batch_of, child_types, concat, copy, copy_ready, dense, device_of, download,
-        fault_of, is_on, keeping_all, synchronize,
+        drain, fault_of, is_on, keeping_all, synchronize,
     };
     pub use crate::read::measure::{ResidentPages, decode_time, free_bytes, upload_time};
     pub use crate::read::stored::{StoredChunk, StoredFile, StoredGroup, StoredPage, StoredScan};
-    pub use crate::reshape::{Dense, element_type};
+    pub use crate::reshape::{Dense, element_type, merge_orders};
 }

@@ -11,10 +11,14 @@ DEVICE_INLINE Fault check_body(const PageCheck* check, const Outcome* outcome, u
   return outcome->written == body_bytes ? Fault::None : Fault::SizeMismatch;
 }
 
+DEVICE_INLINE bool is_bit_packed(LevelLayout layout) {
+  return layout == LevelLayout::BitPacked || layout == LevelLayout::BitPackedFromBottom;
+}
+
 /// Cuts the levels of a V1 page off the front of `body`. Any other layout leaves both as they are.
 DEVICE_INLINE Fault cut_levels(LevelLayout layout, u64 packed_bits, Bytes& body, Bytes& levels) {
   const bool is_prefixed = layout == LevelLayout::Prefixed;
-  if (!is_prefixed && layout != LevelLayout::BitPacked) return Fault::None;
+  if (!is_prefixed && !is_bit_packed(layout)) return Fault::None;
   const u32 at = is_prefixed ? 4 : 0, size = is_prefixed ? body.word(0) : divide_up(packed_bits, 8);
   if (!body.holds(at, size)) return Fault::BadLevels;
   levels = {body.data + at, size};

@@ -98,7 +98,7 @@ DEVICE_INLINE Fault block_unpack_byte_arrays(const PageTask& page, const ColumnT
   bool valid = true;
   for (u32 value = threadIdx.x; value < count; value += kThreads) {
     const u32 length = arrays.length(value);
-    if (column.storage == Storage::Fixed ? length != width : length > width) {
+    if (column.storage == Storage::FixedBytes ? length != width : length > width) {
       valid = false;
       continue;
     }

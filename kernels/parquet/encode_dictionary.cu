@@ -1,6 +1,7 @@
 // Builds an Arrow dictionary from decoded values, for a column that is stored as a dictionary type
 // but whose pages do not all use one dictionary. Entries come in the order of their first rows.
 #include "common/collectives.cuh"
+#include "common/views.cuh"
 #include "parquet/words.cuh"
 
 DEVICE_INLINE Distinct operator+(const Distinct& a, const Distinct& b) {
@@ -87,7 +88,10 @@ DEVICE_INLINE void gather_first_rows(const EncodeArgs& args, Distinct (&partials
   if (mine.count == 0) return;
   const Bytes value = value_at(args, own_row());
   for (u32 i = 0; i < value.size; i++) args.distinct_values[before.bytes + i] = value.data[i];
-  if (args.offsets)
+  if (args.makes_views)
+    reinterpret_cast<uint4*>(args.distinct_offsets)[before.count] =
+        make_view(value.data, value.size, 0, before.bytes);
+  else if (args.offsets)
     store_integer(args.distinct_offsets, args.width, before.count + 1, before.bytes + value.size);
   store_integer(args.keys, args.key_bytes, own_row(), before.count);
 }

@@ -9,7 +9,8 @@ struct Stored {
 
   static DEVICE_INLINE Stored of(const Tile& tile) {
     const bool is_split = tile.source.encoding == ValueEncoding::ByteStreamSplit;
-    return {global(tile.source.values), is_split ? 1 : tile.column->stored_bytes,
+    return {global(tile.source.values),
+            is_split ? 1 : tile.column->stored_bytes + tile.source.gap_bytes,
             is_split ? tile.source.count : 1};
   }
   DEVICE_INLINE const u8* at(u32 value) const { return data + u64(value) * value_stride; }
@@ -129,6 +130,24 @@ DEVICE_INLINE bool warp_write_int96(const Tile& tile, const Stored& stored) {
   return fits;
 }
 
+/// INTERVAL is three unsigned integers. Months and days keep their bits, which is how the writers
+/// that allow negative ones store them.
+DEVICE_INLINE void warp_write_intervals(const Tile& tile, const Stored& stored) {
+  constexpr u64 kNanosPerMilli = 1000000;
+  uint4* output = reinterpret_cast<uint4*>(global(tile.column->values)) + tile.output_row;
+  for (u32 row = lane_id(); row < tile.rows; row += kWarpLanes) {
+    const u32 value = tile.value_of(row);
+    const auto field = [&](u32 number) {
+      u32 bits = 0;
+      for (u32 i = 0; value != kNull && i < 4; i++)
+        bits |= stored.byte(value, 4 * number + i) << 8 * i;
+      return bits;
+    };
+    const u64 nanos = field(2) * kNanosPerMilli;
+    output[row] = {field(0), field(1), u32(nanos), u32(nanos >> 32)};
+  }
+}
+
 DEVICE_INLINE void warp_write_booleans(const Tile& tile) {
   const bool holds_values = tile.source.encoding == ValueEncoding::Rle;
   for (u32 first = 0; first < tile.rows; first += kWarpLanes) {
@@ -155,6 +174,8 @@ DEVICE_INLINE void write_fixed_tile(const DecodeArgs& args, u32 (&run_values)[kW
     warp_write_integers(tile, [](u32 value) { return value; });
   else if (column.conversion == Conversion::Int96)
     tile.warp_check(args, warp_write_int96(tile, stored), Fault::TimestampOutOfRange);
+  else if (column.conversion == Conversion::Interval)
+    warp_write_intervals(tile, stored);
   else if (is_narrow)
     warp_write_narrow(tile, stored);
   else

@@ -22,6 +22,20 @@ DEVICE_INLINE Fault block_index_runs(RecordShared& shared, const PageTask& page,
   return block_mark_runs(shared, in.from(header_bytes), index.bit_width, index.count, page.marks);
 }
 
+/// Some versions of parquet-rs put a length in front of fixed-length values too, as the size of
+/// the page shows. `index` then steps over those. Says whether each of them is the right one.
+DEVICE_INLINE Fault block_index_fixed(const ColumnTask& column, Bytes in, PageIndex& index) {
+  const u64 stride = column.stored_bytes + kLengthBytes;
+  if (column.storage != Storage::FixedBytes || in.size != index.count * stride ||
+      in.word(0) != column.stored_bytes)
+    return Fault::None;
+  index.values += index.gap_bytes = kLengthBytes;
+  bool valid = true;
+  for (u32 i = threadIdx.x; i < index.count; i += kThreads)
+    valid &= in.word(i * stride) == column.stored_bytes;
+  return block_agree(unless(valid, Fault::BadLength));
+}
+
 DEVICE_INLINE Fault block_index_values(IndexShared& shared, const PageTask& page,
                                        const ColumnTask& column, Bytes in, PageIndex& index) {
   const u32 count = index.count;
@@ -42,7 +56,8 @@ DEVICE_INLINE Fault block_index_values(IndexShared& shared, const PageTask& page
       break;
     }
     default:
-      if (!page.starts) return unless(in.size >= fixed_bytes, Fault::MissingValues);
+      if (!page.starts)
+        return in.size < fixed_bytes ? Fault::MissingValues : block_index_fixed(column, in, index);
       // plain_shares.cu goes on with such a page.
       if (page.shares) return Fault::None;
       TRY(block_index_byte_arrays(shared.byte_arrays, page, in, count));

@@ -35,11 +35,13 @@ DEVICE_INLINE Fault block_expand_levels(LevelShared& shared, const PageTask& pag
   return block_agree(unless(in_range, Fault::BadLevels));
 }
 
-/// `BIT_PACKED` fills each byte from its top bit.
-DEVICE_INLINE void block_reverse_levels(const PageTask& page, Bytes levels) {
-  for (u32 word = threadIdx.x; word * 32 < page.slots; word += kThreads)
-    page.validity[word].bits =
-        __brev(levels.big_endian_word(4 * word)) & low_bits(min(page.slots - word * 32, 32u));
+/// `BIT_PACKED` fills each byte from its top bit, and a bitmap from its bottom one.
+DEVICE_INLINE void block_copy_packed_levels(const PageTask& page, Bytes levels) {
+  const bool is_from_top = page.level_layout == LevelLayout::BitPacked;
+  for (u32 word = threadIdx.x; word * 32 < page.slots; word += kThreads) {
+    const u32 bits = is_from_top ? __brev(levels.big_endian_word(4 * word)) : levels.word(4 * word);
+    page.validity[word].bits = bits & low_bits(min(page.slots - word * 32, 32u));
+  }
 }
 
 /// Counts the page's values, and fills in its validity if any row has none. All threads call.
@@ -49,8 +51,8 @@ DEVICE_INLINE Fault block_index_levels(LevelShared& shared, const PageTask& page
   if (page.level_layout == LevelLayout::Absent) return Fault::None;
   Bytes levels = {global(page.levels), page.levels_bytes};
   TRY(cut_levels(page.level_layout, page.slots, body, levels));
-  if (page.level_layout == LevelLayout::BitPacked) {
-    block_reverse_levels(page, levels);
+  if (is_bit_packed(page.level_layout)) {
+    block_copy_packed_levels(page, levels);
   } else if (page.level_layout != LevelLayout::Expanded) {
     if (is_all_present(levels, page.slots)) return Fault::None;
     TRY(block_expand_levels(shared, page, levels));

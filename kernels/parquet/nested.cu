@@ -52,21 +52,25 @@ struct LevelTile {
       const u8* stream = global(index.streams[kind]);
       const u32 bits = level_bits(page, kind);
       const u32 largest =
-          page.layouts[kind] == LevelLayout::BitPacked
-              ? warp_unpack_from_top(stream, bits, first, levels[kind])
+          is_bit_packed(page.layouts[kind])
+              ? warp_unpack(stream, page.layouts[kind], bits, first, levels[kind])
               : warp_decode_runs(stream, bits, page.marks[kind], first, entries, levels[kind]);
       in_range &= largest <= page.max_levels[kind];
     }
     return in_range;
   }
 
-  /// `BIT_PACKED` fills each byte from its top bit. Like `warp_decode_runs`.
-  DEVICE_INLINE u32 warp_unpack_from_top(const u8* stream, u32 bits, u32 first, u32* out) const {
+  /// Does for `BIT_PACKED` levels what `warp_decode_runs` does for runs.
+  DEVICE_INLINE u32 warp_unpack(const u8* stream, LevelLayout layout, u32 bits, u32 first,
+                                u32* out) const {
     u32 largest = 0;
     for (u32 i = lane_id(); i < entries; i += kWarpLanes) {
       const u64 at_bit = u64(first + i) * bits;
-      const u32 word = __byte_perm(load_bits(stream + at_bit / 8), 0, 0x0123);
-      largest = max(largest, out[i] = word << at_bit % 8 >> (32 - bits));
+      const u32 word = load_bits(stream + at_bit / 8);
+      out[i] = layout == LevelLayout::BitPacked
+                   ? __byte_perm(word, 0, 0x0123) << at_bit % 8 >> (32 - bits)
+                   : word >> at_bit % 8 & low_bits(bits);
+      largest = max(largest, out[i]);
     }
     __syncwarp();
     return largest;
@@ -117,7 +121,7 @@ DEVICE_INLINE Fault block_mark_levels(RecordShared& shared, const LevelPage& pag
     const u32 bits = level_bits(page, kind);
     TRY(cut_levels(page.layouts[kind], u64(page.entries) * bits, body, levels));
     if (threadIdx.x == 0) index.streams[kind] = const_cast<u8*>(levels.data);
-    if (page.layouts[kind] != LevelLayout::BitPacked &&
+    if (!is_bit_packed(page.layouts[kind]) &&
         block_mark_runs(shared, levels, bits, page.entries, page.marks[kind]) != Fault::None)
       return Fault::BadLevels;
   }

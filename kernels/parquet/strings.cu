@@ -1,5 +1,6 @@
 // Writes strings and binary values. Their size is measured first, so that the host can allocate it.
 #include "common/utf8.cuh"
+#include "common/views.cuh"
 #include "parquet/byte_arrays.cuh"
 #include "parquet/tile.cuh"
 
@@ -83,14 +84,6 @@ DEVICE_INLINE void warp_copy_long(const ByteArrays& arrays, String string, u8* o
       group_copy<kWarpLanes>(lane_id(), to + offset, bytes, count);
     });
   }
-}
-
-/// Arrow's view of a string: its length, then its bytes, or their first four and where the rest
-/// are.
-DEVICE_INLINE uint4 make_view(const u8* bytes, u32 length, u32 buffer_index, u32 offset) {
-  const Bytes text = {bytes, length};
-  if (length > kInlineBytes) return {length, text.word(0), buffer_index, offset};
-  return {length, text.word(0), text.word(4), text.word(8)};
 }
 
 DEVICE_INLINE void write_tile(const DecodeArgs& args, WarpScratch (&scratch)[kWarps]) {

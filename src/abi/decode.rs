@@ -34,6 +34,8 @@ shared! {
             Prefixed,
             /// V1: the deprecated `BIT_PACKED`.
             BitPacked,
+            /// V1: the same as Impala writes it, which fills each byte from its bottom bit.
+            BitPackedFromBottom,
             /// V2: runs, outside the compressed body.
             Separate,
             /// A nested column: `write_levels` has already set the page's validity bits.
@@ -42,6 +44,8 @@ shared! {
         Storage {
             Boolean,
             Fixed,
+            /// `FIXED_LEN_BYTE_ARRAY`.
+            FixedBytes,
             ByteArray,
         }
         /// How a stored value becomes an Arrow value.
@@ -55,6 +59,8 @@ shared! {
             BigEndian,
             /// A Julian day and nanoseconds, in units of `parameter` nanoseconds.
             Int96,
+            /// Months, days and milliseconds, of which the last become nanoseconds.
+            Interval,
             /// The dictionary index itself.
             Keys,
             Offsets,
@@ -162,6 +168,9 @@ shared! {
             bit_width: u32,
             has_nulls: u32,
             is_ready: u32,
+            /// The bytes between one fixed-width value and the next.
+            gap_bytes: u32,
+            unused: u32,
         }
         DecodeArgs {
             columns: Ptr<ColumnTask>,
@@ -207,7 +216,8 @@ shared! {
             key_bytes: u32,
             max_entries: u32,
             table_mask: u32,
-            unused: u32,
+            /// Whether `distinct_offsets` takes views instead.
+            makes_views: u32,
         }
     }
 }

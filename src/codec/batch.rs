@@ -44,7 +44,7 @@ impl Decompression {
         Ok(Self { device, jobs })
     }
 
-    /// Which checksums to verify; [`Checksums::Standard`] by default.
+    /// Which checksums to verify; [`Checksums::All`] by default.
     #[must_use]
     pub fn checksums(mut self, checksums: Checksums) -> Self {
         self.jobs.checksums = checksums;

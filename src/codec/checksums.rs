@@ -8,9 +8,9 @@
 pub enum Checksums {
     /// None. Damage that leaves the data well-formed then gives wrong values.
     Off,
-    /// The CRC-32 of Parquet pages, and the checksums of gzip and zlib.
-    #[default]
+    /// Only the quick ones: the CRC-32 of Parquet pages, and the checksums of gzip and zlib.
     Standard,
     /// Also those of zstd and LZ4 frames, which one warp computes for a whole frame.
+    #[default]
     All,
 }

@@ -1,8 +1,11 @@
 //! Batched decompression for the CPU device, by the usual libraries.
 
+use std::cell::RefCell;
 use std::io::Read;
 
 use flate2::read::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
+use zstd::zstd_safe::DCtx;
+use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
 
 use super::Codec;
 use crate::abi::fault::Fault;
@@ -22,13 +25,27 @@ pub fn decompress(codec: Codec, input: &[u8], output: &mut [u8]) -> Result<usize
         Codec::Lz4 => lz4(input, output),
         Codec::Lz4Hadoop => hadoop_lz4(input, output).map_or_else(|| lz4(input, output), Ok),
         Codec::Lz4Frame => read_all(lz4_flex::frame::FrameDecoder::new(input), output),
-        Codec::Zstd => {
-            read_all(zstd::Decoder::with_buffer(input).map_err(|_| Fault::Corrupt)?, output)
-        }
+        Codec::Zstd => zstd(input, output),
         Codec::Gzip => read_all(MultiGzDecoder::new(input), output),
         Codec::Zlib => read_all(ZlibDecoder::new(input), output),
         Codec::Deflate => read_all(DeflateDecoder::new(input), output),
     }
+}
+
+fn zstd(input: &[u8], output: &mut [u8]) -> Result<usize, Fault> {
+    thread_local!(static CONTEXT: RefCell<DCtx<'static>> = DCtx::create().into());
+    // The library returns the negative of an error's number.
+    CONTEXT.with_borrow_mut(|context| context.decompress(output, input)).map_err(|code| match code
+        .wrapping_neg()
+    {
+        code if code == ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall as usize => {
+            Fault::OutputTooSmall
+        }
+        code if code == ZSTD_ErrorCode::ZSTD_error_checksum_wrong as usize => {
+            Fault::ChecksumMismatch
+        }
+        _ => Fault::Corrupt,
+    })
 }
 
 fn lz4(input: &[u8], output: &mut [u8]) -> Result<usize, Fault> {

@@ -12,8 +12,8 @@ use super::output::Target;
 use crate::array::DeviceArray;
 use crate::device::{Arena, Stream};
 use crate::error::{Error, Result};
-use crate::plan::{Slots, tree};
 use crate::reshape::{drop_masked_nulls, has_fixed_sizes, list_sizes, spread};
+use crate::schema::{Slots, tree};
 
 /// A finished leaf, and the lists and structs above it that no earlier leaf has.
 struct Branch {

@@ -9,7 +9,7 @@ use parquet::basic::Compression;
 use crate::abi::fault::Fault;
 use crate::codec::{Checksums, Codec, decompress_on_host};
 use crate::error::Result;
-use crate::plan::{Chunk, Page, PageKind};
+use crate::plan::{Chunk, Page};
 
 /// The part of a page that may be compressed.
 #[derive(Debug, Clone)]
@@ -49,15 +49,8 @@ pub fn needs_host(chunk: &Chunk) -> bool {
     chunk.cipher.is_some() || matches!(chunk.metadata().compression(), Compression::BROTLI(_))
 }
 
-fn compression_of(chunk: &Chunk, page: &Page) -> Compression {
-    match page.header.kind {
-        PageKind::V2 { is_compressed: false, .. } => Compression::UNCOMPRESSED,
-        _ => chunk.metadata().compression(),
-    }
-}
-
 fn codec_of(chunk: &Chunk, page: &Page) -> Result<Option<Codec>> {
-    Ok(match compression_of(chunk, page) {
+    Ok(match chunk.compression_of(page) {
         Compression::UNCOMPRESSED | Compression::BROTLI(_) => None,
         Compression::SNAPPY => Some(Codec::Snappy),
         Compression::GZIP(_) => Some(Codec::Gzip),
@@ -71,7 +64,7 @@ fn codec_of(chunk: &Chunk, page: &Page) -> Result<Option<Codec>> {
 }
 
 /// Reads all that follows a page's header, and compares it with its CRC if it has one.
-pub fn read_checked(chunk: &Chunk, page: &Page, checksums: Checksums) -> Result<Bytes> {
+fn read_checked(chunk: &Chunk, page: &Page, checksums: Checksums) -> Result<Bytes> {
     let stored = chunk.file.file.source.open()?.read(page.stored_range())?;
     match page.header.crc {
         Some(crc) if checksums != Checksums::Off && crc32fast::hash(&stored) != crc => {
@@ -93,10 +86,12 @@ pub fn open_on_host(chunk: &Chunk, page: &Page, checksums: Checksums) -> Result<
         .split_at_checked(page.header.level_bytes() as usize)
         .ok_or_else(|| damaged(Fault::BadLevels))?;
     let (mut opened, size) = (levels.to_vec(), page.header.uncompressed_bytes as usize);
-    match (codec_of(chunk, page)?, compression_of(chunk, page)) {
+    match (codec_of(chunk, page)?, chunk.compression_of(page)) {
         _ if size == levels.len() => {}
         (Some(codec), _) => {
-            opened.resize(size, 0);
+            // Unlike `resize`, this touches no page that the data does not reach.
+            opened = vec![0; size];
+            opened[..levels.len()].copy_from_slice(levels);
             let written =
                 decompress_on_host(codec, input, &mut opened[levels.len()..]).map_err(damaged)?;
             opened.truncate(levels.len() + written);
@@ -107,6 +102,7 @@ pub fn open_on_host(chunk: &Chunk, page: &Page, checksums: Checksums) -> Result<
                 .take((size - levels.len()) as u64 + 1);
             decoder.read_to_end(&mut opened).map_err(|_| damaged(Fault::Corrupt))?;
         }
+        (None, _) if stored.len() == size => return Ok(stored),
         (None, _) => opened.extend(input),
     }
     if opened.len() == size { Ok(opened.into()) } else { Err(damaged(Fault::SizeMismatch)) }

@@ -1,35 +1,36 @@
 //! Builds a dictionary array on the device, where the stored dictionary will not serve.
 
+use std::ops::Range;
+
 use arrow::datatypes::DataType;
 use bytemuck::Zeroable;
 
-use super::format::Format;
 use crate::abi::Ptr;
-use crate::abi::decode::{Conversion, Distinct, EncodeArgs};
+use crate::abi::decode::{Distinct, EncodeArgs};
 use crate::abi::kernel::{self, BLOCK_THREADS};
 use crate::array::{DeviceArray, DeviceBuffer};
 use crate::device::{Allocation, Arena, Bump, Stream};
 use crate::error::{Error, Result};
-use crate::plan::Chunk;
+use crate::plan::{Chunk, Page};
+use crate::schema::Slots;
 
 /// How many entries keys of this type can tell apart.
-pub fn max_entries(key_type: &DataType) -> u32 {
+fn max_entries(key_type: &DataType) -> u32 {
     let bits = 8 * key_type.primitive_width().unwrap_or(1) as u32
         - u32::from(key_type.is_signed_integer());
     1 << bits.min(31)
 }
 
-pub fn check_buildable(chunk: &Chunk, format: &Format) -> Result<()> {
-    match format.conversion {
-        Conversion::Bits | Conversion::Views => Err(chunk.unsupported(
-            "is a dictionary of booleans or views whose pages are not dictionary-encoded".into(),
-        )),
-        _ => Ok(()),
-    }
+/// The stored dictionary, if it has entries, keys can name them all, and these pages all use it.
+pub fn stored_dictionary(chunk: &Chunk, places: Range<usize>, key_type: &DataType) -> Option<Page> {
+    chunk.dictionary.filter(|page| {
+        (1..=max_entries(key_type)).contains(&page.header.values)
+            && chunk.pages[places].iter().all(|page| page.header.has_indices())
+    })
 }
 
 /// Turns `values` into an array of a dictionary type, and raises the arena's peak. Without an arena,
-/// `stream` allocates from a lease already.
+/// `stream` allocates from a lease already. For a dictionary of views, the values have offsets.
 pub fn build(
     column: &str,
     data_type: &DataType,
@@ -37,8 +38,9 @@ pub fn build(
     stream: &Stream,
     arena: Option<(&Arena, &mut u64)>,
 ) -> Result<DeviceArray> {
-    let DataType::Dictionary(key_type, _) = data_type else { return Ok(values) };
-    // Either limit is met by cutting the batch.
+    let DataType::Dictionary(key_type, entry_type) = data_type else { return Ok(values) };
+    let makes_views = matches!(**entry_type, DataType::Utf8View | DataType::BinaryView);
+    // Each limit here is met by cutting the batch.
     let too_large = || Error::TooLarge { column: column.into() };
     if values.len > i32::MAX as usize {
         return Err(too_large());
@@ -50,7 +52,7 @@ pub fn build(
     let scratch_bytes = zeroed_bytes + Bump::size_of::<Distinct>(u64::from(blocks) + 1);
     let (mut scratch, _lease) = match arena {
         None => (Bump::new(stream.allocate(scratch_bytes)?.address(), scratch_bytes), None),
-        Some((arena, _)) if scratch_bytes > arena.budget() => return Err(too_large()),
+        Some((arena, _)) if scratch_bytes > arena.budget() => return Err(Error::OutOfRoom),
         Some((arena, peak)) => {
             let lease = arena.lease(scratch_bytes)?;
             *peak = lease.arena_bytes_in_use.max(*peak);
@@ -71,6 +73,7 @@ pub fn build(
         key_bytes: key_type.primitive_width().unwrap_or_default() as u32,
         max_entries,
         table_mask: (table_slots - 1) as u32,
+        makes_views: makes_views.into(),
         ..Zeroable::zeroed()
     };
     // SAFETY: the arguments point into the lease and `values`, which outlive the wait.
@@ -89,9 +92,8 @@ pub fn build(
     }
 
     let keys = stream.allocate(u64::from(rows) * u64::from(args.key_bytes))?;
-    let offsets = has_offsets
-        .then(|| stream.allocate((distinct.count + 1) * u64::from(args.width)))
-        .transpose()?;
+    let slot_bytes = || Slots::of(entry_type)[0].bytes(distinct.count);
+    let offsets = has_offsets.then(|| stream.allocate(slot_bytes())).transpose()?;
     let data = stream.allocate(distinct.bytes)?;
     (args.keys, args.distinct_offsets, args.distinct_values) =
         (keys.ptr(), offsets.as_ref().map_or(Ptr::NULL, Allocation::ptr), data.ptr());
@@ -103,6 +105,7 @@ pub fn build(
     })?;
     let buffers = offsets.into_iter().chain([data]).map(DeviceBuffer::new).collect();
     let dictionary = DeviceArray {
+        data_type: (**entry_type).clone(),
         len: distinct.count as usize,
         null_count: 0,
         validity: None,

@@ -1,4 +1,4 @@
-//! How a column's stored values become those of the Arrow type that the `parquet` crate chose.
+//! How a column's stored values become those of its Arrow type.
 
 use std::sync::Arc;
 
@@ -63,7 +63,7 @@ impl Format {
             P::INT64 | P::DOUBLE => (Storage::Fixed, 8),
             P::INT96 => (Storage::Fixed, 12),
             P::FIXED_LEN_BYTE_ARRAY => {
-                (Storage::Fixed, column.type_length().try_into().map_err(|_| unsupported())?)
+                (Storage::FixedBytes, column.type_length().try_into().map_err(|_| unsupported())?)
             }
             P::BYTE_ARRAY => (Storage::ByteArray, width),
         };
@@ -87,6 +87,9 @@ impl Format {
             }
             (P::FIXED_LEN_BYTE_ARRAY, T::Interval(IntervalUnit::DayTime)) => {
                 (Conversion::Copy, width, INTERVAL_DAYS_AT)
+            }
+            (P::FIXED_LEN_BYTE_ARRAY, T::Interval(IntervalUnit::MonthDayNano)) => {
+                (Conversion::Interval, width, 0)
             }
             (P::BYTE_ARRAY, T::Utf8 | T::Binary) => (Conversion::Offsets, 4, 0),
             (P::BYTE_ARRAY, T::LargeUtf8 | T::LargeBinary) => (Conversion::Offsets, 8, 0),
@@ -161,13 +164,13 @@ pub fn check_schema(file: &File) -> Result<()> {
     let Some(file) = file.as_parquet() else { return Ok(()) };
     for column in &file.columns {
         for leaf in 0..column.leaves.len() {
-            Format::of_leaf(file.file.footer.parquet_schema(), column, leaf).map_err(
-                |feature| Error::Unsupported {
+            Format::of_leaf(&file.file.stored.standard, column, leaf).map_err(|feature| {
+                Error::Unsupported {
                     path: file.file.path().to_owned(),
                     column: column.field.name().clone(),
                     feature,
-                },
-            )?;
+                }
+            })?;
         }
     }
     Ok(())

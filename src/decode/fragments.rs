@@ -19,8 +19,8 @@ use crate::abi::fault::Fault;
 use crate::array::{DeviceArray, DeviceBuffer};
 use crate::device::Stream;
 use crate::error::{Error, Result};
-use crate::plan::Slots;
 use crate::reshape::{concat, join_bits, join_offsets};
+use crate::schema::Slots;
 
 /// A list or a struct without its children.
 #[derive(Debug, Default)]

@@ -15,7 +15,7 @@ use crate::abi::kernel::BLOCK_THREADS;
 use crate::codec::{Capacity, Checksums, Schedule};
 use crate::device::{Bump, Stager};
 use crate::error::Result;
-use crate::plan::PageKind;
+use crate::format::PageKind;
 use crate::source::Stretch;
 
 /// The descriptors of the kernels that decode values.

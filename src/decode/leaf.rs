@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef};
 
-use super::dictionary;
+use super::dictionary::stored_dictionary;
 use super::format::{Format, value_type};
 use super::fragments::Fragments;
 use super::output::{Output, Target};
 use super::page::PagePlan;
 use super::wave::WaveBuilder;
+use crate::abi::decode::Conversion;
 use crate::error::Result;
-use crate::plan::{Chunk, Page, Segment, encoding};
+use crate::plan::{Chunk, Segment};
 
 /// What a leaf array is made from. Its outputs are the next ones in the batch's list.
 #[derive(Debug, Clone, Copy)]
@@ -38,8 +39,7 @@ impl Part {
     /// Leaf number `leaf` of an output column.
     pub fn new(segment: &Segment, column: usize, leaf: usize) -> Result<Self> {
         let (file, chunk) = (&segment.group.file, &segment.group.chunks(column)?[leaf]);
-        let format =
-            Format::of_leaf(file.file.footer.parquet_schema(), &file.columns[column], leaf);
+        let format = Format::of_leaf(&file.file.stored.standard, &file.columns[column], leaf);
         Ok(Self {
             chunk: chunk.clone(),
             format: format.map_err(|feature| chunk.unsupported(feature))?,
@@ -72,8 +72,22 @@ impl LeafPlanner {
         let DataType::Dictionary(key_type, _) = leaf.data_type() else {
             return self.add_output(column, values_type, parts).map(|()| Recipe::Values);
         };
-        let Some(stored) = usable_dictionary(&parts, key_type) else {
-            dictionary::check_buildable(&parts[0].chunk, &parts[0].format)?;
+        let usable = |part: &Part| {
+            stored_dictionary(&part.chunk, part.places(), key_type)
+                .filter(|_| Arc::ptr_eq(&part.chunk, &parts[0].chunk))
+        };
+        let Some(stored) = parts.iter().map(usable).reduce(Option::and).flatten() else {
+            // A dictionary of views is built from values that have offsets.
+            let values_type = match values_type {
+                DataType::Utf8View => &DataType::Utf8,
+                DataType::BinaryView => &DataType::Binary,
+                other => other,
+            };
+            for part in parts.iter_mut().filter(|part| part.format.conversion == Conversion::Views)
+            {
+                (part.format.conversion, part.format.value_bytes) =
+                    (Conversion::Offsets, size_of::<i32>() as u32);
+            }
             return self.add_output(column, values_type, parts).map(|()| Recipe::BuiltDictionary);
         };
         let Part { chunk, format, .. } = &parts[0];
@@ -126,18 +140,4 @@ impl LeafPlanner {
         });
         Ok(())
     }
-}
-
-/// The stored dictionary, if it has entries, keys can name them all, and every page uses it.
-fn usable_dictionary(parts: &[Part], key_type: &DataType) -> Option<Page> {
-    let (chunk, indexed) =
-        (&parts[0].chunk, [encoding::PLAIN_DICTIONARY, encoding::RLE_DICTIONARY]);
-    let uses_it = |part: &Part| {
-        Arc::ptr_eq(&part.chunk, chunk)
-            && chunk.pages[part.places()].iter().all(|page| indexed.contains(&page.header.encoding))
-    };
-    chunk.dictionary.filter(|page| {
-        (1..=dictionary::max_entries(key_type)).contains(&page.header.values)
-            && parts.iter().all(uses_it)
-    })
 }

@@ -20,7 +20,8 @@ use crate::abi::levels::{LevelArgs, LevelIndex, LevelPage, NodeTask, PAGE_START,
 use crate::array::DeviceBuffer;
 use crate::device::{Bump, Mailbox, Parcel, Stream};
 use crate::error::Result;
-use crate::plan::{Chunk, PageKind};
+use crate::format::PageKind;
+use crate::plan::Chunk;
 
 /// The levels of a nested data page, and the rows that are wanted of it.
 #[derive(Debug, Clone)]

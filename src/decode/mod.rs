@@ -21,6 +21,8 @@ mod run;
 mod wave;
 
 pub use self::batch::{BatchDecoder, largest_demand};
-pub use self::body::{Body, needs_host, read_checked};
+pub use self::body::{Body, needs_host, open_on_host};
+pub use self::dictionary::stored_dictionary;
 pub use self::format::{check_schema, value_type};
 pub use self::job::{Job, Probe, StageTimes, Worker};
+pub use self::page::{level_layouts, value_encoding};

@@ -16,7 +16,8 @@ use crate::abi::fault::Fault;
 use crate::codec::Schedule;
 use crate::device::Bump;
 use crate::error::Result;
-use crate::plan::{Chunk, Page, PageKind, encoding};
+use crate::format::{PageKind, encoding};
+use crate::plan::{Chunk, Page};
 
 /// A tile of wide values has fewer rows, so that long strings are spread over many warps.
 const TILE_BYTES: u32 = 32 << 10;
@@ -49,7 +50,7 @@ impl Arrays {
             return Self::default();
         }
         let has_runs = has_levels || [E::Dictionary, E::Rle].contains(&encoding);
-        let has_starts = encoding == E::DeltaByteArray
+        let has_starts = [E::DeltaByteArray, E::DeltaLengthByteArray].contains(&encoding)
             || (format.storage == Storage::ByteArray && encoding != E::Dictionary);
         let is_unpacked = [E::DeltaBinaryPacked, E::Alp].contains(&encoding)
             || (has_starts && !format.is_string());
@@ -213,13 +214,16 @@ impl PagePlan {
 }
 
 /// Of the repetition levels and the definition levels; `None` for an encoding that levels cannot have.
-fn level_layouts(chunk: &Chunk, kind: PageKind) -> Option<[LevelLayout; 2]> {
+pub fn level_layouts(chunk: &Chunk, kind: PageKind) -> Option<[LevelLayout; 2]> {
     let column = chunk.metadata().column_descr();
     let layout = |max_level: i16, index: usize| match kind {
         _ if max_level == 0 => Some(LevelLayout::Absent),
         PageKind::V1 { repetition_encoding, definition_encoding } => {
             match [repetition_encoding, definition_encoding][index] {
                 encoding::RLE => Some(LevelLayout::Prefixed),
+                encoding::BIT_PACKED if chunk.file.file.writer().packs_levels_from_bottom() => {
+                    Some(LevelLayout::BitPackedFromBottom)
+                }
                 encoding::BIT_PACKED => Some(LevelLayout::BitPacked),
                 _ => None,
             }
@@ -231,7 +235,7 @@ fn level_layouts(chunk: &Chunk, kind: PageKind) -> Option<[LevelLayout; 2]> {
 }
 
 /// `None` if the format does not define the page's encoding for this type.
-fn value_encoding(page: &Page, physical: Physical) -> Option<ValueEncoding> {
+pub fn value_encoding(page: &Page, physical: Physical) -> Option<ValueEncoding> {
     use Physical::{BOOLEAN, BYTE_ARRAY, DOUBLE, FIXED_LEN_BYTE_ARRAY, FLOAT, INT32, INT64};
     Some(match (page.header.encoding, physical) {
         (encoding::PLAIN, _) => ValueEncoding::Plain,
@@ -242,7 +246,10 @@ fn value_encoding(page: &Page, physical: Physical) -> Option<ValueEncoding> {
         (encoding::ALP, FLOAT | DOUBLE) => ValueEncoding::Alp,
         (encoding::RLE, BOOLEAN) => ValueEncoding::Rle,
         (encoding::DELTA_BINARY_PACKED, INT32 | INT64) => ValueEncoding::DeltaBinaryPacked,
-        (encoding::DELTA_LENGTH_BYTE_ARRAY, BYTE_ARRAY) => ValueEncoding::DeltaLengthByteArray,
+        // Only some versions of parquet-rs have written the second.
+        (encoding::DELTA_LENGTH_BYTE_ARRAY, BYTE_ARRAY | FIXED_LEN_BYTE_ARRAY) => {
+            ValueEncoding::DeltaLengthByteArray
+        }
         (encoding::DELTA_BYTE_ARRAY, BYTE_ARRAY | FIXED_LEN_BYTE_ARRAY) => {
             ValueEncoding::DeltaByteArray
         }

@@ -17,7 +17,7 @@ use crate::abi::kernel::{self, BLOCK_WARPS, Kernel};
 use crate::codec::Schedule;
 use crate::device::{Mailbox, Parcel, Stream};
 use crate::error::Result;
-use crate::plan::limits::MAX_OUTPUT_BYTES;
+use crate::format::limits::MAX_OUTPUT_BYTES;
 
 /// For each piece that is nested, its fragment, and the report of its first shell.
 type PieceFragments = Vec<Option<(Arc<Fragment>, usize)>>;

@@ -234,7 +234,7 @@ impl Stream {
     pub fn allocate(&self, bytes: u64) -> Result<Allocation> {
         let Some(room) = &mut *self.room.lock() else { return self.allocate_output(bytes) };
         if Allocation::pad(bytes) > room.remaining() {
-            return Err(Error::OutOfMemory { bytes });
+            return Err(Error::OutOfRoom);
         }
         let address = room.take::<u8>(Allocation::pad(bytes)).0;
         Ok(Allocation {

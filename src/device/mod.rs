@@ -92,6 +92,11 @@ pub trait Device: Send + Sync + std::fmt::Debug {
     unsafe fn destroy_stream(&self, stream: StreamHandle);
     /// Waits for all streams, those of the caller too.
     fn synchronize(&self) -> Result<()>;
+    /// The same, without harm to a CUDA graph that is being captured. Other threads cannot launch
+    /// meanwhile, so it is only for frees, whose time nobody chooses.
+    fn drain(&self) -> Result<()> {
+        self.synchronize()
+    }
     fn create_event(&self, is_timed: bool) -> Result<EventHandle>;
     unsafe fn destroy_event(&self, event: EventHandle);
     unsafe fn record(&self, event: EventHandle, stream: StreamHandle) -> Result<()>;

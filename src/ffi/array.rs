@@ -25,7 +25,7 @@ impl Drop for Keeper {
         let mut allocations = self.0.all_buffers().into_iter().filter_map(DeviceBuffer::allocation);
         if let Some(unordered) = allocations.find(|allocation| !allocation.has_consumers()) {
             // A device that has failed runs nothing more.
-            let _ = unordered.device().synchronize();
+            let _ = unordered.device().drain();
         }
     }
 }

@@ -5,7 +5,7 @@ use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 
-use super::key::Domain;
+use super::key::{Domain, Key};
 use super::predicate::{Predicate, Test};
 use crate::error::Result;
 
@@ -58,6 +58,13 @@ impl Keys {
             _ => &[],
         })
     }
+}
+
+/// The key of one row. `None` for a null, and for a type that has no keys.
+pub fn key_at(array: &ArrayRef, row: usize) -> Option<Key> {
+    let keys =
+        Keys::of(&array.slice(row, 1)).ok().filter(|_| Domain::of(array.data_type()).is_some())?;
+    keys.get(0, &mut [0; MAX_KEY_BYTES]).map(<[u8]>::to_vec)
 }
 
 impl Predicate {

@@ -2,18 +2,16 @@
 
 use std::str::FromStr;
 
-use arrow::array::timezone::Tz;
 use arrow::array::{Array, AsArray, Float64Array, StringArray};
-use arrow::compute::kernels::cast_utils::{string_to_datetime, string_to_time_nanoseconds};
 use arrow::compute::{CastOptions, cast, cast_with_options};
-use arrow::datatypes::{DataType, Float64Type, TimeUnit};
-use arrow::temporal_conversions::{NANOSECONDS, SECONDS_IN_DAY};
+use arrow::datatypes::{DataType, Float64Type};
 use arrow::util::display::array_value_to_string;
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, RoundingMode, Signed, Zero};
 use serde::{Deserialize, Serialize};
 
 use super::key::{Domain, Place};
+use super::time::{in_zone_of, parse_nanoseconds, unit_nanoseconds};
 use crate::error::{Error, Result};
 
 /// No integer type has as many digits, so a number with more is not worked out.
@@ -25,10 +23,22 @@ pub(super) enum Value {
     Null,
     /// In decimal; or NaN or an infinity.
     Number(String),
+    /// The same, but not rounded to the width of a float column.
+    Unrounded(String),
     Text(String),
     Bytes(Vec<u8>),
-    /// Nanoseconds since 1970 or since midnight, or those of a duration.
+    /// A date, or a timestamp without a zone: nanoseconds since 1970 by the column's clocks.
+    Local(String),
+    /// Nanoseconds since 1970 in UTC.
+    Instant(String),
+    /// Nanoseconds since midnight.
+    TimeOfDay(String),
+    /// In nanoseconds.
+    Duration(String),
+    /// Any of the last three, whichever the column is. Only splits of version 1 have these.
     Nanoseconds(String),
+    /// Such as `3 months`.
+    Interval(String),
     Boolean(bool),
 }
 
@@ -36,8 +46,8 @@ pub(super) enum Value {
 /// convert into one, and it takes the type of the column that it is compared with.
 ///
 /// A number is exact against integers and decimals, and is rounded to a float column's width. Text
-/// may spell a number, a date, a time, a timestamp, an interval or a UUID. A timestamp without an
-/// offset is in the column's time zone.
+/// may spell a number, a boolean, a date, a time, a timestamp, an interval or a UUID. A date, or a
+/// timestamp without an offset or a zone, is in the column's time zone.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Literal(pub(super) Value);
 
@@ -64,23 +74,6 @@ impl<T: Into<Self>> From<Option<T>> for Literal {
     }
 }
 
-/// For dates, times, timestamps and durations.
-fn unit_nanoseconds(data_type: &DataType) -> Option<i64> {
-    use {DataType as T, TimeUnit as U};
-    Some(match data_type {
-        T::Date32 => SECONDS_IN_DAY * NANOSECONDS,
-        T::Date64 => 1_000_000,
-        T::Timestamp(unit, _) | T::Time32(unit) | T::Time64(unit) | T::Duration(unit) => match unit
-        {
-            U::Second => NANOSECONDS,
-            U::Millisecond => 1_000_000,
-            U::Microsecond => 1_000,
-            U::Nanosecond => 1,
-        },
-        _ => return None,
-    })
-}
-
 /// Of a primitive array.
 fn first_value(array: &dyn Array) -> Option<Vec<u8>> {
     let (data, width) = (array.to_data(), array.data_type().primitive_width()?);
@@ -90,6 +83,15 @@ fn first_value(array: &dyn Array) -> Option<Vec<u8>> {
 impl Literal {
     /// SQL's `NULL`.
     pub const NULL: Self = Self(Value::Null);
+
+    /// Keeps a number from being rounded to a narrower float, so that no `f32` equals 0.1.
+    #[must_use]
+    pub fn unrounded(self) -> Self {
+        match self.0 {
+            Value::Number(number) => Self(Value::Unrounded(number)),
+            _ => self,
+        }
+    }
 
     /// The value in a row of an Arrow array of a flat type.
     pub fn from_array(array: &dyn Array, row: usize) -> Result<Self> {
@@ -111,7 +113,13 @@ impl Literal {
                 Value::Number(BigDecimal::new(integer(), (*scale).into()).to_string())
             }
             _ if let Some(unit) = unit_nanoseconds(data_type) => {
-                Value::Nanoseconds((integer() * unit).to_string())
+                let count = (integer() * unit).to_string();
+                match data_type {
+                    T::Timestamp(_, Some(_)) => Value::Instant(count),
+                    T::Time32(_) | T::Time64(_) => Value::TimeOfDay(count),
+                    T::Duration(_) => Value::Duration(count),
+                    _ => Value::Local(count),
+                }
             }
             _ if data_type.is_floating() => {
                 return Ok(cast(&value, &T::Float64)?
@@ -120,9 +128,10 @@ impl Literal {
                     .into());
             }
             _ if data_type.is_integer() => Value::Number(array_value_to_string(&value, 0)?),
-            _ if data_type.is_string() || data_type.is_temporal() => {
-                Value::Text(array_value_to_string(&value, 0)?)
-            }
+            _ if data_type.is_string() => Value::Text(array_value_to_string(&value, 0)?),
+            // An interval of nothing prints as nothing.
+            T::Interval(_) if integer().is_zero() => Value::Interval("0 days".into()),
+            T::Interval(_) => Value::Interval(array_value_to_string(&value, 0)?),
             _ if Domain::of(data_type) == Some(Domain::Bytes) => {
                 Value::Bytes(cast(&value, &T::LargeBinary)?.as_binary::<i64>().value(0).to_vec())
             }
@@ -138,30 +147,42 @@ impl Literal {
     pub(super) fn place(&self, data_type: &DataType) -> Option<Place> {
         use {DataType as T, Value as V};
         let domain = Domain::of(data_type)?;
+        let place_time =
+            |count: i128| place_fraction(domain, count.into(), unit_nanoseconds(data_type)?.into());
         match (&self.0, data_type) {
             (V::Boolean(value), T::Boolean) => Some(Place::At(vec![u8::from(*value)])),
+            (V::Text(text), T::Boolean) => Some(Place::At(vec![parse_boolean(text)?.into()])),
             (V::Text(text), T::FixedSizeBinary(UUID_BYTES)) if text.len() > UUID_BYTES as usize => {
-                let digits = Some(text.replace('-', "")).filter(|digits| digits.len() == 32)?;
-                Some(Place::At(u128::from_str_radix(&digits, 16).ok()?.to_be_bytes().into()))
+                Some(Place::At(parse_uuid(text)?.into()))
             }
             (V::Text(text), _) if domain == Domain::Bytes => Some(Place::At(text.clone().into())),
             (V::Bytes(bytes), _) if domain == Domain::Bytes => Some(Place::At(bytes.clone())),
-            (V::Text(text), T::Interval(_)) => {
+            (V::Text(text) | V::Interval(text), T::Interval(_)) => {
                 let strict = CastOptions { safe: false, ..CastOptions::default() };
                 let value =
                     cast_with_options(&StringArray::from(vec![text.trim()]), data_type, &strict)
                         .ok()?;
                 Some(Place::At(domain.key(&first_value(&value)?)))
             }
-            (V::Text(text), _) if let Some(unit) = unit_nanoseconds(data_type) => place_fraction(
-                domain,
-                parse_nanoseconds(text.trim(), data_type)?.into(),
-                unit.into(),
-            ),
-            (V::Nanoseconds(count), _) => {
-                place_fraction(domain, count.parse().ok()?, unit_nanoseconds(data_type)?.into())
+            (V::Text(text), _) if data_type.is_temporal() => {
+                place_time(parse_nanoseconds(text, data_type)?)
             }
-            (V::Number(text) | V::Text(text), _) => place_number(text.trim(), data_type, domain),
+            (V::Local(count), T::Date32 | T::Date64 | T::Timestamp(..)) => {
+                place_time(in_zone_of(count.parse().ok()?, data_type)?)
+            }
+            (V::Instant(count), T::Date32 | T::Date64 | T::Timestamp(..))
+            | (V::TimeOfDay(count), T::Time32(_) | T::Time64(_))
+            | (V::Duration(count), T::Duration(_))
+            | (V::Nanoseconds(count), _) => place_time(count.parse().ok()?),
+            (V::Number(text) | V::Unrounded(text) | V::Text(text), _)
+                if data_type.is_floating() =>
+            {
+                let rounds = !matches!(self.0, V::Unrounded(_));
+                place_float(text.trim().parse().ok()?, rounds, data_type, domain)
+            }
+            (V::Number(text) | V::Unrounded(text) | V::Text(text), _) => {
+                place_number(text.trim(), data_type, domain)
+            }
             _ => None,
         }
     }
@@ -169,30 +190,26 @@ impl Literal {
     pub(super) fn describe(&self) -> String {
         match &self.0 {
             Value::Null => "NULL".into(),
-            Value::Number(number) => format!("the number {number}"),
+            Value::Number(number) | Value::Unrounded(number) => format!("the number {number}"),
             Value::Text(text) => format!("the text {text:?}"),
             Value::Bytes(bytes) => format!("the bytes {bytes:02x?}"),
-            Value::Nanoseconds(count) => format!("a time of {count} nanoseconds"),
+            Value::Local(_) => "a date or a timestamp without a zone".into(),
+            Value::Instant(_) => "a timestamp".into(),
+            Value::TimeOfDay(_) | Value::Nanoseconds(_) => "a time".into(),
+            Value::Duration(_) => "a duration".into(),
+            Value::Interval(text) => format!("the interval {text:?}"),
             Value::Boolean(value) => value.to_string(),
         }
     }
 }
 
-fn parse_nanoseconds(text: &str, data_type: &DataType) -> Option<i128> {
-    use DataType as T;
-    let zone = match data_type {
-        T::Time32(_) | T::Time64(_) => {
-            return string_to_time_nanoseconds(text).ok().map(i128::from);
-        }
-        T::Timestamp(_, Some(zone)) if &**zone != "UTC" => zone,
-        T::Duration(_) => return None,
-        _ => "+00:00",
-    };
-    let instant = string_to_datetime(&Tz::from_str(zone).ok()?, text).ok()?;
-    Some(
-        i128::from(instant.timestamp()) * i128::from(NANOSECONDS)
-            + i128::from(instant.timestamp_subsec_nanos()),
-    )
+pub(super) fn parse_boolean(text: &str) -> Option<bool> {
+    text.trim().to_lowercase().parse().ok()
+}
+
+pub(super) fn parse_uuid(text: &str) -> Option<[u8; UUID_BYTES as usize]> {
+    let digits = Some(text.replace('-', "")).filter(|digits| digits.len() == 32)?;
+    Some(u128::from_str_radix(&digits, 16).ok()?.to_be_bytes())
 }
 
 /// `denominator` is above zero.
@@ -218,7 +235,6 @@ fn place_number(text: &str, data_type: &DataType, domain: Domain) -> Option<Plac
         // A bare number would have to guess the unit of a date or a time, but is a duration's own.
         T::Duration(_) => 0,
         _ if data_type.is_integer() => 0,
-        _ if data_type.is_floating() => return place_float(text.parse().ok()?, data_type, domain),
         _ => return None,
     };
     let beyond = |is_negative: bool| {
@@ -243,18 +259,20 @@ fn place_number(text: &str, data_type: &DataType, domain: Domain) -> Option<Plac
     }
 }
 
-fn place_float(value: f64, data_type: &DataType, domain: Domain) -> Option<Place> {
-    let key_of = |value: f64| {
-        Some(domain.key(&first_value(&cast(&Float64Array::from(vec![value]), data_type).ok()?)?))
-    };
-    let mut key = key_of(value)?;
-    if !value.is_finite() || Some(&key) != key_of(value * f64::INFINITY).as_ref() {
+/// A finite value is never rounded to an infinity.
+fn place_float(value: f64, rounds: bool, data_type: &DataType, domain: Domain) -> Option<Place> {
+    let narrow = cast(&Float64Array::from(vec![value]), data_type).ok()?;
+    let nearest = cast(&narrow, &DataType::Float64).ok()?.as_primitive::<Float64Type>().value(0);
+    let mut key = domain.key(&first_value(&narrow)?);
+    if nearest == value || value.is_nan() || (rounds && nearest.is_finite()) {
         return Some(Place::At(key));
     }
-    // Too large for the type: between its infinity and the next value, whose key differs by one.
-    if value > 0.0 {
+    // The keys of neighbouring floats differ by one.
+    if nearest > value {
         let borrowed = key.iter().rposition(|&byte| byte > 0)?;
-        key[borrowed..].iter_mut().for_each(|byte| *byte = byte.wrapping_sub(1));
+        for byte in &mut key[borrowed..] {
+            *byte = byte.wrapping_sub(1);
+        }
     }
     Some(Place::JustAbove(key))
 }

@@ -5,6 +5,8 @@
 //! about one column. Statistics, kernels and the CPU then only compare such keys.
 
 mod build;
+#[cfg(feature = "sql")]
+mod cast;
 mod host;
 mod key;
 mod literal;
@@ -12,8 +14,11 @@ mod predicate;
 mod set;
 #[cfg(feature = "sql")]
 mod sql;
+mod texts;
+mod time;
 
 pub use self::build::{Filter, FilterColumn, Operand};
+pub use self::host::key_at;
 pub use self::key::{Domain, Key};
 pub use self::literal::Literal;
 pub use self::predicate::{Predicate, Test};

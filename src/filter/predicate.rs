@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use arrow::datatypes::{DataType, Fields};
 
 use super::build::{Check, Filter, Node, Orderings};
-use super::key::Domain;
+use super::key::{Domain, Place};
 use super::literal::Literal;
 use super::set::{KeySet, prefix_end};
+use super::texts::{is_typed, passing_texts};
 use crate::error::{Error, Result};
 
 /// Columns are named by their places in the read.
@@ -29,21 +30,27 @@ pub enum Predicate {
 }
 
 impl Predicate {
-    /// `fields` has each column that the filter names.
-    pub fn bind(filter: &Filter, fields: &Fields) -> Result<Self> {
-        Self::of_node(&filter.0, false, fields)
+    /// `fields` has each column that the filter names. `texts` has all values of those that are
+    /// the names of partition folders, and none for the others.
+    pub fn bind(filter: &Filter, fields: &Fields, texts: &[&[String]]) -> Result<Self> {
+        Self::of_node(&filter.0, false, fields, texts)
     }
 
-    fn of_node(node: &Node, is_negated: bool, fields: &Fields) -> Result<Self> {
+    fn of_node(
+        node: &Node,
+        is_negated: bool,
+        fields: &Fields,
+        texts: &[&[String]],
+    ) -> Result<Self> {
         let (parts, needs_all) = match node {
             Node::Column(name, check) => {
-                return bind_test(name, check, is_negated, fields).map(Self::Test);
+                return bind_test(name, check, is_negated, fields, texts).map(Self::Test);
             }
-            Node::Not(inner) => return Self::of_node(inner, !is_negated, fields),
+            Node::Not(inner) => return Self::of_node(inner, !is_negated, fields, texts),
             Node::All(parts) => (parts, !is_negated),
             Node::Any(parts) => (parts, is_negated),
         };
-        let parts = parts.iter().map(|part| Self::of_node(part, is_negated, fields));
+        let parts = parts.iter().map(|part| Self::of_node(part, is_negated, fields, texts));
         Ok(Self::join(parts.collect::<Result<_>>()?, needs_all))
     }
 
@@ -108,7 +115,13 @@ impl Predicate {
     }
 }
 
-fn bind_test(name: &str, check: &Check, is_negated: bool, fields: &Fields) -> Result<Test> {
+fn bind_test(
+    name: &str,
+    check: &Check,
+    is_negated: bool,
+    fields: &Fields,
+    texts: &[&[String]],
+) -> Result<Test> {
     let find = |name: &str| {
         let nested = || {
             Error::InvalidArgument(format!(
@@ -125,10 +138,19 @@ fn bind_test(name: &str, check: &Check, is_negated: bool, fields: &Fields) -> Re
         Error::InvalidArgument(format!("column {name:?} is {data_type}, which {what}"))
     };
     let place = |literal: &Literal| {
+        let hint = match data_type {
+            DataType::Timestamp(_, Some(_)) => {
+                "; a time that its zone skips or repeats needs an offset"
+            }
+            _ => "",
+        };
         literal
             .place(data_type)
-            .ok_or_else(|| refuse(&format!("cannot be compared with {}", literal.describe())))
+            .ok_or_else(|| refuse(&format!("cannot be compared with {}{hint}", literal.describe())))
     };
+    let is_read_as = |literal: &&Literal| !texts[column].is_empty() && is_typed(literal);
+    let refuse_texts =
+        |what: String| Error::InvalidArgument(format!("the partition column {name:?} {what}"));
     let never = Test::Values { column, keys: KeySet::default(), passes_null: false };
     let keys = match check {
         _ if matches!(
@@ -141,14 +163,27 @@ fn bind_test(name: &str, check: &Check, is_negated: bool, fields: &Fields) -> Re
         Check::IsNull => KeySet::default(),
         _ if data_type.is_null() => return Ok(never),
         Check::Compare(_, literal) if *literal == Literal::NULL => return Ok(never),
+        Check::Compare(orderings, literal) if is_read_as(&literal) => {
+            let compared = |mut places: Vec<Place>| KeySet::compared(*orderings, places.remove(0));
+            passing_texts(texts[column], &[literal], compared).map_err(refuse_texts)?
+        }
         Check::Compare(orderings, literal) => KeySet::compared(*orderings, place(literal)?),
         Check::In(literals) => {
             let values = literals.iter().filter(|literal| **literal != Literal::NULL);
-            let places: Vec<_> = values.map(place).collect::<Result<_>>()?;
-            if is_negated && places.len() < literals.len() {
+            let (typed, plain): (Vec<_>, Vec<_>) = values.partition(is_read_as);
+            let listed = |places: Vec<Place>| {
+                KeySet::of_keys(places.into_iter().filter_map(Place::exact).collect())
+            };
+            let mut keys = listed(plain.into_iter().map(place).collect::<Result<_>>()?);
+            if !typed.is_empty() {
+                let of_texts =
+                    passing_texts(texts[column], &typed, listed).map_err(refuse_texts)?;
+                keys = KeySet::in_at_least(1, vec![keys, of_texts]);
+            }
+            if is_negated && literals.contains(&Literal::NULL) {
                 return Ok(never);
             }
-            KeySet::of_keys(places.into_iter().filter_map(|place| place.exact()).collect())
+            keys
         }
         Check::StartsWith(prefix) if Domain::of(data_type) == Some(Domain::Bytes) => {
             KeySet::range(prefix.clone(), prefix_end(prefix))

@@ -2,43 +2,117 @@
 
 use std::cmp::Ordering;
 use std::str::FromStr;
+use std::thread;
 
 use sqlparser::ast::{
     self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, UnaryOperator,
 };
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::Parser;
-use sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::build::{Filter, FilterColumn, Operand};
+use super::cast::cast;
 use super::literal::{Literal, Value};
-use crate::error::{Error, Result};
+use crate::error::Error;
 
 const SUPPORTED: &str =
     "a filter has comparisons, BETWEEN, IN, IS NULL, LIKE 'prefix%', AND, OR and NOT";
 
+/// The most names, keywords and operators. The values of a list do not count.
+const MAX_TERMS: usize = 200_000;
+/// The parser's tree is as deep as a chain of operators is long, and is freed by recursion.
+const STACK_BYTES_PER_TERM: usize = 2 << 10;
+const BASE_STACK_BYTES: usize = 8 << 20;
+/// Printing a tree takes far more stack than that, and nobody would read so much.
+const MAX_QUOTED_TERMS: usize = 200;
+
+/// An error is the part of the filter that cannot be run.
+type Result<'a, T> = std::result::Result<T, &'a Expr>;
+
 impl FromStr for Filter {
     type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self> {
-        let parse = || {
-            let mut parser = Parser::new(&GenericDialect).try_with_sql(text)?;
-            let expression = parser.parse_expr()?;
-            parser.expect_token(&Token::EOF).map(|_| expression)
-        };
-        condition(&parse().map_err(|error| {
-            Error::InvalidArgument(format!("the filter is not valid SQL: {error}"))
-        })?)
+    fn from_str(text: &str) -> crate::error::Result<Self> {
+        let tokens =
+            Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(not_sql)?;
+        let terms = count_terms(&tokens);
+        if terms > MAX_TERMS {
+            return Err(Error::InvalidArgument(format!(
+                "the filter has more than {MAX_TERMS} names, keywords and operators; \
+                 give long lists of values to IN"
+            )));
+        }
+        let parser = thread::Builder::new()
+            .stack_size(BASE_STACK_BYTES + terms * STACK_BYTES_PER_TERM)
+            .spawn(move || parse(tokens, terms <= MAX_QUOTED_TERMS))
+            .map_err(|error| Error::Internal(error.to_string()))?;
+        parser.join().map_err(|_| Error::Internal("the parser of SQL panicked".into()))?
     }
 }
 
-fn unsupported(expression: &Expr) -> Error {
-    Error::InvalidArgument(format!("`{expression}` is not supported; {SUPPORTED}"))
+fn not_sql(error: impl std::fmt::Display) -> Error {
+    Error::InvalidArgument(format!("the filter is not valid SQL: {error}"))
 }
 
-fn condition(expression: &Expr) -> Result<Filter> {
+/// Counts the tokens that can make the tree deeper. One that follows a comma cannot.
+fn count_terms(tokens: &[TokenWithSpan]) -> usize {
+    let mut follows_comma = false;
+    let is_term = |token: &&Token| {
+        let is_first = std::mem::replace(&mut follows_comma, **token == Token::Comma);
+        !is_first
+            && !matches!(token, Token::Comma | Token::Number(..) | Token::SingleQuotedString(_))
+    };
+    let tokens = tokens.iter().map(|token| &token.token);
+    tokens.filter(|token| !matches!(token, Token::Whitespace(_))).filter(is_term).count()
+}
+
+fn parse(tokens: Vec<TokenWithSpan>, may_quote: bool) -> crate::error::Result<Filter> {
+    let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
+    let expression = parser.parse_expr().map_err(not_sql)?;
+    parser.expect_token(&Token::EOF).map_err(not_sql)?;
+    condition(&expression).map_err(|part| {
+        let quoted = if may_quote { format!("`{part}`") } else { "a part of the filter".into() };
+        Error::InvalidArgument(match part {
+            Expr::Cast { .. } | Expr::TypedString(_) => format!(
+                "{quoted} is not supported; a cast needs a literal that is a value of a common type, \
+                 and never drops a fraction"
+            ),
+            _ => format!("{quoted} is not supported; {SUPPORTED}"),
+        })
+    })
+}
+
+/// `starts_with(column, 'prefix')`, without any of the clauses that a call can have.
+fn starts_with(call: &ast::Function) -> Option<[&Expr; 2]> {
+    use FunctionArg::Unnamed;
+    use FunctionArgExpr::Expr as Argument;
+    let ast::Function {
+        name,
+        uses_odbc_syntax: _,
+        parameters: FunctionArguments::None,
+        args:
+            FunctionArguments::List(ast::FunctionArgumentList {
+                duplicate_treatment: None,
+                args,
+                clauses,
+            }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group,
+    } = call
+    else {
+        return None;
+    };
+    let [Unnamed(Argument(column)), Unnamed(Argument(prefix))] = &args[..] else { return None };
+    let is_plain = clauses.is_empty() && within_group.is_empty();
+    (is_plain && name.to_string().eq_ignore_ascii_case("starts_with")).then_some([column, prefix])
+}
+
+fn condition(expression: &Expr) -> Result<'_, Filter> {
     let negated_if = |negates: &bool, filter: Filter| if *negates { !filter } else { filter };
-    let is = |inner: &Expr, value: bool| {
+    let is = |inner, value: bool| {
         column(inner).map(|column| column.clone().is_not_null().and(column.eq(value)))
     };
     Ok(match expression {
@@ -46,49 +120,31 @@ fn condition(expression: &Expr) -> Result<Filter> {
         Expr::UnaryOp { op: UnaryOperator::Not, expr } => !condition(expr)?,
         Expr::BinaryOp { op: op @ BinaryOperator::And, .. } => Filter::all(chain(expression, op)?),
         Expr::BinaryOp { op: op @ BinaryOperator::Or, .. } => Filter::any(chain(expression, op)?),
-        Expr::BinaryOp { left, op, right } => {
-            comparison(left, op, right)?.ok_or_else(|| unsupported(expression))?
-        }
+        Expr::BinaryOp { left, op, right } => comparison(left, op, right)?.ok_or(expression)?,
         Expr::Between { expr, negated, low, high } => {
             let ends = comparison(expr, &BinaryOperator::GtEq, low)?.zip(comparison(
                 expr,
                 &BinaryOperator::LtEq,
                 high,
             )?);
-            negated_if(
-                negated,
-                ends.map(|(low, high)| low.and(high)).ok_or_else(|| unsupported(expression))?,
-            )
+            negated_if(negated, ends.map(|(low, high)| low.and(high)).ok_or(expression)?)
         }
         Expr::InList { expr, list, negated } => negated_if(
             negated,
             column(expr)?.is_in(list.iter().map(literal).collect::<Result<Vec<_>>>()?),
         ),
         Expr::Like { negated, any: false, expr, pattern, escape_char } => {
-            let escape = escape_char
-                .as_deref()
-                .map(text)
-                .transpose()?
-                .and_then(|escape| escape.chars().next());
-            negated_if(
-                negated,
-                like(column(expr)?, &text(pattern)?, escape)
-                    .ok_or_else(|| unsupported(expression))?,
-            )
-        }
-        Expr::Function(function)
-            if function.name.to_string().eq_ignore_ascii_case("starts_with") =>
-        {
-            let FunctionArguments::List(list) = &function.args else {
-                return Err(unsupported(expression));
+            let escape = escape_char.as_deref().map_or(Ok("\\".into()), text)?;
+            let escape = match Vec::from_iter(escape.chars())[..] {
+                [] => None,
+                [escape] => Some(escape),
+                _ => return Err(expression),
             };
-            match &list.args[..] {
-                [
-                    FunctionArg::Unnamed(FunctionArgExpr::Expr(name)),
-                    FunctionArg::Unnamed(FunctionArgExpr::Expr(prefix)),
-                ] => column(name)?.starts_with(text(prefix)?),
-                _ => return Err(unsupported(expression)),
-            }
+            negated_if(negated, like(column(expr)?, &text(pattern)?, escape).ok_or(expression)?)
+        }
+        Expr::Function(call) => {
+            let [name, prefix] = starts_with(call).ok_or(expression)?;
+            column(name)?.starts_with(text(prefix)?)
         }
         Expr::IsNull(inner) => column(inner)?.is_null(),
         Expr::IsNotNull(inner) => column(inner)?.is_not_null(),
@@ -99,13 +155,13 @@ fn condition(expression: &Expr) -> Result<Filter> {
         _ => match operand(expression)? {
             Operand::Column(column) => column.eq(true),
             Operand::Literal(Literal(Value::Boolean(value))) => negated_if(&value, Filter::any([])),
-            Operand::Literal(_) => return Err(unsupported(expression)),
+            Operand::Literal(_) => return Err(expression),
         },
     })
 }
 
 /// The parts of `a OR b OR c`, whose tree is as deep as it is long.
-fn chain(mut rest: &Expr, joined_by: &BinaryOperator) -> Result<Vec<Filter>> {
+fn chain<'a>(mut rest: &'a Expr, joined_by: &BinaryOperator) -> Result<'a, Vec<Filter>> {
     let mut parts = Vec::new();
     while let Expr::BinaryOp { left, op, right } = rest
         && op == joined_by
@@ -117,7 +173,11 @@ fn chain(mut rest: &Expr, joined_by: &BinaryOperator) -> Result<Vec<Filter>> {
 }
 
 /// `None` for another operator, or without a column.
-fn comparison(left: &Expr, operator: &BinaryOperator, right: &Expr) -> Result<Option<Filter>> {
+fn comparison<'a>(
+    left: &'a Expr,
+    operator: &BinaryOperator,
+    right: &'a Expr,
+) -> Result<'a, Option<Filter>> {
     use {BinaryOperator as B, Ordering as O};
     let [forwards, backwards]: [fn(Ordering) -> bool; 2] = match operator {
         B::Eq => [O::is_eq, O::is_eq],
@@ -140,7 +200,7 @@ fn like(column: FilterColumn, pattern: &str, escape: Option<char>) -> Option<Fil
     let (mut prefix, mut rest) = (String::new(), pattern.chars());
     while let Some(next) = rest.next() {
         match next {
-            _ if next == escape.unwrap_or('\\') => prefix.push(rest.next()?),
+            _ if Some(next) == escape => prefix.push(rest.next()?),
             '%' => return rest.all(|next| next == '%').then(|| column.starts_with(prefix)),
             '_' => return None,
             _ => prefix.push(next),
@@ -149,7 +209,7 @@ fn like(column: FilterColumn, pattern: &str, escape: Option<char>) -> Option<Fil
     Some(column.eq(prefix))
 }
 
-fn operand(expression: &Expr) -> Result<Operand> {
+fn operand(expression: &Expr) -> Result<'_, Operand> {
     match expression {
         Expr::Nested(inner) => operand(inner),
         Expr::Identifier(name) => Ok(Filter::column(&name.value).into()),
@@ -161,44 +221,58 @@ fn operand(expression: &Expr) -> Result<Operand> {
     }
 }
 
-fn column(expression: &Expr) -> Result<FilterColumn> {
-    if let Operand::Column(column) = operand(expression)? {
-        Ok(column)
-    } else {
-        Err(unsupported(expression))
-    }
+fn column(expression: &Expr) -> Result<'_, FilterColumn> {
+    if let Operand::Column(column) = operand(expression)? { Ok(column) } else { Err(expression) }
 }
 
-fn text(expression: &Expr) -> Result<String> {
-    if let Literal(Value::Text(text)) = literal(expression)? {
-        Ok(text)
-    } else {
-        Err(unsupported(expression))
-    }
+fn text(expression: &Expr) -> Result<'_, String> {
+    if let Literal(Value::Text(text)) = literal(expression)? { Ok(text) } else { Err(expression) }
 }
 
-fn literal(expression: &Expr) -> Result<Literal> {
+fn literal(expression: &Expr) -> Result<'_, Literal> {
     let value = match expression {
         Expr::Nested(inner) | Expr::UnaryOp { op: UnaryOperator::Plus, expr: inner } => {
             return literal(inner);
         }
         Expr::UnaryOp { op: UnaryOperator::Minus, expr } => match literal(expr)?.0 {
-            Value::Number(number) if !number.starts_with('-') => {
-                Some(Value::Number(format!("-{number}")))
-            }
+            Value::Number(number) => Some(Value::Number(negate(&number))),
+            Value::Unrounded(number) => Some(Value::Unrounded(negate(&number))),
             _ => None,
         },
         Expr::Value(value) => plain_value(&value.value),
-        // Text takes the column's type anyway.
-        Expr::TypedString(typed) => plain_value(&typed.value.value),
-        Expr::Cast { expr, .. } => text(expr).ok().map(Value::Text),
-        Expr::Interval(ast::Interval { value, leading_field, last_field: None, .. }) => {
+        Expr::TypedString(typed) => plain_value(&typed.value.value)
+            .and_then(|value| cast(value, &type_name(&typed.data_type)?)),
+        Expr::Cast { expr, data_type, format: None, .. } => {
+            let value = literal(expr).ok().zip(type_name(data_type));
+            value.and_then(|(value, to)| cast(value.0, &to))
+        }
+        Expr::Interval(ast::Interval {
+            value,
+            leading_field,
+            leading_precision: None,
+            last_field: None,
+            fractional_seconds_precision: None,
+        }) => {
             let unit = leading_field.as_ref().map(ToString::to_string).unwrap_or_default();
-            Some(Value::Text(format!("{} {unit}", text(value)?)))
+            match literal(value)?.0 {
+                Value::Text(count) | Value::Number(count) => {
+                    Some(Value::Interval(format!("{count} {unit}")))
+                }
+                _ => None,
+            }
         }
         _ => None,
     };
-    value.map(Literal).ok_or_else(|| unsupported(expression))
+    value.map(Literal).ok_or(expression)
+}
+
+fn negate(number: &str) -> String {
+    number.strip_prefix('-').map_or_else(|| format!("-{number}"), str::to_owned)
+}
+
+/// `None` for an array, whose type can be as deep as the filter is long.
+fn type_name(data_type: &ast::DataType) -> Option<String> {
+    (!matches!(data_type, ast::DataType::Array(_))).then(|| data_type.to_string())
 }
 
 fn plain_value(value: &ast::Value) -> Option<Value> {
@@ -207,6 +281,11 @@ fn plain_value(value: &ast::Value) -> Option<Value> {
         ast::Value::Boolean(value) => Value::Boolean(*value),
         ast::Value::Number(number, _) => Value::Number(number.to_string()),
         ast::Value::HexStringLiteral(digits) => Value::Bytes(hex::decode(digits).ok()?),
-        other => Value::Text(other.clone().into_string()?),
+        ast::Value::SingleQuotedString(text)
+        | ast::Value::EscapedStringLiteral(text)
+        | ast::Value::UnicodeStringLiteral(text)
+        | ast::Value::NationalStringLiteral(text) => Value::Text(text.clone()),
+        ast::Value::DollarQuotedString(quoted) => Value::Text(quoted.value.clone()),
+        _ => return None,
     })
 }

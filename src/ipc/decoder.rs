@@ -16,9 +16,9 @@ use crate::codec::{Checksums, Codec, Jobs, Schedule};
 use crate::decode::{Job, Worker};
 use crate::device::{Arena, Bump, Mailbox, Stream};
 use crate::error::{Location, Result};
-use crate::plan::Slots;
 use crate::plan::ipc::{ArrayPlan, BufferPlan, Compression};
 use crate::reshape::place;
+use crate::schema::Slots;
 use crate::source::Stretch;
 
 #[derive(Debug)]
@@ -84,10 +84,11 @@ impl MessageDecoder {
 
     /// The buffer that needs the most scratch, and how much; or what validation does, if more.
     pub fn largest_demand(&self) -> Option<(u64, Box<Location>)> {
-        let largest = self.entries.iter().max_by_key(|entry| entry.scratch_bytes())?;
-        let needed =
-            (Schedule::FIXED_BYTES + largest.scratch_bytes()).max(most_scratch_bytes(&self.plan));
-        Some((needed, self.plan.location(largest.column)))
+        let largest = self.entries.iter().max_by_key(|entry| entry.scratch_bytes());
+        let needed = Schedule::FIXED_BYTES + largest.map_or(0, Entry::scratch_bytes);
+        let column =
+            largest.map(|entry| entry.column).or((!self.plan.columns.is_empty()).then_some(0))?;
+        Some((needed.max(most_scratch_bytes(&self.plan)), self.plan.location(column)))
     }
 
     fn entries_of(&self, wave: usize) -> impl Iterator<Item = &Entry> + Clone {

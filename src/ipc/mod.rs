@@ -62,7 +62,8 @@ impl MessagePlan {
         let (stored, chosen) = self.file.fields_of(dictionary);
         let (source, body) = (&self.file.source, &self.message.body);
         let mut bytes = MutableBuffer::from_len_zeroed((body.end - body.start) as usize);
-        source.open()?.read_at(body.start, &mut bytes)?;
+        let open = source.open()?;
+        open.read_at(body.start, &mut bytes).and_then(|()| open.check_unchanged())?;
         let dictionaries =
             self.dictionaries.iter().map(|(id, values)| Ok((*id, values.to_host()?)));
         let dictionaries: HashMap<i64, ArrayRef> = dictionaries.collect::<Result<_>>()?;

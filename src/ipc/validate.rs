@@ -13,7 +13,7 @@ use crate::array::{DeviceArray, DeviceBuffer};
 use crate::device::{Arena, Bump, Mailbox, Parcel};
 use crate::error::Result;
 use crate::plan::ipc::ArrayPlan;
-use crate::plan::{Slots, tree};
+use crate::schema::{Slots, tree};
 
 const UNION_TYPE_IDS: usize = i8::MAX as usize + 1;
 

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 
 use super::group::{RowGroup, Segment};
-use super::ipc::{IpcFile, Message};
-use super::limits::MAX_OUTPUT_BYTES;
+use super::message_rows::MessageRows;
 use super::open::File;
 use super::rows::RowSet;
 use super::scan::{Scan, Unit};
-use super::tree;
 use crate::filter::Predicate;
+use crate::format::limits::MAX_OUTPUT_BYTES;
+use crate::schema::tree;
 
 /// A batch stops taking row groups at this size of uncompressed pages.
 const BATCH_BYTES: f64 = (256u64 << 20) as f64;
@@ -24,6 +24,9 @@ const MAX_GAP_BYTES: f64 = (8u64 << 20) as f64;
 /// Each batch may join this many more column chunks than the one before. The device then has work
 /// while the host plans the large ones: 2,000 small files took a tenth less time on an H100.
 const RAMP_CHUNKS: usize = 256;
+
+/// What a row usually takes of a column that no file stores: a 64-bit value and its validity.
+pub const MADE_ROW_BYTES: u64 = 9;
 
 /// Consecutive rows of a file, by their numbers in it.
 #[derive(Debug, Clone)]
@@ -43,20 +46,20 @@ impl From<&Segment> for FileRows {
 #[derive(Debug, Clone)]
 pub enum BatchPlan {
     Parquet(Vec<Segment>),
-    /// A message is read whole.
-    Ipc {
-        file: Arc<IpcFile>,
-        message: Arc<Message>,
-        rows: FileRows,
-        wanted: RowSet,
-    },
+    Ipc(MessageRows),
 }
 
 impl BatchPlan {
     pub fn files(&self) -> Vec<FileRows> {
         match self {
             Self::Parquet(segments) => segments.iter().map(FileRows::from).collect(),
-            Self::Ipc { rows, .. } => vec![rows.clone()],
+            Self::Ipc(MessageRows { file_number, first_row, rows, .. }) => {
+                let first = (*first_row).min(i64::MAX as u64);
+                vec![FileRows {
+                    file_number: *file_number,
+                    rows: first + rows.start..first + rows.end,
+                }]
+            }
         }
     }
 
@@ -64,7 +67,12 @@ impl BatchPlan {
     pub fn wanted(&self) -> RowSet {
         let segments = match self {
             Self::Parquet(segments) => segments,
-            Self::Ipc { wanted, .. } => return wanted.clone(),
+            Self::Ipc(MessageRows { wanted, rows, .. }) => {
+                return wanted
+                    .within(rows.clone())
+                    .map(|part| part.start - rows.start..part.end - rows.start)
+                    .collect();
+            }
         };
         let (mut wanted, mut before) = (Vec::new(), 0);
         for segment @ Segment { group, rows } in segments {
@@ -83,13 +91,21 @@ impl BatchPlan {
             Self::Parquet(segments) => {
                 segments.iter().any(|segment| segment.group.wanted.ranges().len() > 1)
             }
-            Self::Ipc { wanted, .. } => wanted.ranges().len() > 1,
+            Self::Ipc(part) => part.wanted.ranges().len() > 1,
         }
     }
 
     /// For a batch that turns out too large for Arrow. `None` if it cannot be cut.
     pub fn halves(&self) -> Option<[Self; 2]> {
-        let Self::Parquet(segments) = self else { return None };
+        let segments = match self {
+            Self::Parquet(segments) => segments,
+            Self::Ipc(part) => {
+                let middle = part.rows.start + part.len() / 2;
+                let half = |rows| Self::Ipc(MessageRows { rows, ..part.clone() });
+                return (part.len() > 1)
+                    .then(|| [part.rows.start..middle, middle..part.rows.end].map(half));
+            }
+        };
         let rows: u64 = segments.iter().map(Segment::len).sum();
         let (mut wanted, mut halves) = (rows / 2, [Vec::new(), Vec::new()]);
         for mut segment in segments.iter().cloned() {
@@ -113,6 +129,8 @@ pub struct Batches {
     next_unit: usize,
     /// What is left of the row groups that have.
     rest: VecDeque<Segment>,
+    /// What is left of an IPC record batch that has been.
+    rest_of_message: Option<MessageRows>,
     max_rows: u64,
     /// The most that the values of a batch may take before rows are picked from them.
     max_unsifted_bytes: f64,
@@ -134,6 +152,7 @@ impl Batches {
             scan,
             next_unit: 0,
             rest: VecDeque::new(),
+            rest_of_message: None,
             max_rows,
             max_unsifted_bytes,
             joins_groups,
@@ -142,7 +161,9 @@ impl Batches {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.next_unit == self.scan.units.len() && self.rest.is_empty()
+        self.next_unit == self.scan.units.len()
+            && self.rest.is_empty()
+            && self.rest_of_message.is_none()
     }
 
     /// `None` at the end, and in front of an IPC file.
@@ -216,23 +237,47 @@ impl Batches {
         }
         Some(segments)
     }
+
+    /// `None` at the end, and in front of a Parquet file.
+    fn next_message_rows(&mut self) -> Option<MessageRows> {
+        let mut rest = self.rest_of_message.take().or_else(|| {
+            let Unit { file_number, group, rows } = self.scan.units.get(self.next_unit)?;
+            let File::Ipc(file) = &self.scan.files[*file_number] else { return None };
+            self.next_unit += 1;
+            Some(MessageRows {
+                file: file.clone(),
+                file_number: *file_number,
+                message: file.batches[group.index].clone(),
+                first_row: group.first_row,
+                rows: rows.hull(),
+                wanted: Arc::new(rows.clone()),
+            })
+        })?;
+        let mut max_rows = self.max_rows;
+        if self.scan.predicate.is_some() || rest.wanted.ranges().len() > 1 {
+            let made = self
+                .scan
+                .columns
+                .iter()
+                .filter(|column| column.place_in(rest.file_number).is_none());
+            let row_bytes = 1 + made.count() as u64 * MADE_ROW_BYTES;
+            max_rows = max_rows.min(self.max_unsifted_bytes as u64 / row_bytes).max(1);
+        }
+        let front = rest.take(max_rows);
+        self.rest_of_message = (rest.len() > 0).then_some(rest);
+        Some(front)
+    }
 }
 
 impl Iterator for Batches {
     type Item = BatchPlan;
 
     fn next(&mut self) -> Option<BatchPlan> {
-        self.next_segments().map(BatchPlan::Parquet).or_else(|| {
-            let Unit { file_number, group, rows } = self.scan.units.get(self.next_unit)?;
-            let File::Ipc(file) = &self.scan.files[*file_number] else { return None };
-            self.next_unit += 1;
-            let start = group.first_row.min(i64::MAX as u64);
-            Some(BatchPlan::Ipc {
-                file: file.clone(),
-                message: file.batches[group.index].clone(),
-                rows: FileRows { file_number: *file_number, rows: start..start + group.rows },
-                wanted: rows.clone(),
-            })
-        })
+        if self.rest.is_empty()
+            && let Some(rows) = self.next_message_rows()
+        {
+            return Some(BatchPlan::Ipc(rows));
+        }
+        self.next_segments().map(BatchPlan::Parquet)
     }
 }

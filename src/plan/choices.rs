@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::input::Partition;
-use super::types::OutputTypes;
 use crate::filter::Filter;
+use crate::schema::OutputTypes;
 
 /// What decides a read's schema and which rows pass. A column that a file lacks is left out of it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -13,9 +13,34 @@ pub struct Choices {
     pub columns: Option<Vec<String>>,
     pub types: OutputTypes,
     pub filter: Option<Filter>,
+    pub pruning: Pruning,
     pub row_index: Option<String>,
     /// For a split, those of the whole read.
     pub partitions: Vec<Partition>,
+}
+
+/// Which of a file's metadata a filter may use to leave rows unread. By default all of it is used,
+/// and `true` and `false` convert into all and none.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pruning {
+    /// The statistics of row groups.
+    pub statistics: bool,
+    /// The statistics of pages.
+    pub page_index: bool,
+    /// Bloom filters.
+    pub bloom_filters: bool,
+}
+
+impl From<bool> for Pruning {
+    fn from(uses_all: bool) -> Self {
+        Self { statistics: uses_all, page_index: uses_all, bloom_filters: uses_all }
+    }
+}
+
+impl Default for Pruning {
+    fn default() -> Self {
+        true.into()
+    }
 }
 
 impl Choices {

@@ -4,7 +4,6 @@
 //! lets a wave reserve exactly the scratch that it will use.
 
 use std::ops::Range;
-
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -14,13 +13,13 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use super::encryption::{ChunkCipher, NO_KEYS};
 use super::excerpt::{Excerpt, places_with};
 use super::file::{Leaf, ScannedFile};
-use super::header::{PageHeader, PageKind};
 use super::header_reader::HeaderReader;
 use super::indexes::PageMap;
-use super::limits::{DEFLATE_RATIO, LZ4_RATIO, SNAPPY_RATIO, ZSTD_RATIO};
 use super::rows::RowSet;
 use crate::abi::fault::Fault;
 use crate::error::{Error, Location, Result};
+use crate::format::limits::{DEFLATE_RATIO, LZ4_RATIO, SNAPPY_RATIO, ZSTD_RATIO};
+use crate::format::{PageHeader, PageKind};
 use crate::source::OpenSource;
 
 #[derive(Debug, Clone, Copy)]
@@ -88,8 +87,8 @@ impl Chunk {
         if let Some(chunk) = blank().follow_index(open, excerpt)? {
             return Ok(chunk);
         }
-        let (mut chunk, rows) =
-            (blank(), file.file.metadata().row_group(row_group).num_rows() as u64);
+        let mut chunk = blank();
+        let rows = chunk.rows();
         chunk.cipher = chunk.find_cipher()?;
         chunk.follow_headers(open, &excerpt.whole)?;
         let declared = chunk.metadata().num_values() as u64;
@@ -164,6 +163,7 @@ impl Chunk {
             if self.values >= declared {
                 break;
             }
+            open.source.cancellation.check()?;
             let header = match &self.cipher {
                 None => headers.read(offset)?,
                 Some(cipher) => {
@@ -179,7 +179,11 @@ impl Chunk {
     }
 
     /// Returns where the page ends.
-    fn add(&mut self, page: Page) -> Result<u64, Fault> {
+    fn add(&mut self, mut page: Page) -> Result<u64, Fault> {
+        if self.compression_of(&page) == Compression::UNCOMPRESSED && self.cipher.is_none() {
+            // Only the stored size says where the page ends, so only that one can be relied on.
+            page.header.uncompressed_bytes = page.header.compressed_bytes;
+        }
         let PageHeader { kind, values, compressed_bytes, uncompressed_bytes, .. } = page.header;
         let most_bytes =
             u64::from(compressed_bytes).saturating_mul(best_ratio(self.metadata().compression()));
@@ -223,6 +227,18 @@ impl Chunk {
         if starts.last() == Some(&rows) {
             self.row_starts.get_or_init(|| starts);
         }
+    }
+
+    pub fn compression_of(&self, page: &Page) -> Compression {
+        match page.header.kind {
+            PageKind::V2 { is_compressed: false, .. } => Compression::UNCOMPRESSED,
+            _ => self.metadata().compression(),
+        }
+    }
+
+    /// Those of its row group.
+    pub fn rows(&self) -> u64 {
+        self.file.file.metadata().row_group(self.row_group).num_rows() as u64
     }
 
     pub fn is_repeated(&self) -> bool {

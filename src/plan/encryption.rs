@@ -13,9 +13,9 @@ use parquet::file::column_crypto_metadata::ColumnCryptoMetaData;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use ring::aead::{AES_128_GCM, AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 
-use super::outline::Algorithm;
-use super::thrift::Reader;
 use crate::error::catch_panic;
+use crate::format::Algorithm;
+use crate::format::thrift::Reader;
 
 pub const NO_KEYS: &str = "no key was given: use `--keys` or `ReadBuilder::decryption`";
 /// Every module starts with its length.
@@ -145,10 +145,6 @@ pub struct ChunkCipher {
 }
 
 impl ChunkCipher {
-    pub fn has_ctr_pages(&self) -> bool {
-        self.has_ctr_pages
-    }
-
     pub fn open_header(&self, page: Option<usize>, module: &[u8]) -> Option<Vec<u8>> {
         const DATA_PAGE_HEADER: u8 = 4;
         open_gcm(&self.key, &self.aad(DATA_PAGE_HEADER, page), module)

@@ -2,19 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use arrow::array::RecordBatchReader;
 use arrow::datatypes::{DataType, FieldRef};
-use arrow::error::ArrowError;
-use bytes::Bytes;
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
 use super::choices::Choices;
 use super::footer::ParquetFile;
 use super::input::{GroupSpan, Input};
-use super::tree;
 use crate::error::Result;
+use crate::schema::tree;
 
 /// A Parquet column.
 #[derive(Debug)]
@@ -47,34 +42,24 @@ impl Leaf {
 #[derive(Debug)]
 pub struct FileColumn {
     pub field: FieldRef,
+    /// The place of the top-level field that it is a part of, and that field's first leaf.
+    pub root: (usize, usize),
     /// One, unless it is nested.
     pub leaves: Vec<Leaf>,
 }
 
 impl FileColumn {
     /// The part of a top-level field that has these leaves.
-    fn new(file: &ParquetFile, whole: &FieldRef, leaves: BTreeSet<usize>) -> Result<Self> {
-        let mut field = whole.clone();
-        if leaves.len() < tree::leaf_count(whole) {
-            // The crate's own pruning, so that the CPU reader's arrays have this very type.
-            let mask = ProjectionMask::leaves(file.footer.parquet_schema(), leaves.iter().copied());
-            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
-                Bytes::new(),
-                file.footer.clone(),
-            );
-            let reader = builder
-                .with_projection(mask)
-                .with_row_groups(Vec::new())
-                .build()
-                .map_err(ArrowError::from)?;
-            field = reader.schema().fields()[0].clone();
-        }
+    fn new(whole: &FieldRef, root: (usize, usize), leaves: BTreeSet<usize>) -> Self {
+        let is_part = leaves.len() < tree::leaf_count(whole);
+        let part = is_part.then(|| tree::prune(whole, &leaves, &mut root.1.clone())).flatten();
+        let field = part.unwrap_or_else(|| whole.clone());
         let leaves = leaves
             .into_iter()
             .zip(tree::leaf_paths(&field))
             .map(|(index, (path, shared))| Leaf { index, path, shared })
             .collect();
-        Ok(Self { field, leaves })
+        Self { field, root, leaves }
     }
 }
 
@@ -88,15 +73,11 @@ pub struct ScannedFile {
 
 impl ScannedFile {
     pub fn new(file: ParquetFile, input: &Input, choices: &Choices) -> Result<Self> {
-        let fields = file.footer.schema().fields();
-        if fields.iter().map(tree::leaf_count).sum::<usize>()
-            != file.footer.parquet_schema().num_columns()
-        {
-            return Err(file.source.invalid("the schema has a group with no columns".into()));
-        }
-        let columns = choose(&file, choices)
-            .into_iter()
-            .map(|(root, leaves)| FileColumn::new(&file, &fields[root], leaves));
+        let fields = file.schema.fields();
+        let first_leaves: Vec<_> = tree::numbered(fields, 0).map(|(_, first)| first).collect();
+        let columns = choose(&file, choices).into_iter().map(|(root, leaves)| {
+            FileColumn::new(&fields[root], (root, first_leaves[root]), leaves)
+        });
         let groups = file.metadata().row_groups();
         // A row group starts with its first page, and at the latest where the footer does.
         let start = |group: &RowGroupMetaData| {
@@ -112,7 +93,7 @@ impl ScannedFile {
                 groups[*index].num_rows()
             )));
         }
-        Ok(Self { columns: columns.collect::<Result<_>>()?, row_groups, file })
+        Ok(Self { columns: columns.collect(), row_groups, file })
     }
 }
 
@@ -123,16 +104,17 @@ pub fn first_offset(chunk: &ColumnChunkMetaData) -> u64 {
 }
 
 /// The top-level field and the leaves of each output column. Parts of one field make one column.
-/// Those that only the filter needs come last.
+/// Those that only the filter needs come last. For a field that the file lacks, another is read
+/// that has the same parents.
 fn choose(file: &ParquetFile, choices: &Choices) -> Vec<(usize, BTreeSet<usize>)> {
-    let fields = file.footer.schema().fields();
+    let fields = file.schema.fields();
     let Some(names) = &choices.columns else {
         let leaves = tree::numbered(fields, 0)
             .map(|(field, first)| (first..first + tree::leaf_count(field)).collect());
         return leaves.enumerate().collect();
     };
     let mut chosen = Vec::<(usize, BTreeSet<usize>)>::new();
-    for (root, leaves) in names.iter().filter_map(|name| tree::find(fields, 0, name)) {
+    for (root, leaves) in names.iter().filter_map(|name| tree::find_nearest(fields, name)) {
         let is_nested = fields[root].data_type().is_nested();
         match chosen.iter_mut().find(|(earlier, _)| is_nested && *earlier == root) {
             Some((_, earlier)) => earlier.extend(leaves),

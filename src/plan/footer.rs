@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
 use super::encryption::{self, FileCipher, Keys};
-use super::limits::MAX_FOOTER_BYTES;
-use super::outline::Outline;
-use super::types::OutputTypes;
 use crate::error::{Error, Result, catch_panic};
+use crate::format::limits::MAX_FOOTER_BYTES;
+use crate::format::{Outline, Writer, repair_footer};
+use crate::schema::{OutputTypes, StoredSchema, stored_schema};
 use crate::source::{OpenSource, Source};
 
 pub const MAGIC: &[u8] = b"PAR1";
@@ -23,7 +23,8 @@ pub const TRAILER_BYTES: u64 = 8;
 /// A footer, with the types that it stores.
 #[derive(Debug, Clone)]
 pub struct Footer {
-    pub stored: ArrowReaderMetadata,
+    pub metadata: Arc<ParquetMetaData>,
+    stored: StoredSchema,
     start: u64,
     pub encrypted_leaves: BTreeSet<usize>,
 }
@@ -31,8 +32,10 @@ pub struct Footer {
 #[derive(Debug)]
 pub struct ParquetFile {
     pub source: Arc<Source>,
+    metadata: Arc<ParquetMetaData>,
+    pub stored: StoredSchema,
     /// With the types that the read has chosen.
-    pub footer: ArrowReaderMetadata,
+    pub schema: SchemaRef,
     /// Pages end here.
     pub footer_start: u64,
     pub encrypted_leaves: BTreeSet<usize>,
@@ -61,11 +64,14 @@ impl Footer {
         }
         let encoded = open.read(footer_start..size)?;
         let (metadata, outline, cipher) = parse(source, &encoded, magic == ENCRYPTED_MAGIC, keys)?;
-        let stored = guarded(source, || {
-            ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())
-        })?;
+        let stored = guarded(source, || stored_schema(&metadata))?;
         Ok((
-            Self { stored, start: footer_start, encrypted_leaves: outline.encrypted_leaves },
+            Self {
+                metadata: Arc::new(metadata),
+                stored,
+                start: footer_start,
+                encrypted_leaves: outline.encrypted_leaves,
+            },
             cipher,
         ))
     }
@@ -76,14 +82,16 @@ impl ParquetFile {
         source: Source,
         (footer, cipher): (Footer, Option<FileCipher>),
         types: &OutputTypes,
-    ) -> Result<Self> {
-        Ok(Self {
-            footer: types.apply_to_footer(&footer.stored, source.path())?,
+    ) -> Self {
+        Self {
             source: Arc::new(source),
+            schema: types.apply_to_parquet(&footer.stored),
+            metadata: footer.metadata,
+            stored: footer.stored,
             footer_start: footer.start,
             encrypted_leaves: footer.encrypted_leaves,
             cipher,
-        })
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -91,7 +99,11 @@ impl ParquetFile {
     }
 
     pub fn metadata(&self) -> &ParquetMetaData {
-        self.footer.metadata()
+        &self.metadata
+    }
+
+    pub fn writer(&self) -> Writer<'_> {
+        Writer::new(self.metadata.file_metadata().created_by())
     }
 }
 
@@ -111,23 +123,35 @@ fn parse(
         }
         (true, Some(keys)) => Some(encryption::unseal_footer(stored, keys).map_err(encrypted)?),
     };
-    let mut outline = Outline::read(unsealed.as_ref().map_or(stored, |(_, footer)| footer))
-        .map_err(|_| {
-            source.invalid("the footer is invalid: it is not Thrift's FileMetaData".into())
-        })?;
-    if let Some(excess) = outline.excess {
-        return Err(source.over_limit(excess));
+    let outline = outline(source, unsealed.as_ref().map_or(stored, |(_, footer)| footer));
+    let algorithm = unsealed
+        .map(|(algorithm, _)| algorithm)
+        .or_else(|| outline.as_ref().ok()?.algorithm.clone());
+    if let Some((algorithm, keys)) = algorithm.as_ref().zip(keys) {
+        let outline = outline?;
+        let (metadata, cipher) =
+            encryption::parse_footer(encoded, is_sealed, algorithm, keys).map_err(encrypted)?;
+        return Ok((metadata, outline, Some(cipher)));
     }
-    match (unsealed.map(|(algorithm, _)| algorithm).or(outline.algorithm.take()), keys) {
-        (Some(algorithm), Some(keys)) => {
-            let (metadata, cipher) = encryption::parse_footer(encoded, is_sealed, &algorithm, keys)
-                .map_err(encrypted)?;
-            Ok((metadata, outline, Some(cipher)))
+    let decode = |footer: &[u8], outline: Result<Outline>| {
+        let outline = outline?;
+        Ok((guarded(source, || ParquetMetaDataReader::decode_metadata(footer))?, outline, None))
+    };
+    match decode(stored, outline) {
+        Err(refusal @ Error::InvalidFile { .. }) => {
+            let repaired = repair_footer(stored).ok_or(refusal)?;
+            decode(&repaired, self::outline(source, &repaired))
         }
-        _ => {
-            Ok((guarded(source, || ParquetMetaDataReader::decode_metadata(stored))?, outline, None))
-        }
+        other => other,
     }
+}
+
+/// Checks the limits, which must come before the crate sees the bytes.
+fn outline(source: &Source, footer: &[u8]) -> Result<Outline> {
+    let mut outline = Outline::read(footer).map_err(|_| {
+        source.invalid("the footer is invalid: it is not Thrift's FileMetaData".into())
+    })?;
+    outline.excess.take().map_or(Ok(outline), |excess| Err(source.over_limit(excess)))
 }
 
 fn guarded<T>(source: &Source, parse: impl FnOnce() -> parquet::errors::Result<T>) -> Result<T> {

@@ -10,7 +10,7 @@ use crate::source::Identity;
 
 /// Keeps parsed Parquet footers for later reads; see [`ReadBuilder::footers`](crate::ReadBuilder::footers).
 ///
-/// A file whose size or time of change differs is parsed again, and encrypted ones are not kept.
+/// A file that has changed is parsed again, and encrypted ones are not kept.
 /// Clones share the contents.
 #[derive(Debug, Clone)]
 pub struct FooterCache(Arc<Mutex<Contents>>);
@@ -39,7 +39,7 @@ impl FooterCache {
     }
 
     pub(super) fn insert(&self, file: Identity, footer: &Footer) {
-        let bytes = footer.stored.metadata().memory_size() as u64;
+        let bytes = footer.metadata.memory_size() as u64;
         let contents = &mut *self.0.lock();
         if bytes > contents.max_bytes || contents.footers.contains_key(&file) {
             return;

@@ -11,9 +11,9 @@ use super::excerpt::Excerpt;
 use super::file::{Leaf, ScannedFile};
 use super::indexes::Indexes;
 use super::input::GroupSpan;
-use super::limits::MAX_OUTPUT_BYTES;
 use super::rows::RowSet;
 use crate::error::Result;
+use crate::format::limits::MAX_OUTPUT_BYTES;
 use crate::source::Hold;
 
 /// What one row takes of some columns, as the footer has it.

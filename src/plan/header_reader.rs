@@ -1,11 +1,11 @@
 //! Reads page headers through a small window of a file.
 
 use super::encryption::ChunkCipher;
-use super::header::PageHeader;
-use super::limits::MAX_HEADER_BYTES;
-use super::thrift::ThriftError;
 use crate::abi::fault::Fault;
 use crate::error::Result;
+use crate::format::PageHeader;
+use crate::format::limits::MAX_HEADER_BYTES;
+use crate::format::thrift::ThriftError;
 use crate::source::OpenSource;
 
 /// Enough for a header with the usual statistics.

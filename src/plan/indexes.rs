@@ -8,8 +8,8 @@ use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
 
 use super::footer::ParquetFile;
-use super::thrift::Reader;
 use crate::error::{Result, catch_panic};
+use crate::format::thrift::Reader;
 use crate::source::SourceReader;
 
 /// Where the data pages of a chunk start. Each list ascends strictly, and closes with the end.

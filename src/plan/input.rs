@@ -9,7 +9,7 @@ use parquet::arrow::arrow_reader::RowSelection;
 
 use super::rows::RowSet;
 use crate::error::{Error, Result};
-use crate::source::{Backing, ByteSource};
+use crate::source::{Backing, ByteSource, Url};
 
 /// A Hive partition's key and value.
 pub type Partition = (String, Option<String>);
@@ -32,27 +32,34 @@ pub struct GroupSpan {
 /// object store.
 #[derive(Debug, Clone)]
 pub struct Input {
+    /// Without the secrets of a URL.
     pub(super) path: PathBuf,
+    pub(super) has_secret: bool,
     pub(super) backing: Backing,
     pub(super) partitions: Vec<Partition>,
     pub(super) row_groups: Option<Vec<usize>>,
     pub(super) byte_range: Option<Range<u64>>,
     /// Among the rows of the chosen row groups.
     pub(super) rows: Option<Arc<RowSet>>,
-    /// For a split: the size that the file had when the scan was cut.
-    pub(super) known_bytes: Option<u64>,
+    /// For a split: the size and the fingerprint that the file had when the scan was cut.
+    pub(super) known_as: Option<(u64, Option<String>)>,
 }
 
 impl Input {
     fn new(path: &Path, backing: Backing) -> Self {
+        let url = Url::parse(path);
         Self {
-            path: path.to_owned(),
-            backing,
+            path: url.as_ref().map_or_else(|| path.to_owned(), |url| url.to_string().into()),
+            has_secret: url.as_ref().is_some_and(Url::has_secret),
+            backing: match (backing, url) {
+                (Backing::FileSystem, Some(url)) => Backing::Url(url),
+                (backing, _) => backing,
+            },
             partitions: Vec::new(),
             row_groups: None,
             byte_range: None,
             rows: None,
-            known_bytes: None,
+            known_as: None,
         }
     }
 
@@ -71,16 +78,21 @@ impl Input {
         Self::new(name.as_ref(), Backing::Remote(source))
     }
 
-    /// One object of a store. If it is no longer as `meta` describes, the read fails.
+    /// One object of a store. If it is no longer as `meta` describes, the read fails. A `meta`
+    /// with no tag and a time of 1970 describes only its size.
     #[cfg(feature = "object_store")]
     pub fn object(
         store: Arc<dyn object_store::ObjectStore>,
         meta: object_store::ObjectMeta,
     ) -> Self {
-        Self::source(
-            meta.location.to_string(),
-            Arc::new(crate::source::objects::Object { store, meta }),
-        )
+        // Another store may have an object of the same name.
+        let (name, scope) = (meta.location.to_string(), format!("{store} {} ", meta.last_modified));
+        Self::source(name, Arc::new(crate::source::objects::Object::new(store, meta, &scope)))
+    }
+
+    /// What errors call it: its path, or its URL without any password or signature.
+    pub fn name(&self) -> &Path {
+        &self.path
     }
 
     /// Reads only these row groups, or IPC record batches, of each file, in this order.

@@ -2,7 +2,7 @@
 
 use parquet::file::metadata::ParquetMetaData;
 
-use super::outline::Algorithm;
+use crate::format::Algorithm;
 
 pub const NO_KEYS: &str = "pagelift was built without `--features encryption`, so it takes no key";
 
@@ -40,10 +40,6 @@ impl FileCipher {
 pub enum ChunkCipher {}
 
 impl ChunkCipher {
-    pub fn has_ctr_pages(&self) -> bool {
-        match *self {}
-    }
-
     pub fn open_header(&self, _: Option<usize>, _: &[u8]) -> Option<Vec<u8>> {
         match *self {}
     }

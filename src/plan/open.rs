@@ -12,8 +12,9 @@ use super::footer::{self, Footer, ParquetFile, TRAILER_BYTES};
 use super::footer_cache::FooterCache;
 use super::input::{GroupSpan, Input};
 use super::ipc::{self, IpcFile};
-use super::tree;
+use crate::cancel::Cancellation;
 use crate::error::Result;
+use crate::schema::tree;
 use crate::source::Source;
 
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
@@ -29,6 +30,7 @@ pub struct Request {
     pub footers: Option<FooterCache>,
     pub offset: u64,
     pub limit: Option<u64>,
+    pub cancellation: Cancellation,
 }
 
 #[derive(Debug, Clone)]
@@ -40,8 +42,13 @@ pub enum File {
 impl File {
     /// Reads the metadata.
     pub fn open(input: &Input, request: &Request) -> Result<Self> {
-        let (source, choices) = (Source::new(&input.path, &input.backing)?, &request.choices);
-        if input.known_bytes.is_some_and(|bytes| bytes != source.bytes()) {
+        request.cancellation.check()?;
+        let source = Source::new(&input.path, &input.backing, &request.cancellation)?;
+        let choices = &request.choices;
+        if let Some((bytes, fingerprint)) = &input.known_as
+            && (*bytes != source.bytes()
+                || (fingerprint.is_some() && *fingerprint != source.fingerprint()?))
+        {
             return Err(source.invalid("the file has changed since the read was split".into()));
         }
         let Some(footer) = find_footer(&source, request)? else {
@@ -53,7 +60,7 @@ impl File {
                 false => Err(source.invalid(explain_unknown(&start).into())),
             };
         };
-        let file = ParquetFile::new(source, footer, &choices.types)?;
+        let file = ParquetFile::new(source, footer, &choices.types);
         Ok(Self::Parquet(Arc::new(ScannedFile::new(file, input, choices)?)))
     }
 
@@ -62,10 +69,7 @@ impl File {
     }
 
     pub(super) fn has_column(&self, name: &str) -> bool {
-        match self {
-            Self::Parquet(_) => tree::find(self.stored_schema().fields(), 0, name).is_some(),
-            Self::Ipc(file) => file.schema.fields().find(name).is_some(),
-        }
+        tree::find(self.stored_schema().fields(), 0, name).is_some()
     }
 
     pub fn source(&self) -> &Source {
@@ -81,7 +85,7 @@ impl File {
 
     pub(super) fn stored_schema(&self) -> &Schema {
         match self {
-            Self::Parquet(file) => file.file.footer.schema(),
+            Self::Parquet(file) => &file.file.schema,
             Self::Ipc(file) => &file.schema,
         }
     }

@@ -1,5 +1,7 @@
 //! Which columns a read returns, and which it only tests.
 
+use std::collections::BTreeSet;
+use std::slice;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields};
@@ -7,9 +9,10 @@ use arrow::datatypes::{DataType, Field, Fields};
 use super::choices::Choices;
 use super::input::Input;
 use super::open::File;
-use super::tree;
-use super::unify::{Column, Origin, partition_columns, stored_columns};
+use super::partitions::{fill_from_folders, partition_columns};
+use super::unify::{Column, Origin, stored_columns};
 use crate::error::{Error, Result};
+use crate::schema::tree;
 
 /// The columns of a scan, and how many of them it returns. There is at least one file.
 pub fn choose_columns(
@@ -20,7 +23,8 @@ pub fn choose_columns(
 ) -> Result<(Vec<Column>, usize)> {
     let is_stored = |name: &str| files.iter().any(|file| file.has_column(name));
     let mut partitions = partition_columns(inputs, &choices.partitions);
-    partitions.retain(|column| !is_stored(column.field.name()));
+    let stored_keys: Vec<_> =
+        partitions.extract_if(.., |column| is_stored(column.field.name())).collect();
     let exists =
         |name: &str| is_stored(name) || partitions.iter().any(|column| column.field.name() == name);
     let mut tested = choices.filter_columns();
@@ -40,14 +44,21 @@ pub fn choose_columns(
     }
 
     let mut others = stored_columns(files, repeats)?;
+    let is_key = |column: &&mut Column| {
+        stored_keys.iter().any(|key| key.field.name() == column.field.name())
+    };
+    for column in others.iter_mut().filter(is_key) {
+        fill_from_folders(column, inputs)?;
+    }
     let mut columns = match &choices.columns {
         Some(names) => take_in_order(names, &mut others, &partitions),
         None => [std::mem::take(&mut others), std::mem::take(&mut partitions)].concat(),
     };
-    columns.extend(choices.row_index.iter().map(|name| Column {
-        field: Arc::new(Field::new(name, DataType::Int64, false)),
-        origins: vec![Origin::RowIndex; files.len()],
-        texts: Vec::new(),
+    columns.extend(choices.row_index.iter().map(|name| {
+        Column::new(
+            Arc::new(Field::new(name, DataType::Int64, false)),
+            vec![Origin::RowIndex; files.len()],
+        )
     }));
     let shown = columns.len();
     columns.extend(
@@ -65,16 +76,29 @@ fn take_in_order(names: &[String], stored: &mut Vec<Column>, partitions: &[Colum
     for name in names {
         let is_named = |column: &Column| column.field.name() == name;
         let leads_into =
-            |column: &Column| tree::find(std::slice::from_ref(&column.field), 0, name).is_some();
+            |column: &Column| tree::find(slice::from_ref(&column.field), 0, name).is_some();
         match (partitions.iter().find(|column| is_named(column)), stored.iter().position(is_named))
         {
             (Some(partition), _) => ordered.push(partition.clone()),
             (None, named) => ordered.extend(
                 named
                     .or_else(|| stored.iter().position(leads_into))
-                    .map(|place| stored.remove(place)),
+                    .map(|place| named_part(stored.remove(place), names)),
             ),
         }
     }
     ordered
+}
+
+/// Leaves out the fields that were only read for their parents' sake.
+fn named_part(mut column: Column, names: &[String]) -> Column {
+    if column.field.data_type().is_nested() {
+        let found =
+            names.iter().filter_map(|name| tree::find(slice::from_ref(&column.field), 0, name));
+        let leaves: BTreeSet<_> = found.flat_map(|(_, leaves)| leaves).collect();
+        if leaves.len() < tree::leaf_count(&column.field) {
+            column.field = tree::prune(&column.field, &leaves, &mut 0).unwrap_or(column.field);
+        }
+    }
+    column
 }

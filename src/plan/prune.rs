@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
+use super::choices::Pruning;
 use super::indexes::Indexes;
 use super::rows::RowSet;
 use super::scan::{Scan, Unit};
 use super::statistics::{Contents, StoredColumn};
 use super::unify::Origin;
 use crate::error::Result;
-use crate::filter::{Domain, KeySet, Predicate, Test};
+use crate::filter::{Domain, KeySet, Predicate, Test, key_at};
 
 /// What a test of one column looks at in one unit.
 enum Evidence<'a> {
@@ -19,14 +20,20 @@ enum Evidence<'a> {
 impl Scan {
     /// `units` are of one file. The footer comes first, so that indexes are only read where it has
     /// left something.
-    pub(super) fn prune(&self, predicate: &Predicate, units: &[Unit]) -> Result<Vec<Unit>> {
-        let (mut units, mut ranges) = (self.narrow(predicate, units, false)?, Vec::new());
+    pub(super) fn prune(
+        &self,
+        predicate: &Predicate,
+        pruning: Pruning,
+        units: &[Unit],
+    ) -> Result<Vec<Unit>> {
+        let by_footer = Pruning { page_index: false, bloom_filters: false, ..pruning };
+        let (mut units, mut ranges) = (self.narrow(predicate, units, by_footer)?, Vec::new());
         for unit in &units {
             let mut gather = |test: &Test| {
                 if let Test::Values { column, keys, .. } = test
                     && let Evidence::Chunk(_, indexes) = self.evidence(unit, *column)
                 {
-                    ranges.extend(index_ranges(&indexes, keys));
+                    ranges.extend(index_ranges(&indexes, keys, pruning));
                 }
                 Ok(())
             };
@@ -34,17 +41,12 @@ impl Scan {
         }
         if !ranges.is_empty() {
             let _hold = self.files[units[0].file_number].source().hold(ranges)?;
-            units = self.narrow(predicate, &units, true)?;
+            units = self.narrow(predicate, &units, pruning)?;
         }
         Ok(units)
     }
 
-    fn narrow(
-        &self,
-        predicate: &Predicate,
-        units: &[Unit],
-        uses_indexes: bool,
-    ) -> Result<Vec<Unit>> {
+    fn narrow(&self, predicate: &Predicate, units: &[Unit], pruning: Pruning) -> Result<Vec<Unit>> {
         let mut kept = Vec::new();
         for unit in units {
             let all = RowSet::all(unit.group.rows);
@@ -53,7 +55,7 @@ impl Scan {
                 false => parts.iter().fold(RowSet::default(), |rows, part| rows.union(part)),
             };
             let possible =
-                predicate.fold(&mut |test| self.possible_rows(unit, test, uses_indexes), &join)?;
+                predicate.fold(&mut |test| self.possible_rows(unit, test, pruning), &join)?;
             let rows = unit.rows.intersection(&possible);
             kept.extend((!rows.is_empty()).then_some(Unit { rows, ..*unit }));
         }
@@ -70,11 +72,15 @@ impl Scan {
             match (column.origins[unit.file_number], self.files[unit.file_number].as_parquet()) {
                 (Origin::Missing, _) => Contents::only(None),
                 (Origin::Partition(value), _) => Contents::only(value.map(key)),
+                (Origin::Constant(place), _) => column
+                    .constants
+                    .as_ref()
+                    .and_then(|constants| key_at(constants, place))
+                    .map_or_else(Contents::anything, |key| Contents::only(Some(key))),
                 (Origin::Stored(place), Some(file)) => {
-                    let (column, metadata) =
-                        (&file.columns[place], file.file.metadata().file_metadata());
+                    let column = &file.columns[place];
                     let leaf = column.leaves[0].index;
-                    match StoredColumn::new(metadata, leaf, column.field.data_type()) {
+                    match StoredColumn::new(&file.file, unit.group.index, column) {
                         Some(stored) => {
                             return Evidence::Chunk(
                                 stored,
@@ -89,7 +95,7 @@ impl Scan {
         Evidence::Known(contents)
     }
 
-    fn possible_rows(&self, unit: &Unit, test: &Test, uses_indexes: bool) -> Result<RowSet> {
+    fn possible_rows(&self, unit: &Unit, test: &Test, pruning: Pruning) -> Result<RowSet> {
         let rows = unit.group.rows;
         let all_if = |may_pass: bool| Ok(RowSet::all(if may_pass { rows } else { 0 }));
         let Test::Values { column, keys, passes_null } = test else { return all_if(true) };
@@ -103,11 +109,12 @@ impl Scan {
         let mut chunk = indexes
             .chunk
             .statistics()
+            .filter(|_| pruning.statistics)
             .map_or_else(Contents::anything, |statistics| stored.chunk(statistics, rows));
-        if !uses_indexes || !may_pass(&chunk) {
-            return all_if(may_pass(&chunk));
+        if !may_pass(&chunk) {
+            return all_if(false);
         }
-        if let Some(listed) = keys.keys()
+        if let Some(listed) = keys.keys().filter(|_| pruning.bloom_filters)
             && let Some(bloom) = indexes.bloom_filter()
         {
             let present =
@@ -116,6 +123,9 @@ impl Scan {
             if !may_pass(&chunk) {
                 return all_if(false);
             }
+        }
+        if !pruning.page_index {
+            return all_if(true);
         }
         let Some(index) = indexes.column_index()? else { return all_if(true) };
         let Some(map) =
@@ -131,8 +141,15 @@ impl Scan {
     }
 }
 
-fn index_ranges(indexes: &Indexes, keys: &KeySet) -> impl Iterator<Item = Range<u64>> + use<> {
-    let bloom = keys.keys().and_then(|_| indexes.bloom_range());
-    let pages = indexes.column_index_range().zip(indexes.offset_index_range());
+fn index_ranges(
+    indexes: &Indexes,
+    keys: &KeySet,
+    pruning: Pruning,
+) -> impl Iterator<Item = Range<u64>> + use<> {
+    let bloom = keys.keys().filter(|_| pruning.bloom_filters).and_then(|_| indexes.bloom_range());
+    let pages = indexes
+        .column_index_range()
+        .zip(indexes.offset_index_range())
+        .filter(|_| pruning.page_index);
     pages.into_iter().flat_map(<[_; 2]>::from).chain(bloom)
 }

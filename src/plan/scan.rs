@@ -53,11 +53,12 @@ impl Scan {
         let repeats = find_repeats(&files);
         let (columns, shown) = choose_columns(inputs, &files, &repeats, &request.choices)?;
         let fields: Fields = columns.iter().map(|column| column.field.clone()).collect();
+        let texts: Vec<_> = columns.iter().map(|column| &column.texts[..]).collect();
         let predicate = request
             .choices
             .filter
             .as_ref()
-            .map(|filter| Predicate::bind(filter, &fields))
+            .map(|filter| Predicate::bind(filter, &fields, &texts))
             .transpose()?;
         let mut scan = Self {
             schema: Arc::new(Schema::new_with_metadata(
@@ -79,12 +80,18 @@ impl Scan {
             return Ok(scan);
         };
         let by_file: Vec<_> = scan.units.chunk_by(|a, b| a.file_number == b.file_number).collect();
-        let kept = map_files(&by_file, |units| scan.prune(predicate, units));
+        let kept =
+            map_files(&by_file, |units| scan.prune(predicate, request.choices.pruning, units));
         let (groups, rows) = (scan.units.len(), count_rows(&scan.units));
         scan.units = kept.into_iter().collect::<Result<Vec<_>>>()?.concat();
         scan.pruned = ((groups - scan.units.len()) as u64, rows - count_rows(&scan.units));
         scan.passed = skip..skip.saturating_add(take);
         Ok(scan)
+    }
+
+    /// Whether rows have to be picked from some batches.
+    pub fn picks_rows(&self) -> bool {
+        self.predicate.is_some() || self.units.iter().any(|unit| unit.rows.ranges().len() > 1)
     }
 
     /// With a filter, the most that can pass.

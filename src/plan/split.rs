@@ -4,16 +4,16 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use arrow::datatypes::Field;
 use serde::{Deserialize, Serialize};
 
 use super::choices::Choices;
 use super::input::{Input, Partition};
-use super::listing::split_url;
 use super::open::File;
 use super::rows::RowSet;
 use super::scan::{Scan, Unit};
 use crate::error::{Error, Result};
-use crate::source::Backing;
+use crate::source::{Backing, Url};
 
 /// A part of a read, from [`ReadBuilder::splits`](crate::ReadBuilder::splits), for
 /// [`Engine::read_split`](crate::Engine::read_split).
@@ -25,14 +25,17 @@ pub struct Split(Versioned);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 enum Versioned {
-    #[serde(rename = "pagelift_split_1")]
-    V1 { choices: Choices, files: Vec<FilePart> },
+    /// Version 1 is the same without fingerprints, pruning and the typed kinds of literal.
+    #[serde(rename = "pagelift_split_2", alias = "pagelift_split_1")]
+    V2 { choices: Choices, files: Vec<FilePart> },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct FilePart {
     path: PathBuf,
     bytes: u64,
+    #[serde(default)]
+    fingerprint: Option<String>,
     partitions: Vec<Partition>,
     row_groups: Vec<usize>,
     /// Among those of the row groups.
@@ -42,15 +45,16 @@ struct FilePart {
 impl Split {
     /// The rows that it covers, before the filter.
     pub fn total_rows(&self) -> u64 {
-        let Versioned::V1 { files, .. } = &self.0;
+        let Versioned::V2 { files, .. } = &self.0;
         files.iter().map(|file| file.rows.count()).fold(0, u64::saturating_add)
     }
 
     pub(crate) fn open(&self) -> (Choices, Vec<Input>) {
-        let Versioned::V1 { choices, files } = &self.0;
+        let Versioned::V2 { choices, files } = &self.0;
         let input = |file: &FilePart| {
             let mut input = Input::file(&file.path).row_groups(file.row_groups.iter().copied());
-            (input.partitions, input.known_bytes) = (file.partitions.clone(), Some(file.bytes));
+            input.partitions = file.partitions.clone();
+            input.known_as = Some((file.bytes, file.fingerprint.clone()));
             input.rows = Some(Arc::new(file.rows.clone()));
             input
         };
@@ -61,10 +65,17 @@ impl Split {
 impl FilePart {
     /// `units` are of this file.
     fn new(input: &Input, file: &File, units: &[Unit]) -> Result<Self> {
+        if input.has_secret {
+            return Err(Error::InvalidArgument(format!(
+                "{}: a split would have to hold this URL's password or signature; name the object \
+                 in its store instead, as in s3://bucket/key, and give each reader the keys",
+                input.path.display()
+            )));
+        }
         let path = match &input.backing {
             Backing::FileSystem => std::path::absolute(&input.path).ok(),
-            Backing::Remote(_) => split_url(&input.path).map(|_| input.path.clone()),
-            Backing::Memory(_) => None,
+            Backing::Remote(_) => Url::parse(&input.path).map(|_| input.path.clone()),
+            Backing::Url(_) | Backing::Memory(_) => None,
         };
         let unnamed = || {
             Error::InvalidArgument(format!(
@@ -84,6 +95,7 @@ impl FilePart {
         Ok(Self {
             path: path.ok_or_else(unnamed)?,
             bytes: file.source().bytes(),
+            fingerprint: file.source().fingerprint()?,
             partitions: input.partitions.clone(),
             row_groups: units.iter().map(|unit| unit.group.index).collect(),
             rows: rows.into(),
@@ -97,10 +109,12 @@ impl Scan {
         // Each split opens the first file of each schema, and knows every partition, so that it
         // unifies them as the whole read does.
         let (mut schemas, mut partitions) = (HashSet::new(), HashSet::new());
-        let examples = inputs
-            .iter()
-            .zip(&self.files)
-            .filter(|(_, file)| schemas.insert(file.stored_schema().fields()));
+        let examples = inputs.iter().zip(&self.files).filter(|(_, file)| {
+            let fields = file.stored_schema().fields();
+            let orders =
+                file.stored_schema().flattened_fields().into_iter().map(Field::dict_is_ordered);
+            schemas.insert((fields, orders.collect::<Vec<_>>()))
+        });
         let examples: Vec<_> =
             examples.map(|(input, file)| FilePart::new(input, file, &[])).collect::<Result<_>>()?;
         let all =
@@ -131,7 +145,7 @@ impl Scan {
                 )
             });
             let files = examples.iter().cloned().map(Ok).chain(own).collect::<Result<_>>()?;
-            Ok(Split(Versioned::V1 { choices: choices.clone(), files }))
+            Ok(Split(Versioned::V2 { choices: choices.clone(), files }))
         };
         dealt.iter().map(split).collect()
     }

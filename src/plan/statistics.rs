@@ -2,15 +2,18 @@
 
 use arrow::datatypes::DataType;
 use bigdecimal::num_bigint::BigInt;
-use parquet::basic::{SortOrder, Type as Physical};
+use parquet::basic::{ConvertedType, Encoding, LogicalType, SortOrder, Type as Physical};
 use parquet::bloom_filter::Sbbf;
 use parquet::data_type::AsBytes;
-use parquet::file::metadata::FileMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::page_index::column_index::{ColumnIndexMetaData as Index, PrimitiveColumnIndex};
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescPtr;
 
+use super::file::FileColumn;
+use super::footer::ParquetFile;
 use crate::filter::{Domain, Key, KeySet, prefix_end};
+use crate::format::{ColumnTraits, Trust, Writer};
 
 const MILLIS_PER_DAY: u32 = 86_400_000;
 
@@ -49,11 +52,20 @@ pub struct StoredColumn<'a> {
     domain: Domain,
     /// Whether its statistics were gathered in the order of its keys, if they are of the newer kind.
     has_order: bool,
+    trust: Trust,
 }
 
 impl<'a> StoredColumn<'a> {
     /// `None` unless it is flat.
-    pub fn new(file: &FileMetaData, leaf: usize, data_type: &'a DataType) -> Option<Self> {
+    pub fn new(parquet: &ParquetFile, row_group: usize, chosen: &'a FileColumn) -> Option<Self> {
+        let (file, leaf) = (parquet.metadata().file_metadata(), chosen.leaves[0].index);
+        let is_dictionary = matches!(
+            parquet.stored.arrow.field(chosen.root.0).data_type(),
+            DataType::Dictionary(..)
+        );
+        let chunk = parquet.metadata().row_group(row_group).column(leaf);
+        let trust = trust(parquet.writer(), chunk, is_dictionary || !parquet.stored.has_hints);
+        let data_type = chosen.field.data_type();
         let data_type =
             if let DataType::Dictionary(_, values) = data_type { values } else { data_type };
         let (column, domain) = (file.schema_descr().column(leaf), Domain::of(data_type)?);
@@ -64,9 +76,6 @@ impl<'a> StoredColumn<'a> {
         let is_bytes =
             matches!(column.physical_type(), Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY);
         let has_order = match (domain, order) {
-            _ if is_bytes && data_type.is_decimal() && misorders_decimals(file.created_by()) => {
-                false
-            }
             (Domain::Boolean, _) => true,
             (Domain::Signed(_) | Domain::Float(_), None) => !is_bytes,
             (
@@ -76,7 +85,13 @@ impl<'a> StoredColumn<'a> {
             (Domain::Unsigned(_) | Domain::Bytes, Some(SortOrder::UNSIGNED)) => true,
             _ => false,
         };
-        (column.max_rep_level() == 0).then_some(Self { column, data_type, domain, has_order })
+        (column.max_rep_level() == 0).then_some(Self {
+            column,
+            data_type,
+            domain,
+            has_order,
+            trust,
+        })
     }
 
     pub fn chunk(&self, statistics: &Statistics, rows: u64) -> Contents {
@@ -128,12 +143,13 @@ impl<'a> StoredColumn<'a> {
     }
 
     fn contents(&self, Recorded { bounds, is_max_exact, nulls, nans, rows }: Recorded) -> Contents {
-        let is_nullable = self.column.max_def_level() > 0;
+        let (is_nullable, nulls) =
+            (self.column.max_def_level() > 0, nulls.filter(|_| self.trust.null_counts));
         if is_nullable && nulls == Some(rows) {
             return Contents::only(None);
         }
         let bounds = bounds
-            .filter(|_| self.has_order)
+            .filter(|_| self.has_order && self.trust.bounds)
             .and_then(|(min, max)| self.key(min).zip(self.key(max)));
         let nan = self.domain.nan();
         let keys = match bounds.filter(|(min, max)| min <= max && Some(max) != nan.as_ref()) {
@@ -206,9 +222,26 @@ impl<'a> StoredColumn<'a> {
     }
 }
 
-/// Arrow's C++ writer compared decimals in byte arrays wrongly before its version 4.
-fn misorders_decimals(writer: Option<&str>) -> bool {
-    let old =
-        ["parquet-cpp version", "parquet-cpp-arrow version 2.", "parquet-cpp-arrow version 3."];
-    writer.is_some_and(|writer| old.iter().any(|name| writer.starts_with(name)))
+/// `may_be_dictionary` says whether the writer may have had the column as a dictionary array.
+fn trust(writer: Writer, chunk: &ColumnChunkMetaData, may_be_dictionary: bool) -> Trust {
+    let (column, physical) = (chunk.column_descr(), chunk.column_type());
+    let is_bytes = matches!(physical, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY);
+    let is_indices =
+        |encoding| matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY);
+    writer.trust(ColumnTraits {
+        is_float: matches!(physical, Physical::FLOAT | Physical::DOUBLE)
+            || column.logical_type_ref() == Some(&LogicalType::Float16),
+        is_unsigned: matches!(physical, Physical::INT32 | Physical::INT64)
+            && column.sort_order() == SortOrder::UNSIGNED,
+        is_decimal: column.converted_type() == ConvertedType::DECIMAL,
+        is_bytes,
+        may_be_categories: may_be_dictionary && chunk.encodings().any(is_indices),
+    })
+}
+
+/// Whether nothing is known against the statistics of any column of a file.
+pub fn has_true_statistics(file: &ParquetMetaData) -> bool {
+    let writer = Writer::new(file.file_metadata().created_by());
+    let mut chunks = file.row_groups().iter().flat_map(|group| group.columns());
+    chunks.all(|chunk| trust(writer, chunk, true) == Trust { bounds: true, null_counts: true })
 }

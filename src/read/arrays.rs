@@ -13,8 +13,8 @@ use crate::abi::fault::Fault;
 use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer, DeviceSpan};
 use crate::device::{Device, Stream};
 use crate::error::Result;
-use crate::plan::tree;
 use crate::reshape::{self, Dense};
+use crate::schema::tree;
 
 impl Engine {
     /// `None` on the CPU device.
@@ -51,6 +51,11 @@ pub fn keeping_all(read: ReadBuilder) -> ReadBuilder {
 /// Waits for all work on the engine's card, that of other libraries too.
 pub fn synchronize(engine: &Engine) -> Result<()> {
     engine.kernel_device().map_or(Ok(()), |device| device.synchronize())
+}
+
+/// The same, for a moment that the program has not chosen; see `Device::drain`.
+pub fn drain(engine: &Engine) -> Result<()> {
+    engine.kernel_device().map_or(Ok(()), |device| device.drain())
 }
 
 /// A copy in ordinary host memory, made once all work on the card has finished.

@@ -4,18 +4,17 @@ use std::time::Instant;
 
 use arrow::datatypes::{SchemaRef, TimeUnit};
 
-use super::cancel::Cancellation;
 use super::engine::Engine;
 use super::reader::{Reader, Settings};
 use crate::array::DeviceBatch;
+use crate::cancel::Cancellation;
 use crate::codec::Checksums;
 use crate::decode::{Probe, check_schema};
 use crate::device::StreamHandle;
 use crate::error::{Error, Result};
 use crate::filter::Filter;
-use crate::plan::{
-    File, FooterCache, Input, Int96Unit, Request, Scan, Split, StringLayout, map_files,
-};
+use crate::plan::{File, FooterCache, Input, Pruning, Request, Scan, Split, map_files};
+use crate::schema::{Int96Unit, StringLayout};
 
 /// Two row groups of most writers. Half of it read lineitem 14% slower on an H100: a wave does not
 /// span batches, and its cost in driver calls is fixed.
@@ -53,7 +52,6 @@ impl Engine {
                 read_ahead: DEFAULT_READ_AHEAD,
                 checksums: Checksums::default(),
                 probe: Probe::None,
-                cancellation: Cancellation::new(),
                 stream: None,
             },
         }
@@ -70,7 +68,7 @@ impl Engine {
 impl ReadBuilder {
     /// Reads only these columns, in this order.
     ///
-    /// In Parquet, a name such as `event.user.id` picks a field inside structs, lists and maps. The
+    /// A name such as `event.user.id` picks a field inside structs, lists and maps. The
     /// fields of one column stay together in it, in the file's order, and a map keeps its keys.
     pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.request.choices.columns = Some(names.into_iter().map(Into::into).collect());
@@ -84,6 +82,13 @@ impl ReadBuilder {
     pub fn filter(mut self, filter: Filter) -> Self {
         let earlier = self.request.choices.filter.take();
         self.request.choices.filter = Some(Filter::all(earlier.into_iter().chain([filter])));
+        self
+    }
+
+    /// What a filter may use to leave rows unread; everything by default. `pruning(false)` tests
+    /// every row, for files whose statistics are false in ways that pagelift does not know of.
+    pub fn pruning(mut self, pruning: impl Into<Pruning>) -> Self {
+        self.request.choices.pruning = pruning.into();
         self
     }
 
@@ -139,7 +144,7 @@ impl ReadBuilder {
         self
     }
 
-    /// Which checksums to verify; [`Checksums::Standard`] by default.
+    /// Which checksums to verify; [`Checksums::All`] by default.
     pub fn checksums(mut self, checksums: Checksums) -> Self {
         self.settings.checksums = checksums;
         self
@@ -186,7 +191,7 @@ impl ReadBuilder {
 
     /// Lets another thread stop the read, also while it opens its files.
     pub fn cancellation(mut self, cancellation: &Cancellation) -> Self {
-        self.settings.cancellation = cancellation.clone();
+        self.request.cancellation = cancellation.clone();
         self
     }
 
@@ -202,16 +207,18 @@ impl ReadBuilder {
 
     /// Reads the footers, and the indexes that a filter can use. No page is read until the first
     /// batch is asked for.
-    pub fn build(self) -> Result<Reader> {
+    pub fn build(mut self) -> Result<Reader> {
         if self.settings.batch_rows == 0 || self.settings.exact_rows == Some(0) {
             return Err(Error::InvalidArgument("a batch must be allowed at least one row".into()));
         }
+        // The reader stops its own work with this, and not that of the caller's other reads.
+        self.request.cancellation = self.request.cancellation.child();
         let (start, scan) = (Instant::now(), self.scan()?.1);
         if self.engine.0.pipeline.is_some() {
             let checks = self.for_files(scan.files.len(), || map_files(&scan.files, check_schema));
             checks.into_iter().collect::<Result<()>>()?;
         }
-        let reader = Reader::new(self.engine, scan, self.settings);
+        let reader = Reader::new(self.engine, scan, self.settings, self.request.cancellation);
         reader.progress.times.lock().open = start.elapsed();
         Ok(reader)
     }
@@ -252,12 +259,10 @@ impl ReadBuilder {
 
     /// With one input for each of its files.
     pub(super) fn scan(&self) -> Result<(Vec<Input>, Scan)> {
-        let expand = |input: &Input| input.expand(&self.engine.0.stores);
+        let expand =
+            |input: &Input| input.expand(&self.engine.0.stores, &self.request.cancellation);
         let inputs = self.inputs.iter().map(expand).collect::<Result<Vec<_>>>()?.concat();
-        let open = |input: &Input| match self.settings.cancellation.is_cancelled() {
-            true => Err(Error::Cancelled),
-            false => File::open(input, &self.request),
-        };
+        let open = |input: &Input| File::open(input, &self.request);
         let scan = self.for_files(inputs.len(), || {
             let files = map_files(&inputs, open).into_iter().collect::<Result<_>>()?;
             Scan::new(&inputs, files, &self.request)

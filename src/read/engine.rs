@@ -58,7 +58,7 @@ impl EngineBuilder {
     /// Reads the URLs below `root`, such as `s3://bucket`, from this store. With the `cloud`
     /// feature, other URLs get a client with the settings of the environment.
     #[cfg(feature = "object_store")]
-    pub fn object_store(self, root: &str, store: Arc<dyn object_store::ObjectStore>) -> Self {
+    pub fn object_store(mut self, root: &str, store: Arc<dyn object_store::ObjectStore>) -> Self {
         self.stores.insert(root, store);
         self
     }

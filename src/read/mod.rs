@@ -1,11 +1,9 @@
 //! The engine, and the readers that it makes.
 
+mod advice;
 pub mod arrays;
 mod builder;
-mod cancel;
 mod choice;
-mod cpu;
-mod cpu_keys;
 mod engine;
 pub mod measure;
 mod metrics;
@@ -18,7 +16,6 @@ mod stream;
 mod task;
 
 pub use self::builder::ReadBuilder;
-pub use self::cancel::Cancellation;
 pub use self::choice::DeviceChoice;
 pub use self::engine::{Engine, EngineBuilder, MemoryUsage};
 pub use self::metrics::Metrics;

@@ -45,13 +45,8 @@ impl Task {
             BatchPlan::Parquet(segments) => {
                 self.pick_pages(Picked { segments: segments.clone(), mask }, &mut columns)?
             }
-            BatchPlan::Ipc { file, message, .. } => {
-                let Some(whole) =
-                    Pending::start(|reply| self.start_message(file, message, None, reply))?
-                        .wait()?
-                else {
-                    return Ok(None);
-                };
+            BatchPlan::Ipc(rows) => {
+                let Some(whole) = self.message_rows(rows)? else { return Ok(None) };
                 let sifting = self.sifting(
                     (0..scan.columns.len()).collect(),
                     files,
@@ -118,8 +113,12 @@ impl Task {
 
     /// Columns that need the same rows share a sieve, as far as they fit a wave's size.
     fn deal(&self, picked: &Picked, columns: Vec<usize>) -> Result<Vec<(Vec<RowSet>, Vec<usize>)>> {
-        let max_bytes =
-            self.submitter.as_ref().map_or(u64::MAX, |submitter| submitter.wave_bytes());
+        let max_bytes = match &self.submitter {
+            None => u64::MAX,
+            // A batch of one row cannot be cut, so each column has the whole budget.
+            Some(_) if picked.mask.len() == 1 => 0,
+            Some(submitter) => submitter.wave_bytes(),
+        };
         let mut dealt = Vec::<(Vec<RowSet>, Vec<usize>, u64)>::new();
         for column in columns {
             let place =
@@ -223,7 +222,7 @@ impl Task {
         let can_grow =
             self.submitter.as_ref().is_some_and(|submitter| room_bytes < submitter.budget());
         match result.wait() {
-            Err(Error::OutOfMemory { .. }) if can_grow => {
+            Err(Error::OutOfRoom) if can_grow => {
                 self.finish(self.start_share(sifting, stored, ROOM_GROWTH * room_bytes)?, done)
             }
             batch => Ok(batch?.map(|batch| {

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::cancel::Cancellation;
 use super::metrics::Metrics;
 use crate::array::DeviceArray;
+use crate::cancel::Cancellation;
 use crate::decode::{Probe, StageTimes, needs_host};
 use crate::error::Result;
 use crate::plan::ipc::{BufferPlan, Dictionary};
@@ -43,8 +43,8 @@ pub struct Progress {
     pub decode_time: Mutex<Duration>,
     pub times: Mutex<StageTimes>,
     metrics: Mutex<Metrics>,
-    /// The reader's own, and the caller's.
-    cancellations: [Cancellation; 2],
+    /// The reader's own, which the caller's cancels too.
+    cancellation: Cancellation,
     /// By id, the one that was last asked for.
     dictionaries: Mutex<HashMap<i64, Loaded>>,
 }
@@ -57,7 +57,7 @@ impl Progress {
             decode_time: Mutex::default(),
             times: Mutex::default(),
             metrics: Mutex::default(),
-            cancellations: [Cancellation::new(), cancellation],
+            cancellation,
             dictionaries: Mutex::default(),
         }
     }
@@ -80,11 +80,11 @@ impl Progress {
     }
 
     pub fn cancel(&self) {
-        self.cancellations[0].cancel();
+        self.cancellation.cancel();
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.cancellations.iter().any(Cancellation::is_cancelled)
+        self.cancellation.is_cancelled()
     }
 
     /// Adds the time that `work` takes to a stage.

@@ -11,18 +11,17 @@ use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
 
-use super::cancel::Cancellation;
+use super::advice::advise;
 use super::engine::Engine;
 use super::metrics::Metrics;
-use super::picking::WAVE_DIVISOR;
 use super::progress::Progress;
-use super::task::{CHUNKS_PER_TASK, Task};
+use super::task::{CHUNKS_PER_TASK, SharedMessage, Task};
 use crate::array::DeviceBatch;
+use crate::cancel::Cancellation;
 use crate::codec::Checksums;
-use crate::decode::{Probe, largest_demand};
+use crate::decode::Probe;
 use crate::device::{Stream, StreamHandle};
 use crate::error::{Error, Result, catch_internal};
-use crate::ipc::{MessageDecoder, MessagePlan};
 use crate::plan::{BatchPlan, Batches, Column, File, Scan};
 use crate::reshape::{conform, splice};
 
@@ -39,16 +38,16 @@ pub(super) struct Settings {
     pub read_ahead: usize,
     pub checksums: Checksums,
     pub probe: Probe,
-    pub cancellation: Cancellation,
     /// The caller has vouched for it.
     pub stream: Option<StreamHandle>,
 }
 
 #[derive(Debug)]
-struct Started {
+pub(super) struct Started {
     plan: BatchPlan,
     result: Receiver<Result<DeviceBatch>>,
     is_urgent: bool,
+    message: SharedMessage,
 }
 
 impl Started {
@@ -75,6 +74,8 @@ pub struct Reader {
     /// `None` once the read has stopped.
     unstarted: Option<Batches>,
     started: VecDeque<Started>,
+    /// The IPC record batch that the last batch to be planned was cut from, while it has rows left.
+    message: SharedMessage,
     /// Batches that have ended, and their rows that are still to come.
     waiting: VecDeque<(DeviceBatch, Range<usize>)>,
     /// The rows that have passed the filter, also those before the offset.
@@ -84,8 +85,13 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub(super) fn new(engine: Engine, scan: Scan, settings: Settings) -> Self {
-        let progress = Arc::new(Progress::new(scan, settings.probe, settings.cancellation.clone()));
+    pub(super) fn new(
+        engine: Engine,
+        scan: Scan,
+        settings: Settings,
+        cancellation: Cancellation,
+    ) -> Self {
+        let progress = Arc::new(Progress::new(scan, settings.probe, cancellation));
         let (scan, pipeline) = (progress.scan.clone(), engine.0.pipeline.as_ref());
         let max_unsifted_bytes =
             pipeline.map_or(u64::MAX, |pipeline| pipeline.submitter.budget() / UNSIFTED_DIVISOR);
@@ -95,6 +101,7 @@ impl Reader {
             scan,
             unstarted,
             started: VecDeque::new(),
+            message: SharedMessage::default(),
             waiting: VecDeque::new(),
             passed: 0,
             settings,
@@ -140,13 +147,14 @@ impl Reader {
         self.scan.predicate.is_some() || plan.has_gaps()
     }
 
-    fn start(&self, plan: BatchPlan) -> Started {
+    fn start(&self, plan: BatchPlan, message: SharedMessage) -> Started {
         let (reply, result) = mpsc::channel();
         let task = Task {
             submitter: self.engine.0.pipeline.as_ref().map(|pipeline| pipeline.submitter.clone()),
             schema: self.scan.file_schemas[plan.files()[0].file_number].clone(),
             checksums: self.settings.checksums,
             progress: self.progress.clone(),
+            message: message.clone(),
         };
         let (batch, is_urgent, is_picked) =
             (plan.clone(), self.is_urgent(&plan), self.is_picked(&plan));
@@ -161,45 +169,33 @@ impl Reader {
         } else {
             self.engine.0.threads.spawn_fifo(run)
         }
-        Started { plan, result, is_urgent }
+        Started { plan, result, is_urgent, message }
     }
 
     /// Waits for the next batch to end. The inner `None` is one that was given up.
-    pub(super) fn next_ended(&mut self) -> Option<(BatchPlan, Option<Result<DeviceBatch>>)> {
+    pub(super) fn next_ended(&mut self) -> Option<(Started, Option<Result<DeviceBatch>>)> {
         while self.started.len() <= self.settings.read_ahead
             && let Some(plan) = self.unstarted.as_mut()?.next()
         {
-            self.started.push_back(self.start(plan));
+            let message = match &plan {
+                BatchPlan::Ipc(part) if part.rows.end < part.wanted.hull().end => {
+                    self.message.clone()
+                }
+                _ => std::mem::take(&mut self.message),
+            };
+            self.started.push_back(self.start(plan, message));
         }
         let started = self.started.pop_front()?;
         let result = started.wait();
-        Some((started.plan, result))
+        Some((started, result))
     }
 
     fn stop(&mut self) {
         self.progress.cancel();
         self.unstarted = None;
         self.waiting.clear();
+        self.message = SharedMessage::default();
         self.started.drain(..).for_each(|started| drop(started.result.recv()));
-    }
-
-    /// One batch only knows its own pages, so this looks through all for the budget to recommend.
-    fn widen(&self, error: Error) -> Error {
-        let Error::BudgetTooSmall { location, budget, needed } = error else { return error };
-        let groups = self.scan.row_groups().map(|group| largest_demand(&group).ok().flatten());
-        let messages = self.scan.ipc_files().flat_map(|(file, schema)| {
-            file.messages().map(move |(message, dictionary)| {
-                let plan = MessagePlan::new(file, message, dictionary, schema).ok()?;
-                MessageDecoder::plan(plan, self.settings.checksums, budget).largest_demand()
-            })
-        });
-        let keep_larger =
-            |most: (u64, _), other: (u64, _)| if other.0 > most.0 { other } else { most };
-        let (needed, location) =
-            groups.chain(messages).flatten().fold((needed, location), keep_larger);
-        let has_gaps = self.scan.units.iter().any(|unit| unit.rows.ranges().len() > 1);
-        let factor = if self.scan.predicate.is_some() || has_gaps { WAVE_DIVISOR } else { 1 };
-        Error::BudgetTooSmall { location, budget, needed: needed * factor }
     }
 
     /// Gives a batch of its files' columns those of the read.
@@ -231,7 +227,7 @@ impl Reader {
     /// The next batch that has wanted rows, and those rows. One that is too large is halved.
     fn next_whole(&mut self) -> Result<Option<(DeviceBatch, Range<usize>)>> {
         while self.passed < self.scan.passed.end
-            && let Some((plan, result)) = self.next_ended()
+            && let Some((Started { plan, message, .. }, result)) = self.next_ended()
         {
             self.check_cancellation()?;
             let (result, is_picked) = (
@@ -245,12 +241,11 @@ impl Reader {
             } {
                 Ok(batch) => batch,
                 Err(error) => {
-                    let lacks_room = is_picked && matches!(error, Error::OutOfMemory { .. });
-                    let halves = plan
-                        .halves()
-                        .filter(|_| lacks_room || matches!(error, Error::TooLarge { .. }));
-                    for half in halves.ok_or(error)?.into_iter().rev() {
-                        self.started.push_front(self.start(half));
+                    let is_too_large = matches!(error, Error::OutOfRoom | Error::TooLarge { .. });
+                    for half in
+                        plan.halves().filter(|_| is_too_large).ok_or(error)?.into_iter().rev()
+                    {
+                        self.started.push_front(self.start(half, message.clone()));
                     }
                     continue;
                 }
@@ -329,11 +324,20 @@ impl Iterator for Reader {
 
     fn next(&mut self) -> Option<Self::Item> {
         self.unstarted.as_ref()?;
-        let next = self.try_next().transpose();
-        if !matches!(next, Some(Ok(_))) {
+        let budget = self
+            .engine
+            .0
+            .pipeline
+            .as_ref()
+            .map_or(u64::MAX, |pipeline| pipeline.submitter.budget());
+        // One batch only knows its own pages, so the advice looks through all.
+        let next = self
+            .try_next()
+            .map_err(|error| advise(error, &self.scan, budget, self.settings.checksums));
+        if !matches!(next, Ok(Some(_))) {
             self.stop();
         }
-        next.map(|result| result.map_err(|error| self.widen(error)))
+        next.transpose()
     }
 }
 

@@ -6,19 +6,20 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use bytes::Bytes;
 use parquet::column::page::PageReader;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
-use parquet::file::serialized_reader::SerializedPageReader;
 use rayon::prelude::*;
 
 use super::ReadBuilder;
-use super::cpu::check_pages;
 use super::pipeline::wave_bytes;
 use crate::codec::Checksums;
+use crate::cpu::{Failure, Pages};
 use crate::decode::{BatchDecoder, Job, check_schema, needs_host};
-use crate::error::{Error, Result, catch_panic};
-use crate::plan::{BatchPlan, Batches, Chunk, PageKind, RowGroup, Scan, Segment};
-use crate::source::SourceReader;
+use crate::error::Result;
+use crate::format::PageKind;
+use crate::plan::{BatchPlan, Batches, Chunk, RowGroup, Scan, Segment, TRAILER_BYTES};
+use crate::source::Source;
 
 #[derive(Debug)]
 pub struct StoredScan {
@@ -31,6 +32,17 @@ pub struct StoredFile<'a> {
     pub path: &'a Path,
     pub bytes: u64,
     pub metadata: &'a ParquetMetaData,
+    /// Whether its Arrow schema calls a dictionary ordered whose order it has lost.
+    pub has_lost_order: bool,
+    source: &'a Source,
+    footer_start: u64,
+}
+
+impl StoredFile<'_> {
+    /// As it is stored, without its trailer.
+    pub fn footer(&self) -> Result<Bytes> {
+        self.source.open()?.read(self.footer_start..self.bytes - TRAILER_BYTES)
+    }
 }
 
 impl StoredScan {
@@ -56,6 +68,9 @@ impl StoredScan {
             path: scanned.file.path(),
             bytes: scanned.file.source.bytes(),
             metadata: scanned.file.metadata(),
+            has_lost_order: scanned.file.stored.has_lost_order,
+            source: &scanned.file.source,
+            footer_start: scanned.file.footer_start,
         })
     }
 
@@ -86,7 +101,7 @@ impl StoredScan {
                 && StoredGroup(group.clone())
                     .chunks()?
                     .iter()
-                    .any(|chunk| chunk.0.row_starts.get().is_none())
+                    .any(|chunk| chunk.chunk.row_starts.get().is_none())
             {
                 if rows.start > 0 {
                     return Ok(Vec::new());
@@ -125,24 +140,31 @@ impl StoredGroup {
     pub fn chunks(&self) -> Result<Vec<StoredChunk>> {
         let columns: Vec<_> = (0..self.0.file.columns.len()).collect();
         self.0.scan(&columns, false)?;
-        let chunks = columns.iter().map(|&column| self.0.chunks(column));
-        Ok(chunks.collect::<Result<Vec<_>>>()?.concat().into_iter().map(StoredChunk).collect())
-    }
-
-    /// One of its chunks' pages, for the `parquet` crate to decode. Their CRCs have been checked.
-    pub fn page_reader(&self, chunk: &StoredChunk) -> Result<Box<dyn PageReader>> {
-        let whole = Segment { group: self.0.clone(), rows: 0..self.rows() };
-        check_pages(&chunk.0, &whole, Checksums::default())?;
-        let source = Arc::new(SourceReader::new(&chunk.0.file.file.source)?);
-        let pages = chunk.guard(|| {
-            SerializedPageReader::new(source, chunk.metadata(), self.rows() as usize, None)
-        })?;
-        Ok(Box::new(pages))
+        let (file, mut chunks) = (&self.0.file, Vec::new());
+        for (place, column) in file.columns.iter().enumerate() {
+            for (leaf, chunk) in column.leaves.iter().zip(self.0.chunks(place)?) {
+                let is_ordered = leaf.path[leaf.path.len() - 1].dict_is_ordered();
+                chunks.push(StoredChunk {
+                    chunk: chunk.clone(),
+                    has_categories: is_ordered.is_some()
+                        || file.file.writer().has_unmarked_categories(),
+                    is_ordered: is_ordered == Some(true),
+                    failure: Failure::default(),
+                });
+            }
+        }
+        Ok(chunks)
     }
 }
 
 #[derive(Debug, Clone)]
-pub struct StoredChunk(Arc<Chunk>);
+pub struct StoredChunk {
+    chunk: Arc<Chunk>,
+    /// Whether readers take its dictionary for a list of categories.
+    pub has_categories: bool,
+    pub is_ordered: bool,
+    failure: Failure,
+}
 
 /// Its sizes leave the header out.
 #[derive(Debug, Clone, Copy)]
@@ -156,15 +178,25 @@ pub struct StoredPage {
 
 impl StoredChunk {
     pub fn metadata(&self) -> &ColumnChunkMetaData {
-        self.0.metadata()
+        self.chunk.metadata()
+    }
+
+    pub fn has_crcs(&self) -> bool {
+        self.chunk.all_pages().any(|page| page.header.crc.is_some())
+    }
+
+    /// Whether it has a dictionary, which all its data pages use.
+    pub fn has_only_indices(&self) -> bool {
+        self.chunk.dictionary.is_some()
+            && self.chunk.pages.iter().all(|page| page.header.has_indices())
     }
 
     pub fn needs_host(&self) -> bool {
-        needs_host(&self.0)
+        needs_host(&self.chunk)
     }
 
     pub fn pages(&self) -> impl Iterator<Item = StoredPage> {
-        self.0.all_pages().map(|page| StoredPage {
+        self.chunk.all_pages().map(|page| StoredPage {
             is_dictionary: page.header.kind == PageKind::Dictionary,
             encoding: page.header.encoding,
             stored_bytes: page.header.compressed_bytes,
@@ -172,9 +204,14 @@ impl StoredChunk {
         })
     }
 
+    /// Its pages, checked, for the `parquet` crate to decode.
+    pub fn page_reader(&self) -> Result<Box<dyn PageReader>> {
+        let rows = 0..self.chunk.rows();
+        Ok(Box::new(Pages::new(&self.chunk, &rows, Checksums::default(), &self.failure)?))
+    }
+
     /// Runs the `parquet` crate on its pages. An error or a panic names the chunk.
     pub fn guard<T>(&self, work: impl FnOnce() -> parquet::errors::Result<T>) -> Result<T> {
-        let result = catch_panic(work).and_then(|result| result.map_err(|error| error.to_string()));
-        result.map_err(|reason| Error::Unreadable { location: self.0.location(None), reason })
+        self.failure.guard(&self.chunk, work)
     }
 }

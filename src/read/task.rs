@@ -5,25 +5,29 @@ use std::sync::mpsc::{self, Receiver};
 
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::concat;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{FieldRef, SchemaRef};
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use super::cpu;
 use super::pipeline::{Reply, Submitter};
 use super::progress::Progress;
 use crate::array::{DeviceArray, DeviceBatch};
 use crate::codec::Checksums;
+use crate::cpu;
 use crate::decode::{BatchDecoder, Job, largest_demand};
 use crate::device::Stream;
 use crate::error::{Error, Result};
 use crate::ipc::{MessageDecoder, MessagePlan};
 use crate::plan::ipc::{ArrayPlan, Dictionary, IpcFile, Message};
-use crate::plan::{BatchPlan, Segment};
-use crate::reshape::place;
+use crate::plan::{BatchPlan, MessageRows, Segment};
+use crate::reshape::{place, splice};
 
 /// About two milliseconds of headers. A thread that waits for a finer task takes up a later batch
 /// meanwhile, and the batches then start out of order.
 pub const CHUNKS_PER_TASK: usize = 32;
+
+/// An IPC record batch that several batches take their rows from, once the first has decoded it.
+pub type SharedMessage = Arc<Mutex<Option<DeviceBatch>>>;
 
 pub struct Task {
     /// `None` on the CPU device.
@@ -32,6 +36,7 @@ pub struct Task {
     pub schema: SchemaRef,
     pub checksums: Checksums,
     pub progress: Arc<Progress>,
+    pub message: SharedMessage,
 }
 
 /// A job that has been started.
@@ -60,8 +65,42 @@ impl Task {
                 .pick(plan)
                 .map(|batch| batch.into_iter().for_each(|batch| answer(reply, batch))),
             BatchPlan::Parquet(segments) => self.start_rows(segments, reply),
-            BatchPlan::Ipc { file, message, .. } => self.start_message(file, message, None, reply),
+            BatchPlan::Ipc(rows) if rows.is_whole() => {
+                self.start_message(&rows.file, &rows.message, None, reply)
+            }
+            BatchPlan::Ipc(rows) => {
+                if let Some(batch) = self.message_rows(rows)? {
+                    answer(reply, batch);
+                }
+                Ok(())
+            }
         }
+    }
+
+    /// With the columns of its file. `None` if the read is given up.
+    pub fn message_rows(
+        &self,
+        MessageRows { file, message, rows, .. }: &MessageRows,
+    ) -> Result<Option<DeviceBatch>> {
+        let mut shared = self.message.lock();
+        if shared.is_none() {
+            *shared =
+                Pending::start(|reply| self.start_message(file, message, None, reply))?.wait()?;
+        }
+        let Some(whole) = shared.clone() else { return Ok(None) };
+        drop(shared);
+        let stream = self.new_stream()?;
+        let cut = |(field, column): (&FieldRef, _)| {
+            splice(field, &[(column, rows.clone())], stream.as_ref())
+        };
+        let columns =
+            whole.schema.fields().iter().zip(&whole.columns).map(cut).collect::<Result<_>>()?;
+        Ok(Some(DeviceBatch { columns, num_rows: (rows.end - rows.start) as usize, ..whole }))
+    }
+
+    /// `None` on the CPU device.
+    fn new_stream(&self) -> Result<Option<Stream>> {
+        self.submitter.as_ref().map(|submitter| Stream::new(submitter.device())).transpose()
     }
 
     fn start_rows(&self, segments: &[Segment], reply: &Reply) -> Result<()> {
@@ -104,10 +143,7 @@ impl Task {
             .iter()
             .flat_map(|segment| columns.chunks(task_columns).map(move |columns| (segment, columns)))
             .collect();
-        // The CPU reader passes pages by their headers, each of which would take a request.
-        let scan = |&(segment, columns): &(&Segment, _)| {
-            segment.group.scan(columns, self.submitter.is_some() || !is_remote(segment))
-        };
+        let scan = |&(segment, columns): &(&Segment, _)| segment.group.scan(columns, true);
         let scanned: Vec<_> = self.progress.timed(
             |times| &mut times.plan,
             || tasks.par_iter().with_min_len(min_tasks).map(scan).collect(),
@@ -149,7 +185,7 @@ impl Task {
             segments.iter().map(|segment| largest_demand(&segment.group)).collect::<Result<_>>()?;
         match demands.into_iter().flatten().max_by_key(|(bytes, _)| *bytes) {
             Some((needed, location)) => Err(Error::BudgetTooSmall { location, budget, needed }),
-            None => Ok(()),
+            None => Err(Error::OutOfRoom),
         }
     }
 
@@ -210,9 +246,7 @@ impl Task {
         }
         let parts: Vec<ArrayRef> = parts.iter().map(DeviceArray::to_host).collect::<Result<_>>()?;
         let joined = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?.to_data();
-        let stream =
-            self.submitter.as_ref().map(|submitter| Stream::new(submitter.device())).transpose()?;
-        place(&joined, stream.as_ref()).map(Some)
+        place(&joined, self.new_stream()?.as_ref()).map(Some)
     }
 }
 

@@ -13,8 +13,8 @@ use crate::abi::kernel;
 use crate::array::{DeviceArray, DeviceBuffer};
 use crate::device::Stream;
 use crate::error::{Error, Result};
-use crate::plan::limits::MAX_OUTPUT_BYTES;
-use crate::plan::{Slots, tree};
+use crate::format::limits::MAX_OUTPUT_BYTES;
+use crate::schema::{Slots, tree};
 
 pub fn nulls(field: &Field, len: u64, stream: Option<&Stream>) -> Result<DeviceArray> {
     let mut array = all_null(field.name(), field.data_type(), len, stream)?;

@@ -15,7 +15,7 @@ use crate::abi::kernel;
 use crate::array::{DeviceArray, DeviceBuffer};
 use crate::device::Stream;
 use crate::error::{Error, Result};
-use crate::plan::limits::MAX_OUTPUT_BYTES;
+use crate::format::limits::MAX_OUTPUT_BYTES;
 
 /// A boolean takes a byte.
 #[derive(Debug, Clone)]

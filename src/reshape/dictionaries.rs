@@ -1,6 +1,6 @@
 //! Splices dictionary arrays. The host merges their dictionaries, and the device rewrites the keys.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use arrow::array::{Array, ArrayData, ArrayRef, UInt64Array, make_array};
 use arrow::compute::{cast, interleave, take};
@@ -32,7 +32,24 @@ pub fn merge(field: &Field, parts: &[Part], stream: Option<&Stream>) -> Result<D
     let key_field = Field::new(field.name(), (**key_type).clone(), true);
     if parts.len() > 1 {
         let dictionaries = parts.iter().map(|(array, _)| array.children[0].to_trusted_data());
-        let (merged, places) = distinct(&dictionaries.collect::<Result<Vec<_>>>()?)?;
+        let (mut merged, mut places) = distinct(&dictionaries.collect::<Result<Vec<_>>>()?)?;
+        if field.dict_is_ordered() == Some(true) {
+            let order = merge_orders(&places, merged.len()).ok_or_else(|| {
+                Error::InvalidArgument(format!(
+                    "column {:?} has its categories in different orders, so its batches cannot be joined; \
+                     read it as plain strings, or a batch at a time",
+                    field.name()
+                ))
+            })?;
+            let mut ranks = vec![0; order.len()];
+            for (rank, &place) in (0..).zip(&order) {
+                ranks[place as usize] = rank;
+            }
+            for place in places.iter_mut().flatten() {
+                *place = ranks[*place as usize];
+            }
+            merged = take(&merged, &UInt64Array::from(order), None)?;
+        }
         let key_bits = 8 * key_type.primitive_width().unwrap_or_default() as u32;
         let key_bits = key_bits - u32::from(key_type.is_signed_integer());
         if merged.len() as u128 > 1 << key_bits {
@@ -66,6 +83,27 @@ fn distinct(dictionaries: &[ArrayData]) -> Result<(ArrayRef, Vec<Vec<u64>>)> {
     }
     let arrays: Vec<&dyn Array> = arrays.iter().map(|array| &**array).collect();
     Ok((interleave(&arrays, &origins)?, places))
+}
+
+/// The numbers below `count` in an order that agrees with each of the lists, and otherwise ascends.
+/// `None` if the lists contradict each other.
+pub fn merge_orders(lists: &[Vec<u64>], count: usize) -> Option<Vec<u64>> {
+    let (mut followers, mut leaders) = (vec![Vec::new(); count], vec![0u64; count]);
+    for pair in lists.iter().flat_map(|list| list.windows(2)).filter(|pair| pair[0] != pair[1]) {
+        followers[pair[0] as usize].push(pair[1]);
+        leaders[pair[1] as usize] += 1;
+    }
+    let mut ready: BTreeSet<u64> =
+        (0..count as u64).filter(|&own| leaders[own as usize] == 0).collect();
+    let mut order = Vec::new();
+    while let Some(next) = ready.pop_first() {
+        order.push(next);
+        for &follower in &followers[next as usize] {
+            leaders[follower as usize] -= 1;
+            ready.extend((leaders[follower as usize] == 0).then_some(follower));
+        }
+    }
+    (order.len() == count).then_some(order)
 }
 
 fn remap(keys: &DeviceArray, places: Vec<u64>, stream: Option<&Stream>) -> Result<DeviceArray> {

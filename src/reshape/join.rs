@@ -11,7 +11,7 @@ use crate::abi::kernel;
 use crate::array::{DeviceArray, DeviceBuffer, DeviceSpan};
 use crate::device::Stream;
 use crate::error::Result;
-use crate::plan::Slots;
+use crate::schema::Slots;
 
 /// Joins ranges of bitmaps; `None` is all ones. The ones are added to `ones`, unless it is null.
 pub fn join_bits<'a>(

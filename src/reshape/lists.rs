@@ -9,8 +9,8 @@ use crate::abi::kernel;
 use crate::array::{DeviceArray, DeviceBuffer};
 use crate::device::Stream;
 use crate::error::{Error, Result};
-use crate::plan::Slots;
-use crate::plan::limits::MAX_OUTPUT_BYTES;
+use crate::format::limits::MAX_OUTPUT_BYTES;
+use crate::schema::Slots;
 
 /// The sizes of a list view.
 pub fn list_sizes(

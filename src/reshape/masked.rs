@@ -7,7 +7,7 @@ use super::place;
 use crate::array::DeviceArray;
 use crate::device::Stream;
 use crate::error::Result;
-use crate::plan::tree;
+use crate::schema::tree;
 
 /// Takes the bitmaps from all such fields below `array`, whose rows then hold zeros there. `stream`
 /// is `None` on the CPU device.

@@ -12,6 +12,7 @@ mod upload;
 
 pub use self::conform::conform;
 pub use self::dense::{Dense, dense, element_type};
+pub use self::dictionaries::merge_orders;
 pub use self::join::{concat, join_bits, join_bytes, join_offsets};
 pub use self::lists::{has_fixed_sizes, list_sizes, spread};
 pub use self::masked::drop_masked_nulls;

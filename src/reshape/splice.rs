@@ -16,7 +16,7 @@ use crate::abi::kernel;
 use crate::array::{DeviceArray, DeviceBuffer};
 use crate::device::Stream;
 use crate::error::{Error, Result};
-use crate::plan::Slots;
+use crate::schema::{Slots, tree};
 
 const VIEW_BYTES: u64 = 16;
 
@@ -145,11 +145,10 @@ impl Splicing<'_> {
             let parts = self.parts.iter().zip(rows);
             let parts: Vec<_> =
                 parts.map(|((part, _), rows)| (&part.children[index], rows.clone())).collect();
-            splice(
-                &Field::new(self.field.name(), child.data_type.clone(), true),
-                &parts,
-                Some(self.stream),
-            )
+            let own = tree::children(self.field.data_type()).get(index);
+            let field = Field::new(self.field.name(), child.data_type.clone(), true)
+                .with_dict_is_ordered(own.is_some_and(|own| own.dict_is_ordered() == Some(true)));
+            splice(&field, &parts, Some(self.stream))
         };
         self.parts[0].0.children.iter().enumerate().map(child).collect()
     }

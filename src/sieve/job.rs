@@ -17,11 +17,11 @@ use crate::decode::{BatchDecoder, Job, Worker};
 use crate::device::{Arena, Bump, Mailbox, Stream};
 use crate::error::{Error, Result};
 use crate::filter::Predicate;
-use crate::plan::{FileRows, Scan};
+use crate::plan::{FileRows, MADE_ROW_BYTES, Scan};
 use crate::reshape::conform;
 
 /// The descriptors and the padding of one column's arrays.
-const COLUMN_BYTES: u64 = 1 << 10;
+pub const COLUMN_BYTES: u64 = 1 << 10;
 
 /// Which rows to keep of which columns.
 #[derive(Debug)]
@@ -77,9 +77,17 @@ impl Sifting {
     pub fn own_bytes(&self) -> u64 {
         let (rows, made) =
             (self.wanted.len() as u64, (self.columns.len() - self.places().len()) as u64);
-        let program = self.predicate().map_or(0, |predicate| Program::new(predicate).bytes());
-        program + rows / 2 + made * rows * 9 + (self.columns.len() as u64 + 1) * COLUMN_BYTES
+        let program = self.predicate().map_or(0, program_bytes);
+        program
+            + rows / 2
+            + made * rows * MADE_ROW_BYTES
+            + (self.columns.len() as u64 + 1) * COLUMN_BYTES
     }
+}
+
+/// The scratch that a filter itself takes.
+pub fn program_bytes(predicate: &Predicate) -> u64 {
+    Program::new(predicate).bytes()
 }
 
 /// The stored columns of a sieve.
@@ -102,7 +110,7 @@ impl Unsifted {
 #[derive(Debug)]
 pub struct Sieve {
     sifting: Arc<Sifting>,
-    /// Scratch for all but the waves. If that is too little, the job fails as out of memory.
+    /// Scratch for all but the waves. If that is too little, the job fails with `OutOfRoom`.
     room_bytes: u64,
     wave_bytes: u64,
     compressed: Vec<Jobs>,

@@ -12,5 +12,5 @@ mod select;
 mod workspace;
 
 pub use self::host::sift_on_host;
-pub use self::job::{Sieve, Sifting, Unsifted};
+pub use self::job::{COLUMN_BYTES, Sieve, Sifting, Unsifted, program_bytes};
 pub use self::picked::{Picked, bits_of};

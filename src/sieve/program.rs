@@ -13,7 +13,7 @@ use crate::array::{DeviceArray, DeviceBuffer};
 use crate::device::Parcel;
 use crate::error::Result;
 use crate::filter::{Domain, Predicate, Test};
-use crate::plan::Slots;
+use crate::schema::Slots;
 
 const WORD_BYTES: usize = size_of::<u64>();
 

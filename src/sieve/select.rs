@@ -13,8 +13,8 @@ use crate::abi::select::{ItemArgs, KeyKind, SelectArgs, SelectStringsArgs};
 use crate::array::{DeviceArray, DeviceBuffer};
 use crate::error::{Error, Result};
 use crate::filter::Domain;
-use crate::plan::Slots;
 use crate::reshape::place;
+use crate::schema::Slots;
 
 /// The widest load of a thread.
 const VECTOR_BYTES: u64 = 16;

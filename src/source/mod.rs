@@ -5,15 +5,15 @@ pub mod objects;
 mod reader;
 mod remote;
 mod stretch;
+mod url;
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::SystemTime;
 
 use bytes::Bytes;
 
@@ -21,14 +21,50 @@ pub use self::reader::SourceReader;
 use self::remote::Remote;
 pub use self::remote::{ByteSource, Hold};
 pub use self::stretch::Stretch;
+pub use self::url::Url;
+use crate::cancel::Cancellation;
 use crate::error::{Error, Result};
+
+/// A fingerprint sums this much of each end of a file.
+const SAMPLE_BYTES: u64 = 64 << 10;
 
 /// What a path stands for.
 #[derive(Debug, Clone)]
 pub enum Backing {
     FileSystem,
+    /// Listing turns it into the others.
+    Url(Url),
     Memory(Bytes),
     Remote(Arc<dyn ByteSource>),
+}
+
+/// An object that a store has.
+#[derive(Debug, Clone)]
+pub struct Listed {
+    pub key: String,
+    pub source: Arc<dyn ByteSource>,
+}
+
+/// What changes when a file of the file system is written or replaced. Times are seconds and
+/// nanoseconds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Stamp {
+    bytes: u64,
+    inode: u64,
+    modified: (i64, i64),
+    /// Unlike `modified`, no program can set it back.
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    fn of(file: &Metadata) -> Self {
+        Self {
+            bytes: file.len(),
+            inode: file.ino(),
+            modified: (file.mtime(), file.mtime_nsec()),
+            changed: (file.ctime(), file.ctime_nsec()),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -36,7 +72,7 @@ enum Storage {
     /// Reopening does not depend on the working directory.
     File {
         absolute: PathBuf,
-        modified: Option<SystemTime>,
+        stamp: Stamp,
     },
     Memory(Bytes),
     Remote(Remote),
@@ -53,10 +89,12 @@ pub struct Source {
     storage: Storage,
     bytes: u64,
     bytes_read: AtomicU64,
+    /// That of the read.
+    pub cancellation: Cancellation,
 }
 
 impl Source {
-    pub fn new(path: &Path, backing: &Backing) -> Result<Self> {
+    pub fn new(path: &Path, backing: &Backing, cancellation: &Cancellation) -> Result<Self> {
         let inspect = || {
             let metadata = path.metadata()?;
             if !metadata.is_file() {
@@ -65,19 +103,26 @@ impl Source {
                     "this is not a regular file",
                 ));
             }
-            let (absolute, modified) = (std::path::absolute(path)?, metadata.modified().ok());
-            Ok((metadata.len(), Storage::File { absolute, modified }))
+            let (absolute, stamp) = (std::path::absolute(path)?, Stamp::of(&metadata));
+            Ok((metadata.len(), Storage::File { absolute, stamp }))
         };
         let (bytes, storage) = match backing {
             Backing::FileSystem => {
                 inspect().map_err(|cause| Error::Io { path: path.to_owned(), cause })?
             }
+            Backing::Url(_) => return Err(Error::Internal("a URL has not been listed".into())),
             Backing::Memory(bytes) => (bytes.len() as u64, Storage::Memory(bytes.clone())),
             Backing::Remote(source) => {
-                (source.size(), Storage::Remote(Remote::new(source.clone())))
+                (source.size(), Storage::Remote(Remote::new(source.clone(), cancellation.clone())))
             }
         };
-        Ok(Self { path: path.to_owned(), storage, bytes, bytes_read: 0.into() })
+        Ok(Self {
+            path: path.to_owned(),
+            storage,
+            bytes,
+            bytes_read: 0.into(),
+            cancellation: cancellation.clone(),
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -98,11 +143,29 @@ impl Source {
     /// `None` if a change to the contents would not show.
     pub fn identity(&self) -> Option<Identity> {
         let (name, version) = match &self.storage {
-            Storage::File { absolute, modified } => (absolute, format!("{:?}", (*modified)?)),
+            Storage::File { absolute, stamp } => (absolute, format!("{stamp:?}")),
             Storage::Memory(_) => return None,
             Storage::Remote(remote) => (&self.path, remote.source.version()?),
         };
         Some(Identity(name.clone(), self.bytes, version))
+    }
+
+    /// Like the identity, but the same on every machine that sees the file, or a copy of it that
+    /// keeps its time of change.
+    pub fn fingerprint(&self) -> Result<Option<String>> {
+        let (seconds, nanoseconds) = match &self.storage {
+            Storage::File { stamp, .. } => stamp.modified,
+            Storage::Memory(_) => return Ok(None),
+            Storage::Remote(remote) => return Ok(remote.source.version()),
+        };
+        let (open, mut sum) = (self.open()?, crc32fast::Hasher::new());
+        let head_end = self.bytes.min(SAMPLE_BYTES);
+        for range in
+            [0..head_end, head_end.max(self.bytes.saturating_sub(SAMPLE_BYTES))..self.bytes]
+        {
+            sum.update(&open.read(range)?);
+        }
+        Ok(Some(format!("{seconds}.{nanoseconds:09} {:08x}", sum.finalize())))
     }
 
     /// Whether each request is slow, so that ranges should be held before they are read.
@@ -118,21 +181,12 @@ impl Source {
     }
 
     pub fn open(&self) -> Result<OpenSource<'_>> {
-        let open = |absolute, modified| {
-            let file = File::open(absolute)?;
-            let metadata = file.metadata()?;
-            match (metadata.len(), metadata.modified().ok()) == (self.bytes, modified) {
-                true => Ok(file),
-                false => Err(io::Error::other("the file changed while it was being read")),
-            }
+        let Storage::File { absolute, .. } = &self.storage else {
+            return Ok(OpenSource { source: self, file: None });
         };
-        let file = match &self.storage {
-            Storage::File { absolute, modified } => {
-                Some(Arc::new(open(absolute, *modified).map_err(|cause| self.error(cause))?))
-            }
-            Storage::Memory(_) | Storage::Remote(_) => None,
-        };
-        Ok(OpenSource { source: self, file })
+        let file = File::open(absolute).map_err(|cause| self.error(cause))?;
+        let open = OpenSource { source: self, file: Some(Arc::new(file)) };
+        open.check_unchanged().map(|()| open)
     }
 
     pub fn invalid(&self, reason: String) -> Error {
@@ -144,7 +198,7 @@ impl Source {
     }
 
     fn error(&self, cause: io::Error) -> Error {
-        Error::Io { path: self.path.clone(), cause }
+        self.cancellation.check().err().unwrap_or(Error::Io { path: self.path.clone(), cause })
     }
 }
 
@@ -159,7 +213,22 @@ impl OpenSource<'_> {
     pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
         self.check(range.start, range.end - range.start)?;
         let mut bytes = vec![0; (range.end - range.start) as usize];
-        self.read_at(range.start, &mut bytes).map(|()| bytes.into())
+        self.read_at(range.start, &mut bytes)?;
+        self.check_unchanged().map(|()| bytes.into())
+    }
+
+    /// Fails if the file has been written to, which may have been during the reads so far.
+    pub fn check_unchanged(&self) -> Result<()> {
+        let (Storage::File { stamp, .. }, Some(file)) = (&self.source.storage, &self.file) else {
+            return Ok(());
+        };
+        match file.metadata() {
+            Ok(now) if Stamp::of(&now) == *stamp => Ok(()),
+            Ok(_) => {
+                Err(self.source.error(io::Error::other("the file changed while it was being read")))
+            }
+            Err(cause) => Err(self.source.error(cause)),
+        }
     }
 
     pub fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<()> {

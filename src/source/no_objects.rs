@@ -1,15 +1,19 @@
 //! Stands in for `objects` without the `object_store` feature.
 
 use std::io;
-use std::sync::Arc;
 
-use super::ByteSource;
+use super::{Listed, Url};
+use crate::cancel::Cancellation;
 
 #[derive(Debug, Clone, Default)]
 pub struct Stores;
 
 impl Stores {
-    pub fn find(&self, _root: &str, _key: &str) -> io::Result<Vec<(String, Arc<dyn ByteSource>)>> {
+    pub fn object(&self, url: &Url, cancellation: &Cancellation) -> io::Result<Option<Listed>> {
+        self.list(url, "", cancellation).map(|_| None)
+    }
+
+    pub fn list(&self, _: &Url, _folder: &str, _: &Cancellation) -> io::Result<Vec<Listed>> {
         Err(io::Error::other("pagelift was built without `--features cloud`, so it reads no URLs"))
     }
 }

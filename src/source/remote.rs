@@ -9,6 +9,8 @@ use std::sync::{Arc, Weak};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+use crate::cancel::Cancellation;
+
 /// Ranges that are no further apart become one request.
 const MAX_GAP_BYTES: u64 = 64 << 10;
 /// A longer range becomes several requests, which can run side by side.
@@ -24,6 +26,16 @@ pub trait ByteSource: Debug + Send + Sync {
     /// The bytes of each range, in order. The ranges ascend, lie inside the file, and have at most
     /// 8 MiB each; near ones have been joined. They should be fetched concurrently.
     fn read_ranges(&self, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>>;
+
+    /// What the engine calls. A source that can give up its requests does so, with any error, once
+    /// the read is cancelled.
+    fn read_ranges_until(
+        &self,
+        ranges: &[Range<u64>],
+        _cancellation: &Cancellation,
+    ) -> io::Result<Vec<Bytes>> {
+        self.read_ranges(ranges)
+    }
 
     /// Anything that changes when the contents do. Without it, the footer is never cached.
     fn version(&self) -> Option<String> {
@@ -46,11 +58,12 @@ pub struct Remote {
     pub source: Arc<dyn ByteSource>,
     pieces: Mutex<Vec<Weak<Piece>>>,
     bytes_fetched: AtomicU64,
+    cancellation: Cancellation,
 }
 
 impl Remote {
-    pub fn new(source: Arc<dyn ByteSource>) -> Self {
-        Self { source, pieces: Mutex::default(), bytes_fetched: 0.into() }
+    pub fn new(source: Arc<dyn ByteSource>, cancellation: Cancellation) -> Self {
+        Self { source, pieces: Mutex::default(), bytes_fetched: 0.into(), cancellation }
     }
 
     pub fn bytes_fetched(&self) -> u64 {
@@ -77,7 +90,7 @@ impl Remote {
         if requests.is_empty() {
             return Ok(Vec::new());
         }
-        let answers = self.source.read_ranges(&requests)?;
+        let answers = self.source.read_ranges_until(&requests, &self.cancellation)?;
         let asked: Vec<_> = requests.iter().map(|range| range.end - range.start).collect();
         let given: Vec<_> = answers.iter().map(|bytes| bytes.len() as u64).collect();
         if asked != given {

@@ -73,12 +73,15 @@ impl Stretch {
                     part.copy_from_slice(&bytes[range.start as usize..range.end as usize])
                 }
                 Origin::File(source) => {
-                    let kept = open.take().filter(|open| std::ptr::eq(open.source, &**source));
-                    open.insert(kept.map_or_else(|| source.open(), Ok)?)
-                        .read_at(range.start, part)?;
+                    if let Some(other) = open.take_if(|open| !std::ptr::eq(open.source, &**source))
+                    {
+                        other.check_unchanged()?;
+                    }
+                    let kept = open.take().map_or_else(|| source.open(), Ok)?;
+                    open.insert(kept).read_at(range.start, part)?;
                 }
             }
         }
-        Ok(())
+        open.map_or(Ok(()), |open| open.check_unchanged())
     }
 }

@@ -16,7 +16,7 @@ use rayon::prelude::*;
 use crate::support::compress::{assert_bytes, decompress_one};
 use crate::support::files::{assert_reads, assert_survives, reference, reference_with, save};
 use crate::support::oracle::{any_filter, keep};
-use crate::support::{builder, cpu_engine, engine, needs_card, on_card, seed, skip};
+use crate::support::{builder, cpu_engine, engine, engines, needs_card, on_card, seed, skip};
 
 /// The files of a folder whose names match; `None` if there is no corpus.
 pub fn files(folder: &str, pattern: &str) -> Option<Vec<PathBuf>> {
@@ -83,8 +83,9 @@ fn filters_on_files_of_every_writer() {
 fn duckdbs_33_bit_deltas() {
     let Some(files) = files("writers", "flat_duckdb_*") else { return };
     let [v1, v2] = &files[..] else { panic!("{files:?}") };
-    assert_reads(engine().read([v2]), &reference(v1));
-    assert!(matches!(cpu_engine().read([v2]).read_all(), Err(Error::Unreadable { .. })));
+    for engine in engines() {
+        assert_reads(engine.read([v2]), &reference(v1));
+    }
 }
 
 #[test]
@@ -139,10 +140,7 @@ fn a_footer_that_counts_no_rows() {
     assert_eq!(batch.num_rows(), 6);
     assert_eq!(cells(&batch, 2), ["3", "{phone: []}"]);
     assert_eq!(cells(&batch, 4), ["5", "{phone: [{number: 1111111111, kind: home}]}"]);
-    assert!(matches!(
-        cpu_engine().read(&files).read_all(),
-        Err(Error::Damaged { .. } | Error::Unreadable { .. })
-    ));
+    assert_reads(cpu_engine().read(&files), &batch);
 }
 
 #[test]
@@ -151,14 +149,15 @@ fn chunk_lengths_that_leave_out_a_header() {
     let batch = only_batch(engine().read(&files).columns(["nation_key", "name"]));
     assert_eq!(batch.num_rows(), 25);
     assert_eq!(batch.column(1).as_binary::<i32>().value(24), b"UNITED STATES");
-    assert!(matches!(cpu_engine().read(&files).read_all(), Err(Error::Unreadable { .. })));
+    assert_reads(cpu_engine().read(&files), &only_batch(engine().read(&files)));
 }
 
 #[test]
 fn a_footer_that_the_crate_refuses() {
     let Some(files) = files("apache", "dict-page-offset-zero.parquet") else { return };
     for engine in [engine(), cpu_engine()] {
-        assert!(matches!(engine.read(&files).build(), Err(Error::InvalidFile { .. })));
+        let batch = only_batch(engine.read(&files));
+        assert_eq!((batch.num_rows(), cells(&batch, 38)), (39, vec!["1552".into()]));
     }
 }
 
@@ -208,10 +207,7 @@ fn encrypted_files() {
         let expected =
             reader.unwrap().with_batch_size(1 << 20).build().unwrap().next().unwrap().unwrap();
         assert_reads(ours.decryption(keys), &expected);
-        match twin == *file {
-            true => assert_reads(on_cpu, &expected),
-            false => assert!(on_cpu.read_all().unwrap_err().to_string().contains("AES_GCM_CTR_V1")),
-        }
+        assert_reads(on_cpu, &expected);
     }
 }
 

@@ -3,6 +3,7 @@
 mod cli;
 mod codec;
 mod corpus;
+mod cuda;
 mod embed;
 mod filter;
 mod ipc;

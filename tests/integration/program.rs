@@ -25,7 +25,9 @@ pub fn json(output: &Output) -> Value {
 pub fn assert_fails(output: &Output, code: i32, message: &str) {
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(
-        output.status.code() == Some(code) && stderr.contains(message),
+        output.status.code() == Some(code)
+            && stderr.contains(message)
+            && !stderr.contains("panicked"),
         "{}: {stderr}",
         output.status
     );

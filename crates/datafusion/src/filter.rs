@@ -216,6 +216,12 @@ pub fn is_lossless(from: &DataType, to: &DataType) -> bool {
         None if from.is_integer() && to.is_integer() => {
             from == to || CastExpr::check_bigger_cast(to, from)
         }
+        // A zone does not change which instant a timestamp is.
+        None if let (DataType::Timestamp(from, Some(_)), DataType::Timestamp(to, Some(_))) =
+            (from, to) =>
+        {
+            from == to
+        }
         None => from == to || (is_bytes(from) && is_bytes(to)),
     }
 }

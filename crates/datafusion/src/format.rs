@@ -12,7 +12,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::datasource::file_format::parquet::{ParquetFormat, ParquetFormatFactory};
 use datafusion::datasource::physical_plan::ParquetSource;
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::MemoryPool;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::object_store::{ObjectMeta, ObjectStore};
 use datafusion::physical_expr::LexRequirement;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -21,13 +21,15 @@ use datafusion_datasource::TableSchema;
 use datafusion_datasource::file::FileSource;
 use datafusion_datasource::file_compression_type::FileCompressionType;
 use datafusion_datasource::file_format::{FileFormat, FileFormatFactory, FileMeta};
-use datafusion_datasource::file_scan_config::{FileScanConfig, FileScanConfigBuilder};
+use datafusion_datasource::file_scan_config::FileScanConfig;
 use datafusion_datasource::file_sink_config::FileSinkConfig;
 use datafusion_datasource::source::DataSourceExec;
 use pagelift::{Engine, FooterCache};
 
+use crate::hooks::has_hooks;
 use crate::opener::Shared;
 use crate::source::PageliftSource;
+use crate::statistics;
 
 const FOOTER_CACHE_BYTES: u64 = 256 << 20;
 
@@ -60,7 +62,7 @@ impl PageliftFormat {
     fn take_over(
         &self,
         plan: Arc<dyn ExecutionPlan>,
-        pool: &Arc<dyn MemoryPool>,
+        runtime: &RuntimeEnv,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let replace = |node: Arc<dyn ExecutionPlan>| {
             let scan = node
@@ -73,29 +75,15 @@ impl PageliftFormat {
             let shared = Shared {
                 engine: self.engine.clone(),
                 footers: self.footers.clone(),
-                pool: pool.clone(),
+                pool: runtime.memory_pool.clone(),
             };
             let ours = Arc::new(PageliftSource::new(shared, theirs));
             Ok(Transformed::yes(DataSourceExec::from_data_source(
-                FileScanConfigBuilder::from(config.clone()).with_source(ours).build(),
+                statistics::checked(config, runtime).with_source(ours).build(),
             ) as _))
         };
         plan.transform_up(replace).data()
     }
-}
-
-fn has_hooks(config: &FileScanConfig, source: &ParquetSource) -> bool {
-    let crypto = &source.table_parquet_options().crypto;
-    config.expr_adapter_factory.is_some()
-        || config
-            .file_groups
-            .iter()
-            .flat_map(|group| group.iter())
-            .any(|file| !file.extensions.is_empty())
-        || !source.table_schema().virtual_columns().is_empty()
-        || source.filter().is_some()
-        || crypto.file_decryption.is_some()
-        || crypto.factory_id.is_some()
 }
 
 #[async_trait]
@@ -146,10 +134,7 @@ impl FileFormat for PageliftFormat {
         state: &dyn Session,
         config: FileScanConfig,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        self.take_over(
-            self.parquet.create_physical_plan(state, config).await?,
-            &state.runtime_env().memory_pool,
-        )
+        self.take_over(self.parquet.create_physical_plan(state, config).await?, state.runtime_env())
     }
 
     async fn create_writer_physical_plan(
@@ -197,7 +182,7 @@ impl FileFormatFactory for Factory {
 #[derive(Debug)]
 pub struct TakeOverScans {
     pub format: PageliftFormat,
-    pub pool: Arc<dyn MemoryPool>,
+    pub runtime: Arc<RuntimeEnv>,
 }
 
 impl TakeOverScans {
@@ -210,7 +195,7 @@ impl PhysicalOptimizerRule for TakeOverScans {
         plan: Arc<dyn ExecutionPlan>,
         _: &ConfigOptions,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        self.format.take_over(plan, &self.pool)
+        self.format.take_over(plan, &self.runtime)
     }
 
     fn name(&self) -> &str {

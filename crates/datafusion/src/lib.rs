@@ -17,9 +17,13 @@
 mod filter;
 mod join;
 
+mod hooks;
+
 mod keys;
 
 mod metrics;
+
+mod statistics;
 
 mod widen;
 
@@ -47,7 +51,7 @@ pub fn register(context: &SessionContext, engine: Engine) -> Result<()> {
     let mut state = shared.write();
     state.register_file_format(Arc::new(Factory(format.clone())), true)?;
     // `register_parquet` and `read_parquet` do not look the format up, so a rule finds their scans.
-    let rule = Arc::new(TakeOverScans { format, pool: state.runtime_env().memory_pool.clone() });
+    let rule = Arc::new(TakeOverScans { format, runtime: state.runtime_env().clone() });
     let others =
         state.physical_optimizers().iter().filter(|other| other.name() != TakeOverScans::NAME);
     let rules = [rule as _].into_iter().chain(others.cloned()).collect();

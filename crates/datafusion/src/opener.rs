@@ -24,7 +24,8 @@ use datafusion_datasource::file_stream::{FileOpenFuture, FileOpener};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use pagelift::internal::StoredScan;
 use pagelift::{
-    BatchStream, DeviceChoice, Engine, FooterCache, Input, Metrics, ReadBuilder, StringLayout,
+    BatchStream, DeviceChoice, Engine, FooterCache, Input, Metrics, Pruning, ReadBuilder,
+    StringLayout,
 };
 
 use crate::filter::{Filters, is_lossless, translate};
@@ -59,6 +60,7 @@ pub struct Opener {
     pub schema: SchemaRef,
     pub columns: Vec<usize>,
     pub filters: Filters,
+    pub pruning: Pruning,
     pub limit: Option<usize>,
     pub int96_unit: Option<TimeUnit>,
     pub batch_size: usize,
@@ -105,6 +107,7 @@ impl Opener {
         let read = engine
             .read([input])
             .footers(footers)
+            .pruning(self.pruning)
             .strings(StringLayout::Offsets)
             .read_ahead(READ_AHEAD);
         let read = read.narrow_decimals(engine.device() != DeviceChoice::Cpu);

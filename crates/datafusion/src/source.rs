@@ -19,6 +19,7 @@ use datafusion_datasource::file::FileSource;
 use datafusion_datasource::file_scan_config::FileScanConfig;
 use datafusion_datasource::file_stream::FileOpener;
 use datafusion_datasource::projection::{ProjectionOpener, SplitProjection};
+use pagelift::Pruning;
 
 use crate::filter::{Filters, translate};
 use crate::metrics::ScanMetrics;
@@ -30,6 +31,7 @@ pub struct PageliftSource {
     schema: TableSchema,
     projection: SplitProjection,
     filters: Filters,
+    pruning: Pruning,
     int96_unit: Option<TimeUnit>,
     batch_size: usize,
     metrics: ExecutionPlanMetricsSet,
@@ -46,6 +48,11 @@ impl PageliftSource {
                 .projection()
                 .map_or_else(|| SplitProjection::unprojected(schema), split),
             filters: Filters::default(),
+            pruning: Pruning {
+                statistics: options.pruning,
+                page_index: options.enable_page_index,
+                bloom_filters: options.bloom_filter_on_read,
+            },
             int96_unit: options.coerce_int96.map(Into::into),
             batch_size: ConfigOptions::new().execution.batch_size.into(),
             metrics: ExecutionPlanMetricsSet::new(),
@@ -60,12 +67,18 @@ impl FileSource for PageliftSource {
         config: &FileScanConfig,
         partition: usize,
     ) -> Result<Arc<dyn FileOpener>> {
+        let mut filters = self.filters.clone();
+        // A hint is for the rows that the limit lets through. Applied first, it would let in others.
+        if config.limit.is_some() {
+            filters.hints.clear();
+        }
         let opener = Opener {
             shared: self.shared.clone(),
             store,
             schema: self.schema.file_schema().clone(),
             columns: self.projection.file_indices.clone(),
-            filters: self.filters.clone(),
+            filters,
+            pruning: self.pruning,
             limit: config.limit,
             int96_unit: self.int96_unit,
             batch_size: self.batch_size,

@@ -7,14 +7,16 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, DictionaryArray, GenericByteArray, GenericByteViewArray, Int32Array,
-    MutableArrayData, PrimitiveArray, make_array,
+    IntervalDayTimeArray, MutableArrayData, PrimitiveArray, make_array,
 };
 use datafusion::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, BinaryViewType, ByteArrayType, ByteViewType, DataType, Decimal32Type,
-    Decimal64Type, Decimal128Type, Int32Type, StringViewType,
+    Decimal64Type, Decimal128Type, Int32Type, IntervalDayTime, IntervalDayTimeType,
+    IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, StringViewType,
 };
+use datafusion::common::exec_err;
 use datafusion::error::Result;
 
 /// What `widen` makes of a type, where the table has `wanted`.
@@ -25,6 +27,9 @@ pub fn widened_type(data_type: &DataType, wanted: &DataType) -> DataType {
             T::Decimal128(digits, scale)
         }
         (T::Utf8, T::Utf8View) | (T::Binary, T::BinaryView) => wanted.clone(),
+        (T::Interval(IntervalUnit::MonthDayNano), T::Interval(IntervalUnit::DayTime)) => {
+            wanted.clone()
+        }
         _ => data_type.clone(),
     }
 }
@@ -32,7 +37,20 @@ pub fn widened_type(data_type: &DataType, wanted: &DataType) -> DataType {
 /// Whether a column is better read as a dictionary array, if its file has one: keys are narrower
 /// than its values, and looking them up takes the place of widening.
 pub fn gains_from_keys(data_type: &DataType, widened: &DataType) -> bool {
-    data_type != widened && data_type.primitive_width().is_none_or(|width| width > size_of::<i32>())
+    data_type != widened
+        && !data_type.is_temporal()
+        && data_type.primitive_width().is_none_or(|width| width > size_of::<i32>())
+}
+
+/// DataFusion infers this type for Parquet's INTERVAL, and its own scan then drops the months.
+fn day_time(value: IntervalMonthDayNano) -> Result<IntervalDayTime> {
+    const NANOS_PER_MILLI: i64 = 1_000_000;
+    match i32::try_from(value.nanoseconds / NANOS_PER_MILLI) {
+        Ok(millis) if value.months == 0 => Ok(IntervalDayTime::new(value.days, millis)),
+        _ => {
+            exec_err!("an interval does not fit Interval(DayTime); declare its column as INTERVAL")
+        }
+    }
 }
 
 /// Of a column that was read as keys only to cross the link.
@@ -59,6 +77,14 @@ pub fn widen(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         }
         (DataType::Decimal64(..), DataType::Decimal128(..)) => {
             extend(array.as_primitive::<Decimal64Type>(), to)
+        }
+        (
+            DataType::Interval(IntervalUnit::MonthDayNano),
+            DataType::Interval(IntervalUnit::DayTime),
+        ) => {
+            let values = array.as_primitive::<IntervalMonthDayNanoType>();
+            let values = values.try_unary::<_, IntervalDayTimeType, _>(day_time)?;
+            Arc::new(IntervalDayTimeArray::new(values.values().clone(), copy_nulls(array)))
         }
         (DataType::Utf8, DataType::Utf8View) => views::<_, StringViewType>(array.as_string()),
         (DataType::Binary, DataType::BinaryView) => views::<_, BinaryViewType>(array.as_binary()),

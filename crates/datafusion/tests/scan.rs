@@ -5,12 +5,18 @@ mod support;
 use std::path::Path;
 use std::sync::Arc;
 
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::parquet::DefaultParquetFileReaderFactory;
+use datafusion::datasource::physical_plan::{FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::object_store::ObjectStoreExt;
 use datafusion::object_store::memory::InMemory;
+use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use pagelift::DeviceChoice;
-use support::{rows, run, tpch};
+use support::{queries, rows, run, tpch};
 
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../datasets/lineitem.parquet");
 
@@ -70,6 +76,123 @@ async fn all_tpch_queries_agree() {
     }
     let plan = plan(&contexts[1], tpch::query(6, SCALE).trim_end_matches(';')).await;
     assert!(plan.contains("file_type=pagelift") && !plan.contains("FilterExec"), "{plan}");
+}
+
+/// The first context has the tables in memory.
+async fn tables_for_queries(folder: &Path, target_partitions: usize) -> [SessionContext; 2] {
+    let contexts = contexts();
+    let columns = "nullif(value * 7 % 12, 3) AS g, CAST('w' || (value * 13 % 100) AS VARCHAR) AS s";
+    let selects = [
+        format!("SELECT value AS k, {columns} FROM range(4000) ORDER BY k"),
+        format!("SELECT value * 37 % 3001 AS k, {columns} FROM range(3001)"),
+        format!("SELECT value AS k, {columns} FROM (VALUES (5), (50), (51), (2999)) v(value)"),
+    ];
+    for (name, select) in queries::TABLES.into_iter().zip(selects) {
+        let file = folder.join(format!("{name}.parquet"));
+        copy(&select, &file, "OPTIONS (max_row_group_size 500)").await;
+        let order = if name == "sorted" { "WITH ORDER (k)" } else { "" };
+        let columns = "(k BIGINT, g BIGINT, s VARCHAR)";
+        run(&contexts[0], &format!("CREATE TABLE {name} AS {select}")).await;
+        let create = format!(
+            "SET datafusion.execution.target_partitions = {target_partitions};
+            CREATE EXTERNAL TABLE {name} {columns} STORED AS PARQUET {order} LOCATION '{}'",
+            file.display()
+        );
+        run(&contexts[1], &create).await;
+    }
+    contexts
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn random_queries_agree_with_tables_in_memory() {
+    let seed = std::env::var("PAGELIFT_SEED").map_or(0, |seed| seed.parse().unwrap());
+    let (mut rng, mut with_rows) = (fastrand::Rng::with_seed(seed), 0);
+    for target_partitions in [1, 3] {
+        let folder = tempfile::tempdir().unwrap();
+        let contexts = tables_for_queries(folder.path(), target_partitions).await;
+        for _ in 0..100 {
+            with_rows += assert_same(&contexts, &queries::any_query(&mut rng)).await.min(1);
+        }
+    }
+    assert!(with_rows > 100, "{with_rows}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_joins_keys_do_not_pass_a_limit() {
+    for target_partitions in [1, 3] {
+        let folder = tempfile::tempdir().unwrap();
+        let contexts = tables_for_queries(folder.path(), target_partitions).await;
+        let sql = "SELECT few.k FROM few JOIN (SELECT * FROM sorted ORDER BY k LIMIT 10) u ON few.k = u.k";
+        assert_eq!(assert_same(&contexts, sql).await, 1);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn datafusions_pruning_settings_hold() {
+    let folder = tempfile::tempdir().unwrap();
+    for (settings, expected) in [(&[][..], 7), (&["pruning", "enable_page_index"], 0)] {
+        let [_, context] = contexts();
+        for setting in settings {
+            run(&context, &format!("SET datafusion.execution.parquet.{setting} = false")).await;
+        }
+        let file = folder.path().join("sorted.parquet");
+        let options = "OPTIONS (max_row_group_size 100, dictionary_enabled false)";
+        copy("SELECT value AS n FROM range(800) ORDER BY n", &file, options).await;
+        create_table(std::slice::from_ref(&context), "", &file, "").await;
+        let plan = plan(&context, "SELECT n FROM t WHERE n >= 750").await;
+        assert!(plan.contains(&format!("row_groups_pruned={expected},")), "{plan}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_a_trusted_writers_statistics_answer_a_query() {
+    for (writer, is_scanned) in [("Polars", true), ("another", false)] {
+        let (folder, [_, context]) = (tempfile::tempdir().unwrap(), contexts());
+        let file = folder.path().join("a.parquet");
+        let select = "SELECT nullif(value, 1) AS n FROM range(3)";
+        copy(select, &file, &format!("OPTIONS (created_by '{writer}')")).await;
+        create_table(std::slice::from_ref(&context), "", &file, "").await;
+        let plan = plan(&context, "SELECT count(n) FROM t").await;
+        assert_eq!(plan.contains("file_type=pagelift"), is_scanned, "{plan}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_intervals_months_are_never_dropped() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("a.parquet");
+    let select = "SELECT arrow_cast(CAST(14 AS INT), 'Interval(YearMonth)') AS i";
+    copy(select, &file, "OPTIONS (skip_arrow_metadata true)").await;
+    let ([_, inferred], [_, declared]) = (contexts(), contexts());
+    create_table(std::slice::from_ref(&inferred), "", &file, "").await;
+    let error = inferred.sql("SELECT i FROM t").await.unwrap().collect().await.unwrap_err();
+    assert!(error.to_string().contains("declare its column as INTERVAL"), "{error}");
+    create_table(std::slice::from_ref(&declared), "(i INTERVAL)", &file, "").await;
+    assert!(rows(&run(&declared, "SELECT i FROM t").await)[0].starts_with("14 mons"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn plans_that_are_built_by_hand_are_read_and_keep_their_reader_factory() {
+    let [_, context] = contexts();
+    let table = context.read_parquet(SAMPLE, Default::default()).await.unwrap();
+    let source = ParquetSource::new(table.schema().inner().clone());
+    let url = ObjectStoreUrl::local_filesystem();
+    let factory =
+        DefaultParquetFileReaderFactory::new(context.runtime_env().object_store(&url).unwrap());
+    let hooked = source.clone().with_parquet_file_reader_factory(Arc::new(factory));
+    let path = std::fs::canonicalize(SAMPLE).unwrap();
+    let file = PartitionedFile::new(path.to_str().unwrap(), path.metadata().unwrap().len());
+    for (source, file_type) in [(source, "file_type=pagelift"), (hooked, "file_type=parquet")] {
+        let config =
+            FileScanConfigBuilder::new(url.clone(), Arc::new(source)).with_file(file.clone());
+        let (mut plan, state): (Arc<dyn ExecutionPlan>, _) =
+            (DataSourceExec::from_data_source(config.build()), context.state());
+        for rule in state.physical_optimizers() {
+            plan = rule.optimize(plan, state.config_options()).unwrap();
+        }
+        assert!(displayable(&*plan).indent(true).to_string().contains(file_type));
+        assert_eq!(rows(&collect(plan, context.task_ctx()).await.unwrap()).len(), 6005);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -24,11 +24,12 @@ impl Filter {
         text.parse().map(Self).map_err(exception)
     }
 
-    /// `value` is an Arrow array of one element.
+    /// `value` is an Arrow array of one element. As in pyarrow, a narrower float column is widened
+    /// to be compared with it.
     #[staticmethod]
     fn compare(column: &str, operator: &str, value: &Bound<'_, PyAny>) -> PyResult<Self> {
         let column = pagelift::Filter::column(column);
-        let value = literals(value)?.pop().unwrap_or(Literal::NULL);
+        let value = literals(value)?.pop().unwrap_or(Literal::NULL).unrounded();
         Ok(Self(match operator {
             "=" | "==" => column.eq(value),
             "!=" => column.ne(value),

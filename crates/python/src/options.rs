@@ -98,6 +98,7 @@ impl<'py> Options<'py> {
             .into_iter()
             .fold(read, ReadBuilder::dictionaries);
         let read = self.take::<String>("row_index")?.into_iter().fold(read, ReadBuilder::row_index);
+        let read = self.take::<bool>("pruning")?.into_iter().fold(read, ReadBuilder::pruning);
         let read = self.take("large_lists")?.into_iter().fold(read, ReadBuilder::large_lists);
         let read =
             self.take("narrow_decimals")?.into_iter().fold(read, ReadBuilder::narrow_decimals);

@@ -1,16 +1,22 @@
 //! Frees memory that another library has seen.
 //!
 //! That library may still have kernels queued on it, on any stream, and its streams may be gone by
-//! then. So a thread waits for the whole card first, and whoever drops a tensor does not.
+//! then. So a thread waits for the whole card first, and whoever drops a tensor does not. The one
+//! such wait that leaves the capture of a CUDA graph alone holds up other threads' launches, so
+//! buffers are gathered for a while to share it.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
+use std::time::{Duration, Instant};
 
-use pagelift::internal::synchronize;
+use pagelift::internal::drain;
 use pagelift::{DeviceBuffer, DeviceChoice, Engine};
 
+/// Buffers are gathered for this long, or until they have this size.
+const GATHER_TIME: Duration = Duration::from_secs(1);
+const GATHER_BYTES: u64 = 256 << 20;
 /// With more than this waiting, the host is far ahead of the card, and dropping a tensor blocks.
 const MAX_WAITING_BYTES: u64 = 1 << 30;
 
@@ -28,16 +34,28 @@ static QUEUE: LazyLock<Sender<Message>> = LazyLock::new(|| {
     sender
 });
 
+fn gather(first: Message, messages: &Receiver<Message>) -> Vec<Message> {
+    let (mut round, start) = (vec![first], Instant::now());
+    while let Some(Message::Free(..)) = round.last()
+        && WAITING_BYTES.load(Ordering::Relaxed) < GATHER_BYTES
+        && let Some(time_left) = GATHER_TIME.checked_sub(start.elapsed())
+        && let Ok(next) = messages.recv_timeout(time_left)
+    {
+        round.push(next);
+    }
+    round.extend(messages.try_iter());
+    round
+}
+
 fn free_all(messages: &Receiver<Message>) {
     while let Ok(first) = messages.recv() {
-        let (round, mut drained): (Vec<_>, _) =
-            ([first].into_iter().chain(messages.try_iter()).collect(), Vec::new());
-        for message in round {
+        let mut drained = Vec::new();
+        for message in gather(first, messages) {
             let Message::Free(engine, buffer) = message else { continue };
             if !drained.contains(&engine.device()) {
                 drained.push(engine.device());
                 // A card that has failed runs nothing more.
-                let _ = synchronize(&engine);
+                let _ = drain(&engine);
             }
             WAITING_BYTES.fetch_sub(buffer.len(), Ordering::Relaxed);
         }

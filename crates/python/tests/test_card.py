@@ -1,6 +1,7 @@
 """With PyTorch and CuPy on a card."""
 
 import gc
+import time
 
 import numpy as np
 import pagelift
@@ -73,6 +74,24 @@ def test_tensors_outlive_their_table(large):
     other = pagelift.read_table(large[1])["x"].to_tensor()
     assert torch.equal(tensor, torch.arange(len(other), device="cuda"))
     assert cupy.array_equal(array, cupy.arange(len(other)))
+
+
+@pytest.mark.parametrize("mode", ["global", "thread_local", "relaxed"])
+def test_what_is_dropped_during_a_graph_capture_harms_nothing(large, mode):
+    tensors = [pagelift.read_table(large[0])["x"].to_tensor() for _ in range(2)]
+    tensors = [torch.from_dlpack(tensor) for tensor in tensors]
+    table, count = pagelift.read_table(large[1]), torch.zeros(1, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, capture_error_mode=mode):
+        count += 1
+        del tensors, table
+        gc.collect()
+        # Dropped tensors are gathered for a second before they are freed.
+        time.sleep(1.5)
+        count += 2
+    graph.replay()
+    assert count.item() == 3
+    assert torch.from_dlpack(pagelift.read_table(large[1])["x"])[5].item() == -5
 
 
 def test_memory_is_flat_over_a_thousand_reads(large):

@@ -5,7 +5,7 @@ import numpy as np
 import pagelift
 import pytest
 from distributed import Client, LocalCluster
-from pagelift.dask import map_batches
+from pagelift.dask import _claim_card, map_batches
 
 SCAN = {"columns": ["id"], "filters": [("maybe", "<", 5)]}
 
@@ -47,3 +47,17 @@ def test_a_killed_worker_loses_no_row(client, folder, device, tmp_path):
 def test_errors_reach_the_client(client, folder):
     with pytest.raises(KeyError, match="nope"):
         map_batches(client, lambda batch: batch["nope"], folder)
+
+
+def test_workers_that_join_late_take_the_free_cards(client):
+    def claims():
+        return {
+            worker: client.submit(_claim_card, 4, workers=[worker], pure=False).result()
+            for worker in client.nthreads()
+        }
+
+    early = claims()
+    client.cluster.scale(4)
+    client.wait_for_workers(4)
+    late = claims()
+    assert sorted(late.values()) == [0, 1, 2, 3] and early.items() <= late.items()

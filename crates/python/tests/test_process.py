@@ -37,6 +37,29 @@ except KeyboardInterrupt:
     assert run(script, folder, device) == "True 3000\n"
 
 
+def test_ctrl_c_ends_a_request_that_is_never_answered(folder, device):
+    script = """
+import socket
+server = socket.create_server(("127.0.0.1", 0))
+def interrupt():
+    global connection
+    connection = server.accept()
+    os.kill(os.getpid(), signal.SIGINT)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Thread(target=interrupt).start()
+try:
+    pagelift.read_table(f"http://127.0.0.1:{server.getsockname()[1]}/a.parquet", device=device)
+except KeyboardInterrupt:
+    # A request that had timed out would have been sent again.
+    server.setblocking(False)
+    try:
+        server.accept()
+    except BlockingIOError:
+        print("one request")
+"""
+    assert run(script, folder, device) == "one request\n"
+
+
 def test_use_after_fork_raises(folder, device):
     script = """
 table = pagelift.read_table(folder, device=device)

@@ -59,6 +59,41 @@ def test_tuples_mean_what_they_do_to_pyarrow(folder, rows, device, filters):
     )
 
 
+@pytest.mark.parametrize("condition", [("==", 0.1), (">", 0.1), ("<=", 0.1), ("in", [0.1, 0.5])])
+def test_tuples_on_float32_match_pyarrow(tmp_path, device, condition):
+    table = pa.table({"id": range(3), "x": pa.array([0.1, 0.5, 0.05], pa.float32())})
+    pq.write_table(table, tmp_path / "a.parquet")
+    filters = [("x", *condition)]
+    expected = pq.read_table(tmp_path / "a.parquet", filters=filters)["id"].to_pylist()
+    assert ids(pagelift.read_table(tmp_path, filters=filters, device=device)) == expected
+
+
+def test_a_naive_datetime_takes_the_columns_zone(tmp_path, device):
+    times = pa.array([0, 5 * 3600], pa.timestamp("s", "America/New_York"))
+    pq.write_table(pa.table({"id": range(2), "at": times}), tmp_path / "a.parquet")
+    for zone, expected in [(None, [1]), (datetime.UTC, [0])]:
+        filters = [("at", "==", datetime.datetime(1970, 1, 1, tzinfo=zone))]
+        assert ids(pagelift.read_table(tmp_path, filters=filters, device=device)) == expected
+
+
+def test_a_file_object_is_read_from_its_start(device):
+    file = io.BytesIO()
+    pq.write_table(pa.table({"id": [7]}), file)
+    assert ids(pagelift.read_table(file, device=device)) == [7]
+
+
+def test_without_pruning_statistics_are_not_read(device):
+    file = io.BytesIO()
+    table = pa.table({"id": [0x0101]})
+    pq.write_table(table, file, compression="none", use_dictionary=False)
+    value, other = (number.to_bytes(8, "little") for number in [0x0101, 0x0202])
+    pages = 4 + pq.read_metadata(file).row_group(0).column(0).total_compressed_size
+    lying = file.getvalue()[:pages] + file.getvalue()[pages:].replace(value, other)
+    for pruning, expected in [(True, []), (False, [0x0101])]:
+        found = pagelift.read_table(lying, filters="id = 257", pruning=pruning, device=device)
+        assert ids(found) == expected
+
+
 def test_sql_and_the_other_options(folder, device):
     def read(source=folder, **options):
         return pagelift.read_table(source, device=device, **options)

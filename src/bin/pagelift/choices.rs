@@ -1,7 +1,8 @@
 //! The options of `read` that choose its rows, its columns, their types and its checks.
 
 use anyhow::Result;
-use clap::ValueEnum;
+use clap::builder::BoolishValueParser;
+use clap::{ArgAction, ValueEnum};
 use pagelift::arrow::datatypes::TimeUnit;
 use pagelift::{Checksums, Error, Filter, ReadBuilder, Reader, StringLayout};
 
@@ -25,7 +26,7 @@ enum Strings {
 enum Checks {
     /// None
     Off,
-    /// Those of pages, gzip and zlib
+    /// Only those of pages, gzip and zlib
     Standard,
     /// Also those of zstd and LZ4 frames
     All,
@@ -39,6 +40,9 @@ pub struct Choices {
     /// Keep only the rows for which this SQL condition is true, such as "a < 24 AND b IN ('x', 'y')"
     #[arg(long, value_name = "CONDITION", allow_hyphen_values = true)]
     filter: Vec<Filter>,
+    /// Whether statistics and bloom filters may leave rows unread; with false, every row is tested
+    #[arg(long, value_name = "BOOL", default_value = "true", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    pruning: bool,
     /// Add a column with each row's number in its file
     #[arg(long, value_name = "NAME")]
     row_index: Option<String>,
@@ -64,7 +68,7 @@ pub struct Choices {
     #[arg(long, value_name = "UNIT", ignore_case = true)]
     int96_unit: Option<Unit>,
     /// Which checksums to verify
-    #[arg(long, value_name = "WHICH", ignore_case = true, default_value = "standard")]
+    #[arg(long, value_name = "WHICH", ignore_case = true, default_value = "all")]
     checksums: Checks,
     /// The keys of encrypted files, as JSON
     #[cfg(feature = "encryption")]
@@ -78,6 +82,7 @@ impl Choices {
         let read = self.filter.iter().cloned().fold(read, ReadBuilder::filter);
         let read = self.row_index.iter().fold(read, ReadBuilder::row_index);
         let mut read = read
+            .pruning(self.pruning)
             .large_lists(self.large_lists)
             .narrow_decimals(self.narrow_decimals)
             .checksums(match self.checksums {

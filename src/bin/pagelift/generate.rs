@@ -1,19 +1,22 @@
 //! `pagelift generate`.
 
+use std::collections::BTreeSet;
+use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use glob::Pattern;
 use indicatif::HumanCount;
 use pagelift::parquet::arrow::ArrowWriter;
 use pagelift::parquet::file::properties::WriterProperties;
 use rayon::prelude::*;
 
 use crate::datasets::{Dataset, parse_scale};
-use crate::interrupt;
 use crate::layout::CodecChoice;
 use crate::options::progress;
 use crate::output::write_whole;
+use crate::write::finish_footer;
 
 /// Long rows reach this before the writer's 1,048,576.
 const MAX_GROUP_BYTES: usize = 256 << 20;
@@ -36,7 +39,7 @@ pub struct Arguments {
     /// none, snappy, lz4, zstd, gzip or brotli; with a level, such as zstd:3
     #[arg(long, default_value = "zstd")]
     pub codec: CodecChoice,
-    /// Replace files that exist
+    /// Replace the files of this dataset that DIR has
     #[arg(long)]
     pub force: bool,
 }
@@ -45,7 +48,7 @@ impl Arguments {
     /// The files, and their rows.
     pub fn write(&self) -> Result<Vec<(PathBuf, u64)>> {
         let Self { dataset, out, scale, seed, .. } = self;
-        std::fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
+        fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
         let (files, bar) =
             (self.files.unwrap_or(scale.ceil() as u16), progress(dataset.rows(*scale), "rows")?);
         let write = |part: u16, path: &Path| {
@@ -59,28 +62,54 @@ impl Arguments {
                 let properties = WriterProperties::builder()
                     .set_compression(self.codec.compression())
                     .set_max_row_group_bytes(Some(MAX_GROUP_BYTES));
-                let mut writer =
-                    ArrowWriter::try_new(BufWriter::new(file), schema, Some(properties.build()))?;
+                let mut writer = ArrowWriter::try_new(
+                    BufWriter::new(file.as_file()),
+                    schema,
+                    Some(properties.build()),
+                )?;
                 for batch in batches {
                     let batch = batch?;
-                    interrupt::check()?;
                     writer.write(&batch)?;
                     bar.inc(batch.num_rows() as u64);
                 }
-                Ok(writer.close()?.file_metadata().num_rows() as u64)
+                let rows = writer.close()?.file_metadata().num_rows() as u64;
+                finish_footer(file.as_file(), None).map(|()| rows)
             })
         };
-        let file = |part| {
+        let path_of = |part: u16| {
             let number = if files == 1 { String::new() } else { format!("-{part:05}") };
-            let path = out.join(format!("{}{number}.parquet", dataset.name()));
-            write(part, &path).map(|rows| (path, rows))
+            out.join(format!("{}{number}.parquet", dataset.name()))
         };
-        (0..files).into_par_iter().with_max_len(1).map(file).collect()
+        // Files of an earlier run that this one does not replace would be read with the new ones.
+        let (paths, mut stale): (BTreeSet<_>, _) =
+            ((0..files).map(path_of).collect(), self.existing()?);
+        if let Some(path) = stale.first().filter(|_| !self.force) {
+            bail!("cannot write {}: it exists; --force replaces it", path.display());
+        }
+        stale.retain(|path| !paths.contains(path));
+        let file = |part| write(part, &path_of(part)).map(|rows| (path_of(part), rows));
+        let written =
+            (0..files).into_par_iter().with_max_len(1).map(file).collect::<Result<_>>()?;
+        for path in stale {
+            fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+        }
+        Ok(written)
+    }
+
+    /// The files that have a name which this command could have given them.
+    fn existing(&self) -> Result<BTreeSet<PathBuf>> {
+        let own = Pattern::new(&format!("{}-{}.parquet", self.dataset.name(), "[0-9]".repeat(5)))?;
+        let is_own =
+            |name: &str| own.matches(name) || name == format!("{}.parquet", self.dataset.name());
+        let entries = fs::read_dir(&self.out)?.flatten();
+        Ok(entries
+            .filter(|entry| entry.file_name().to_str().is_some_and(is_own))
+            .map(|entry| entry.path())
+            .collect())
     }
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    interrupt::watch()?;
     for (path, rows) in arguments.write()? {
         writeln!(io::stdout(), "{}: {} rows", path.display(), HumanCount(rows))?;
     }

@@ -11,7 +11,7 @@ mod layout;
 mod options;
 mod output;
 mod timing;
-mod transcode;
+mod write;
 
 // The commands.
 mod bench;

@@ -1,13 +1,11 @@
 //! `pagelift read`.
 
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use indicatif::{HumanBytes, HumanCount};
-
 use pagelift::Reader;
 use pagelift::arrow::array::RecordBatch;
 use pagelift::arrow::ipc::writer::StreamWriter;
@@ -15,9 +13,8 @@ use pagelift::arrow::util::pretty::pretty_format_batches_with_schema;
 use serde::Serialize;
 
 use crate::choices::Choices;
-use crate::interrupt;
 use crate::options::{Common, describe, progress};
-use crate::output::write_whole;
+use crate::output::{keep_inputs, write_whole};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -64,7 +61,6 @@ fn drain(
     let (bar, mut totals) = (progress(reader.total_rows(), "rows")?, Totals::default());
     for batch in reader {
         let batch = batch?;
-        interrupt::check()?;
         let to_show = head.saturating_sub(totals.rows).min(batch.num_rows());
         if to_show > 0 || output.is_some() {
             let host = batch.to_host()?;
@@ -82,11 +78,7 @@ fn drain(
 }
 
 fn save(reader: &mut Reader, head: usize, path: &Path) -> Result<Totals> {
-    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    let is_input =
-        identity(path).is_some_and(|own| reader.paths().any(|input| identity(input) == Some(own)));
-    ensure!(!is_input, "cannot write {}: it is one of the files being read", path.display());
-    interrupt::watch()?;
+    keep_inputs(path, reader.paths())?;
     write_whole(path, true, |file| {
         let mut writer = StreamWriter::try_new_buffered(file, reader.schema())?;
         let totals = drain(reader, head, Some(&mut writer))?;

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use indicatif::{HumanBytes, HumanCount};
+use pagelift::Input;
 use pagelift::internal::StoredScan;
 
-use crate::interrupt;
 use crate::layout::{CodecChoice, GroupSize, Layout, parse_page_size};
 use crate::options::{cpu_engine, progress};
 use crate::output::write_whole;
-use crate::transcode::{Part, row_bytes, transcode};
+use crate::write::{Part, row_bytes, transcode};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -37,17 +37,19 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let Arguments { input, output, page_size, row_group, codec, force } = arguments;
-    interrupt::watch()?;
     let scan = StoredScan::open(&cpu_engine()?.read([input]))?;
     let [file] = scan.files().collect::<Vec<_>>()[..] else {
-        bail!("{}: this is several files, and rewrite takes one", input.display());
+        bail!(
+            "{}: this is several files, and rewrite takes one",
+            Input::file(input).name().display()
+        );
     };
     let group_rows = row_group.map(|size| size.rows(row_bytes(file.metadata).iter().sum()));
     let layout = Layout { page_bytes: *page_size, group_rows, codec: *codec };
     let rows = scan.groups().map(|group| group.rows()).fold(0, u64::saturating_add);
     let parts = scan.groups().map(|group| Part { rows: group.rows(), group });
     let written = write_whole(output, *force, |to| {
-        transcode(file.metadata, parts, rows, layout, &mut *to, &progress(rows, "rows")?)?;
+        transcode(file, parts, rows, layout, to.as_file(), &progress(rows, "rows")?)?;
         Ok(to.as_file().metadata()?.len())
     })?;
     let (before, after) = (HumanBytes(file.bytes), HumanBytes(written));

@@ -7,8 +7,6 @@ use pagelift::internal::ResidentPages;
 use pagelift::{Engine, ReadBuilder};
 use serde::Serialize;
 
-use crate::interrupt;
-
 /// In seconds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 pub struct Spread {
@@ -22,7 +20,6 @@ impl Spread {
     pub fn of(runs: u16, mut run: impl FnMut() -> pagelift::Result<Duration>) -> Result<Self> {
         let mut times = Vec::new();
         for _ in 0..=runs {
-            interrupt::check()?;
             times.push(run()?.as_secs_f64());
         }
         let times = &mut times[1..];

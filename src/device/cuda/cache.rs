@@ -1,6 +1,8 @@
 //! Compiled kernels on disk. An entry is the SHA-256 of a CUBIN, then the CUBIN.
 
+use std::fs::Permissions;
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::{env, fs};
@@ -70,9 +72,25 @@ impl KernelCache {
 
     /// A module's CUBIN. One that is missing or damaged is compiled and stored.
     pub fn binary(&self, module: &str) -> Result<Vec<u8>> {
-        if let Some(binary) = self.read(module) {
-            return Ok(binary);
-        }
+        self.read(module).map_or_else(|| self.compile(module), Ok)
+    }
+
+    /// Gives a module's [`Self::binary`] to `load`. If that refuses it, as a driver may the work of
+    /// another machine's NVRTC, it is compiled anew. One that does not load is never kept.
+    pub fn load<T>(
+        &self,
+        module: &str,
+        binary: &[u8],
+        load: impl Fn(&[u8]) -> Result<T>,
+    ) -> Result<T> {
+        let evict = || drop(self.path(module).map(fs::remove_file));
+        load(binary).or_else(|refusal| {
+            evict();
+            load(&self.compile(module).map_err(|_| refusal)?).inspect_err(|_| evict())
+        })
+    }
+
+    fn compile(&self, module: &str) -> Result<Vec<u8>> {
         let nvrtc = match self.nvrtc.get() {
             Some(nvrtc) => nvrtc,
             None => {
@@ -105,6 +123,8 @@ impl KernelCache {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(&Sha256::digest(binary))?;
         file.write_all(binary)?;
+        // A cache that root fills for an image is read by other users.
+        file.as_file().set_permissions(Permissions::from_mode(0o644))?;
         file.persist(path)?;
         Ok(())
     }

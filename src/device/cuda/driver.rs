@@ -3,8 +3,9 @@
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
 
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 
+use super::api::{self, Status};
 use crate::error::{Error, Result};
 
 /// Turing.
@@ -15,10 +16,10 @@ pub fn unavailable(reason: impl Into<String>) -> Error {
     Error::Unavailable { device: "CUDA".into(), reason: reason.into() }
 }
 
-pub fn check(call: &str, status: CUresult) -> Result<()> {
+pub fn check(call: &str, status: Status) -> Result<()> {
     match status {
-        CUresult::CUDA_SUCCESS => Ok(()),
-        status => Err(Error::Device(format!("{call} gave {status:?}"))),
+        Status::SUCCESS => Ok(()),
+        status => Err(Error::Device(format!("{call} gave {status}"))),
     }
 }
 
@@ -26,25 +27,23 @@ pub fn check(call: &str, status: CUresult) -> Result<()> {
 ///
 /// # Safety
 /// `call` initialises its argument when it succeeds.
-pub unsafe fn query<T>(name: &str, call: impl FnOnce(*mut T) -> CUresult) -> Result<T> {
+pub unsafe fn query<T>(name: &str, call: impl FnOnce(*mut T) -> Status) -> Result<T> {
     let mut value = MaybeUninit::uninit();
     check(name, call(value.as_mut_ptr()))?;
     // SAFETY: the caller's promise.
     Ok(unsafe { value.assume_init() })
 }
 
-/// The CUDA version that the driver supports. Only after this succeeds may the driver be called:
-/// cudarc panics on a missing library.
+/// The CUDA version that the driver supports.
 pub fn driver_version() -> Result<(u32, u32)> {
-    // SAFETY: this only tries to load the vendor's library.
-    if !unsafe { sys::is_culib_present() } {
+    if !api::is_installed() {
         return Err(unavailable(
             "the NVIDIA driver (libcuda.so.1) was not found; install it, or run the container with `--gpus all`",
         ));
     }
     // SAFETY: the call writes the version.
     let version =
-        unsafe { query("cuDriverGetVersion", |out| sys::cuDriverGetVersion(out)) }? as u32;
+        unsafe { query("cuDriverGetVersion", |out| api::cuDriverGetVersion(out)) }? as u32;
     match (version / 1000, version % 1000 / 10) {
         (major, minor) if (major, minor) < OLDEST_DRIVER => Err(unavailable(format!(
             "the driver supports CUDA {major}.{minor}; update it to version 525 or newer"
@@ -71,32 +70,32 @@ impl Card {
         driver_version()?;
         // SAFETY: the driver is present, and each call writes its first argument.
         let mut card = unsafe {
-            match sys::cuInit(0) {
-                CUresult::CUDA_SUCCESS => {}
+            match api::cuInit(0) {
+                Status::SUCCESS => {}
                 status => {
                     return Err(unavailable(format!(
-                        "the driver gave {status:?}; check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
+                        "the driver gave {status}; check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
                     )));
                 }
             }
-            let count = query("cuDeviceGetCount", |out| sys::cuDeviceGetCount(out))?;
+            let count = query("cuDeviceGetCount", |out| api::cuDeviceGetCount(out))?;
             if ordinal >= count as usize {
                 return Err(unavailable(format!(
                     "there is no card {ordinal}; the driver sees {count}"
                 )));
             }
-            let handle = query("cuDeviceGet", |out| sys::cuDeviceGet(out, ordinal as i32))?;
+            let handle = query("cuDeviceGet", |out| api::cuDeviceGet(out, ordinal as i32))?;
             let mut name = [0u8; 256];
             check(
                 "cuDeviceGetName",
-                sys::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, handle),
+                api::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, handle),
             )?;
             let model = CStr::from_bytes_until_nul(&name)
                 .unwrap_or_default()
                 .to_string_lossy()
                 .into_owned();
             let memory_bytes =
-                query("cuDeviceTotalMem", |out| sys::cuDeviceTotalMem_v2(out, handle))? as u64;
+                query("cuDeviceTotalMem", |out| api::cuDeviceTotalMem_v2(out, handle))? as u64;
             Self { handle, model, architecture: 0, memory_bytes }
         };
         card.architecture = 10
@@ -115,7 +114,7 @@ impl Card {
         // SAFETY: the handle is valid, and the call writes the value.
         unsafe {
             query("cuDeviceGetAttribute", |out| {
-                sys::cuDeviceGetAttribute(out, attribute, self.handle)
+                api::cuDeviceGetAttribute(out, attribute, self.handle)
             })
         }
         .map(|value| value as u32)
@@ -136,18 +135,27 @@ impl Context {
     pub fn retain(card: &Card) -> Result<Self> {
         // SAFETY: the handle is valid, and the call writes the context.
         let handle = unsafe {
-            query("cuDevicePrimaryCtxRetain", |out| sys::cuDevicePrimaryCtxRetain(out, card.handle))
+            query("cuDevicePrimaryCtxRetain", |out| api::cuDevicePrimaryCtxRetain(out, card.handle))
         }?;
         Ok(Self { card: card.handle, handle })
     }
 
     /// Runs `call` in this context, and then restores the thread's own.
+    ///
+    /// While any thread captures a CUDA graph, allocations, frees and waits would by default end
+    /// that capture. None of ours touches a stream that is being captured, so they are allowed.
     pub fn enter<T>(&self, call: impl FnOnce() -> Result<T>) -> Result<T> {
         // SAFETY: the context is retained.
-        check("cuCtxPushCurrent", unsafe { sys::cuCtxPushCurrent_v2(self.handle) })?;
+        check("cuCtxPushCurrent", unsafe { api::cuCtxPushCurrent_v2(self.handle) })?;
+        let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the call swaps the thread's mode with this one.
+        unsafe { api::cuThreadExchangeStreamCaptureMode(&mut mode) };
         let result = call();
-        // SAFETY: it was pushed above.
-        unsafe { sys::cuCtxPopCurrent_v2(std::ptr::null_mut()) };
+        // SAFETY: these undo the two calls above.
+        unsafe {
+            api::cuThreadExchangeStreamCaptureMode(&mut mode);
+            api::cuCtxPopCurrent_v2(std::ptr::null_mut());
+        }
         result
     }
 }
@@ -155,6 +163,6 @@ impl Context {
 impl Drop for Context {
     fn drop(&mut self) {
         // SAFETY: this undoes `retain`.
-        unsafe { sys::cuDevicePrimaryCtxRelease_v2(self.card) };
+        unsafe { api::cuDevicePrimaryCtxRelease_v2(self.card) };
     }
 }

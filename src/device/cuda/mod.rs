@@ -1,5 +1,6 @@
 //! The CUDA device, through the driver API.
 
+mod api;
 mod cache;
 mod driver;
 mod nvrtc;
@@ -10,11 +11,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cudarc::driver::sys::{
-    self, CUdevice_attribute as Attribute, CUmemPool_attribute as PoolAttribute, CUresult,
+    self, CUdevice_attribute as Attribute, CUmemPool_attribute as PoolAttribute,
 };
 use parking_lot::{Mutex, RwLock};
 use rayon::prelude::*;
 
+use self::api::Status;
 pub use self::cache::KernelCache;
 pub use self::driver::{Card, driver_version};
 use self::driver::{Context, check, query};
@@ -36,7 +38,8 @@ pub struct Cuda {
     multiprocessors: u32,
     modules: Mutex<HashMap<&'static str, sys::CUmodule>>,
     functions: RwLock<HashMap<&'static str, Function>>,
-    pool: sys::CUmemoryPool,
+    /// `None` on a card that has no memory pools, such as some virtual ones.
+    pool: Option<sys::CUmemoryPool>,
     /// Nothing else is queued here, so a free takes effect at once.
     freeing: sys::CUstream,
     /// It stands in for the pool and the driver.
@@ -53,10 +56,10 @@ unsafe impl Sync for Cuda {}
 /// Makes the context current and calls the driver. `out` passes a place for its result first.
 macro_rules! call {
     ($cuda:expr, $function:ident(out $(, $argument:expr)*)) => {
-        $cuda.context.enter(|| query(stringify!($function), |out| sys::$function(out $(, $argument)*)))
+        $cuda.context.enter(|| query(stringify!($function), |out| api::$function(out $(, $argument)*)))
     };
     ($cuda:expr, $function:ident($($argument:expr),*)) => {
-        $cuda.context.enter(|| check(stringify!($function), sys::$function($($argument),*)))
+        $cuda.context.enter(|| check(stringify!($function), api::$function($($argument),*)))
     };
 }
 
@@ -79,7 +82,7 @@ impl Cuda {
             card,
             modules: Mutex::default(),
             functions: RwLock::default(),
-            pool: null_mut(),
+            pool: None,
             freeing: null_mut(),
             allocator,
             ordinal,
@@ -87,22 +90,22 @@ impl Cuda {
         };
         for (module, binary) in MODULES.iter().zip(binaries?) {
             let kernels = KERNELS.iter().filter(|kernel| kernel.module == *module);
-            let handle = cuda.load_binary(&binary, kernels.map(|kernel| kernel.name))?;
+            let kernels: Vec<_> = kernels.map(|kernel| kernel.name).collect();
+            let handle =
+                cache.load(module, &binary, |binary| cuda.load_binary(binary, &kernels))?;
             cuda.modules.get_mut().insert(module, handle);
         }
         cuda.freeing = cuda.create_stream()?.as_raw().cast();
-        cuda.create_pool(cache_limit.unwrap_or(cuda.card.memory_bytes / 4))?;
+        if cuda.card.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0 {
+            cuda.create_pool(cache_limit.unwrap_or(cuda.card.memory_bytes / 4))?;
+        }
         Ok(cuda)
     }
 
-    fn load_binary(
-        &self,
-        binary: &[u8],
-        kernels: impl Iterator<Item = &'static str>,
-    ) -> Result<sys::CUmodule> {
+    fn load_binary(&self, binary: &[u8], kernels: &[&'static str]) -> Result<sys::CUmodule> {
         // SAFETY: the binary is NVRTC's output, which the cache has checked.
         let handle = unsafe { call!(self, cuModuleLoadData(out, binary.as_ptr().cast())) }?;
-        for kernel in kernels {
+        for &kernel in kernels {
             let (name, size_name) = (format!("{kernel}\0"), format!("{kernel}_shared_bytes\0"));
             // SAFETY: the names end in a zero, and `KERNEL` defines the second as a `u32`.
             let function = unsafe {
@@ -140,17 +143,16 @@ impl Cuda {
         let threshold = PoolAttribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
         // SAFETY: the threshold is a `u64`, as the attribute requires.
         unsafe {
-            self.pool = call!(self, cuMemPoolCreate(out, &properties))?;
-            call!(self, cuMemPoolSetAttribute(self.pool, threshold, (&raw mut cache_limit).cast()))
+            let pool = call!(self, cuMemPoolCreate(out, &properties))?;
+            self.pool = Some(pool);
+            call!(self, cuMemPoolSetAttribute(pool, threshold, (&raw mut cache_limit).cast()))
         }
     }
 
     fn pool_bytes(&self, attribute: PoolAttribute) -> Result<u64> {
-        let mut bytes = 0u64;
+        let (Some(pool), mut bytes) = (self.pool, 0u64) else { return Ok(0) };
         // SAFETY: the pool's size attributes are `u64`s.
-        unsafe {
-            call!(self, cuMemPoolGetAttribute(self.pool, attribute, (&raw mut bytes).cast()))
-        }?;
+        unsafe { call!(self, cuMemPoolGetAttribute(pool, attribute, (&raw mut bytes).cast())) }?;
         Ok(bytes)
     }
 }
@@ -161,7 +163,9 @@ impl Drop for Cuda {
         // The driver refuses those that are still null after a failed `open`.
         unsafe {
             release(call!(self, cuStreamDestroy_v2(self.freeing)));
-            release(call!(self, cuMemPoolDestroy(self.pool)));
+            if let Some(pool) = self.pool {
+                release(call!(self, cuMemPoolDestroy(pool)));
+            }
             for &module in self.modules.lock().values() {
                 release(call!(self, cuModuleUnload(module)));
             }
@@ -215,17 +219,17 @@ impl Device for Cuda {
     fn trim(&self) -> Result<()> {
         unsafe {
             call!(self, cuStreamSynchronize(self.freeing))?;
-            call!(self, cuMemPoolTrimTo(self.pool, 0))
+            self.pool.map_or(Ok(()), |pool| call!(self, cuMemPoolTrimTo(pool, 0)))
         }
     }
 
     fn load(&self, module: &Module) -> Result<()> {
         let mut modules = self.modules.lock();
         if !modules.contains_key(module.name) {
-            let binary = KernelCache::new(self.card.architecture)
-                .with(module.sources)
-                .binary(module.name)?;
-            modules.insert(module.name, self.load_binary(&binary, module.kernels.iter().copied())?);
+            let cache = KernelCache::new(self.card.architecture).with(module.sources);
+            let load = |binary: &[u8]| self.load_binary(binary, &module.kernels);
+            modules
+                .insert(module.name, cache.load(module.name, &cache.binary(module.name)?, load)?);
         }
         Ok(())
     }
@@ -245,19 +249,19 @@ impl Device for Cuda {
                 return allocate_from(allocator, bytes, stream);
             }
             let mut address = 0;
-            let status = match heap {
-                Heap::Direct => unsafe { sys::cuMemAlloc_v2(&mut address, bytes as usize) },
-                Heap::Pooled(stream) => unsafe {
-                    sys::cuMemAllocFromPoolAsync(
+            let status = match (heap, self.pool) {
+                (Heap::Pooled(stream), Some(pool)) => unsafe {
+                    api::cuMemAllocFromPoolAsync(
                         &mut address,
                         bytes as usize,
-                        self.pool,
+                        pool,
                         raw_stream(stream),
                     )
                 },
+                _ => unsafe { api::cuMemAlloc_v2(&mut address, bytes as usize) },
             };
             match status {
-                CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(Error::OutOfMemory { bytes }),
+                Status::OUT_OF_MEMORY => Err(Error::OutOfMemory { bytes }),
                 status => check("allocation", status).map(|()| address),
             }
         })
@@ -270,10 +274,11 @@ impl Device for Cuda {
                 unsafe { allocator.deallocate(address, bytes, stream) };
                 Ok(())
             }),
-            (None, Heap::Direct) => unsafe { call!(self, cuMemFree_v2(address)) },
-            (None, Heap::Pooled(_)) => unsafe {
+            (None, Heap::Pooled(_)) if self.pool.is_some() => unsafe {
                 call!(self, cuMemFreeAsync(address, raw_stream(stream)))
             },
+            // This waits for all streams.
+            (None, _) => unsafe { call!(self, cuMemFree_v2(address)) },
         });
     }
 
@@ -301,6 +306,19 @@ impl Device for Cuda {
         unsafe { call!(self, cuCtxSynchronize()) }
     }
 
+    /// `cuCtxSynchronize` ends any capture. Freeing memory that is not from a pool waits for the
+    /// card too, and does not.
+    fn drain(&self) -> Result<()> {
+        match unsafe { call!(self, cuMemAlloc_v2(out, 1)) } {
+            Ok(address) => unsafe { call!(self, cuMemFree_v2(address)) },
+            // Pinned memory does the same on a full card, but takes a millisecond.
+            Err(_) => unsafe {
+                let memory = call!(self, cuMemHostAlloc(out, 1, 0))?;
+                call!(self, cuMemFreeHost(memory))
+            },
+        }
+    }
+
     fn create_event(&self, is_timed: bool) -> Result<EventHandle> {
         let timing = if is_timed { 0 } else { sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32 };
         // A thread that spins while it waits would take a core from those that read files.
@@ -318,8 +336,8 @@ impl Device for Cuda {
     }
 
     unsafe fn has_passed(&self, event: EventHandle) -> Result<bool> {
-        self.context.enter(|| match unsafe { sys::cuEventQuery(raw_event(event)) } {
-            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+        self.context.enter(|| match unsafe { api::cuEventQuery(raw_event(event)) } {
+            Status::NOT_READY => Ok(false),
             status => check("cuEventQuery", status).map(|()| true),
         })
     }

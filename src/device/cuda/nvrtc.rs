@@ -1,5 +1,6 @@
 //! Compiles the embedded kernel sources with NVRTC, which is loaded at run time.
 
+use std::cmp::Reverse;
 use std::env;
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
@@ -64,7 +65,8 @@ impl Nvrtc {
         ADDED_FOLDERS.lock().extend(folders);
     }
 
-    /// Finds an NVRTC whose output a driver for CUDA `driver_major` can load.
+    /// Finds the newest NVRTC whose output a driver for CUDA `driver_major` can load, since an older
+    /// one may not know the card.
     pub fn find(driver_major: u32) -> Result<Self> {
         let names =
             LIBRARIES.iter().filter(|(major, _)| *major <= driver_major).map(|(_, name)| name);
@@ -84,9 +86,9 @@ impl Nvrtc {
                 )
             }
         };
-        let mut candidates =
-            names.flat_map(|name| folders.iter().map(move |folder| folder.join(name)));
-        candidates.find_map(|path| Self::load(&path).ok()).ok_or_else(|| {
+        let paths = names.flat_map(|name| folders.iter().map(move |folder| folder.join(name)));
+        let found = paths.filter_map(|path| Self::load(&path).ok());
+        found.min_by_key(|nvrtc| Reverse(nvrtc.version().ok())).ok_or_else(|| {
             unavailable(format!("NVRTC, which compiles the kernels, was not found; {advice}"))
         })
     }

@@ -26,11 +26,12 @@ struct Region {
 pub struct Memory(BTreeMap<u64, Region>);
 
 impl Memory {
-    pub fn allocate(&mut self, space: Space, bytes: u64) -> u64 {
-        let mut storage = vec![0; (bytes + ALIGNMENT) as usize];
+    pub fn allocate(&mut self, space: Space, bytes: u64) -> crate::Result<u64> {
+        let mut storage = bytemuck::try_zeroed_vec::<u8>((bytes + ALIGNMENT) as usize)
+            .map_err(|()| crate::Error::OutOfMemory { bytes })?;
         let address = (storage.as_mut_ptr().expose_provenance() as u64).next_multiple_of(ALIGNMENT);
         self.0.insert(address, Region { space, bytes, _storage: storage });
-        address
+        Ok(address)
     }
 
     /// Device memory that someone else owns.

@@ -23,7 +23,7 @@ use super::{Device, DeviceAllocator, Entry, EventHandle, Heap, Module, StreamHan
 use crate::abi::kernel::KernelId;
 use crate::error::{Error, Result};
 
-const MEMORY_BYTES: u64 = 4 << 30;
+const MEMORY_BYTES: u64 = 2 << 30;
 const MULTIPROCESSORS: u32 = 32;
 
 #[derive(Debug)]
@@ -175,7 +175,7 @@ impl Device for Emulator {
         if bytes > MEMORY_BYTES - memory.device_bytes() {
             return Err(Error::OutOfMemory { bytes });
         }
-        let address = memory.allocate(Space::Device, bytes);
+        let address = memory.allocate(Space::Device, bytes)?;
         // The arena is large and mostly unused; its parts are spoiled as they are lent.
         if heap != Heap::Direct {
             memory.spoil(address, bytes);
@@ -201,7 +201,7 @@ impl Device for Emulator {
     }
 
     fn pin(&self, bytes: usize) -> Result<NonNull<u8>> {
-        let address = self.0.lock().memory.allocate(Space::Pinned, bytes as u64);
+        let address = self.0.lock().memory.allocate(Space::Pinned, bytes as u64)?;
         NonNull::new(std::ptr::with_exposed_provenance_mut(address as usize))
             .ok_or(Error::OutOfMemory { bytes: bytes as u64 })
     }

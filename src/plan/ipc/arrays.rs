@@ -10,8 +10,8 @@ use super::file::dictionary_id;
 use super::message::Message;
 use crate::abi::codec::MAX_BUFFER_BYTES;
 use crate::error::{Error, Result};
-use crate::plan::limits::{LZ4_RATIO, MAX_OUTPUT_BYTES, ZSTD_RATIO};
-use crate::plan::{Slots, tree};
+use crate::format::limits::{LZ4_RATIO, MAX_OUTPUT_BYTES, ZSTD_RATIO};
+use crate::schema::{Slots, tree};
 use crate::source::OpenSource;
 
 /// A compressed buffer starts with its decompressed size, or with -1 if it is stored after all.

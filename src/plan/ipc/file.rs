@@ -11,9 +11,11 @@ use arrow::ipc::root_as_footer;
 
 use super::message::{CONTINUATION, Message};
 use crate::error::{Error, Result, catch_panic};
+use crate::format::flatbuffer::{self, Root};
+use crate::format::limits::MAX_FOOTER_BYTES;
 use crate::plan::choices::Choices;
 use crate::plan::input::{GroupSpan, Input};
-use crate::plan::limits::MAX_FOOTER_BYTES;
+use crate::schema::tree;
 use crate::source::{OpenSource, Source};
 
 const MAGIC: &[u8] = b"ARROW1";
@@ -52,10 +54,14 @@ impl IpcFile {
             if start.starts_with(MAGIC) { read_file(&open) } else { read_stream(&open) }?;
         let (fields, path) = (schema.fields(), source.path());
         let find = |name: &str| fields.find(name).map(|(index, _)| index);
-        let mut columns: Vec<usize> = match &choices.columns {
-            Some(names) => names.iter().filter_map(|name| find(name)).collect(),
-            None => (0..fields.len()).collect(),
-        };
+        let mut columns =
+            Vec::from_iter(if choices.columns.is_none() { 0..fields.len() } else { 0..0 });
+        for name in choices.columns.iter().flatten() {
+            // A field inside a column is cut out of the whole column.
+            let parent =
+                || Some(tree::find_nearest(fields, name)?.0).filter(|root| !columns.contains(root));
+            columns.extend(find(name).or_else(parent));
+        }
         for column in choices.filter_columns().into_iter().filter_map(find) {
             columns.extend((!columns.contains(&column)).then_some(column));
         }
@@ -176,10 +182,10 @@ fn read_file(file: &OpenSource) -> Result<(Schema, Vec<Message>)> {
     if footer_bytes > MAX_FOOTER_BYTES {
         return Err(source.over_limit(format!("the footer has more than {MAX_FOOTER_BYTES} bytes")));
     }
-    let encoded = file.read(end - footer_bytes..end)?;
-    let footer = root_as_footer(&encoded).map_err(|error| {
-        source.invalid(format!("the footer is invalid: {}", error.to_string().trim_end()))
-    })?;
+    let invalid = |reason: String| source.invalid(format!("the footer is invalid: {reason}"));
+    let encoded =
+        flatbuffer::verify(file.read(end - footer_bytes..end)?, Root::Footer).map_err(invalid)?;
+    let footer = root_as_footer(&encoded).map_err(|error| invalid(error.to_string()))?;
     let (mut messages, mut read_bytes) = (Vec::new(), 0);
     for (block, number) in
         footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten().zip(1..)

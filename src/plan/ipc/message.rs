@@ -6,7 +6,8 @@ use arrow::ipc::{MessageHeader, root_as_message};
 use bytes::Bytes;
 
 use crate::error::{Error, Result};
-use crate::plan::limits::MAX_FOOTER_BYTES;
+use crate::format::flatbuffer::{self, Root};
+use crate::format::limits::MAX_FOOTER_BYTES;
 use crate::source::{OpenSource, Source};
 
 pub const CONTINUATION: [u8; 4] = [0xff; 4];
@@ -50,7 +51,8 @@ impl Message {
                 )));
             }
         }
-        let metadata = file.read(range)?;
+        let metadata = flatbuffer::verify(file.read(range)?, Root::Message)
+            .map_err(|reason| invalid(source, number, reason))?;
         let parsed = root_as_message(&metadata).map_err(|error| invalid(source, number, error))?;
         let body = take(parsed.bodyLength() as u64)?;
         let mut message = Self { metadata, body, number, rows: 0 };

@@ -5,6 +5,7 @@ mod ffi;
 mod s3;
 mod sources;
 mod splits;
+mod urls;
 
 pub use control::CountingAllocator;
 

@@ -1,6 +1,8 @@
 //! Splits and byte ranges cover each row once.
 
+use std::fs::File;
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use arrow::array::{ArrayRef, Int64Array};
 use arrow::compute::concat_batches;
@@ -101,6 +103,22 @@ fn a_split_of_format_1() {
             .collect::<Vec<_>>(),
         ["Decimal64(15, 2)", "LargeUtf8", "Int64", "Int64"]
     );
+}
+
+/// Later releases must read this too. Its fingerprint is of the sample, with this time of change.
+#[test]
+fn a_split_of_format_2() {
+    let copy = save(&std::fs::read(SAMPLE).unwrap());
+    let file = File::options().write(true).open(&copy).unwrap();
+    file.set_modified(UNIX_EPOCH + Duration::from_secs(1_700_000_000)).unwrap();
+    let json = include_str!("split_2.json").replace("PATH", copy.to_str().unwrap());
+    let read = engine().read_split(&serde_json::from_str(&json).unwrap());
+    let batch = read.read_all().unwrap()[0].to_host().unwrap();
+    assert_eq!(batch["row"].as_ref(), &Int64Array::from(vec![0, 1, 2, 5]));
+
+    file.set_modified(UNIX_EPOCH).unwrap();
+    let read = engine().read_split(&serde_json::from_str(&json).unwrap());
+    assert!(read.build().unwrap_err().to_string().contains("has changed"));
 }
 
 #[test]

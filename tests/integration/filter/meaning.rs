@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::datatypes::Int64Type;
-use pagelift::{Error, Filter};
+use pagelift::{Error, Filter, Literal};
 use tempfile::TempPath;
 
 use crate::support::engines;
@@ -103,6 +103,11 @@ fn each_condition_keeps_its_rows() {
         ("f > -1e300", "0123"),
         ("f = 'NaN'", "0"),
         ("f > 'inf'", "0"),
+        ("f = 0.1::double", ""),
+        ("f = CAST(0.1 AS REAL)", "2"),
+        ("f > DOUBLE '0.1'", "023"),
+        ("d = CAST(0.045 AS DECIMAL(5, 2))", "2"),
+        ("i = '23'::int", "2"),
         ("s = ''", "0"),
         ("s > 'z'", "3"),
         ("s = 'it''s'", "2"),
@@ -125,6 +130,9 @@ fn each_condition_keeps_its_rows() {
         ("day = '1994-01-01'::date", "2"),
         ("at = '1970-01-01 00:00:00'", "0"),
         ("at = TIMESTAMP '1970-01-01T00:00:00Z'", "1"),
+        ("day = CAST('1994-01-01 12:00:00' AS DATE)", "2"),
+        ("at = DATE '1970-01-01 05:00:00'", "0"),
+        ("at = TIMESTAMP '1970-01-01 02:00:00'", "1"),
         ("at > '1970-01-01T02:00:00.0005'", "23"),
         ("time > TIME '01:00:00'", "3"),
         ("months = INTERVAL '1' YEAR", "2"),
@@ -158,6 +166,30 @@ fn each_condition_keeps_its_rows() {
 }
 
 #[test]
+fn literals_without_a_zone_take_the_columns_and_unrounded_ones_keep_their_digits() {
+    let file = sample();
+    let time = |zone| {
+        let array = TimestampSecondArray::from(vec![0]).with_timezone_opt::<&str>(zone);
+        Literal::from_array(&array, 0).unwrap()
+    };
+    for (filter, rows) in [
+        (Filter::column("at").gt(time(None)), 3),
+        (Filter::column("at").gt(time(Some("-05:00"))), 2),
+        (Filter::column("f").eq(0.1), 1),
+        (Filter::column("f").eq(Literal::from(0.1).unrounded()), 0),
+    ] {
+        for engine in engines() {
+            let batches = engine.read([&file]).filter(filter.clone()).read_all().unwrap();
+            assert_eq!(
+                batches.iter().map(|batch| batch.num_rows()).sum::<usize>(),
+                rows,
+                "{filter:?}"
+            );
+        }
+    }
+}
+
+#[test]
 fn mistakes_name_their_cause() {
     let (file, [engine, _]) = (sample(), engines());
     for (sql, cause) in [
@@ -166,6 +198,13 @@ fn mistakes_name_their_cause() {
         ("i + 1 < 2", "`i + 1` is not supported"),
         ("1 = 1", "`1 = 1` is not supported"),
         ("s LIKE '%x'", "LIKE 'prefix%'"),
+        ("i = CAST(22.5 AS INT)", "CAST(22.5 AS INT)"),
+        ("i = CAST(279 AS TINYINT)", "TINYINT"),
+        ("s = CAST('it''s long' AS VARCHAR(4))", "VARCHAR(4)"),
+        ("CAST(f AS INT) = 0", "CAST(f AS INT)"),
+        ("STARTS_WITH(s, '5') FILTER (WHERE b)", "FILTER"),
+        ("STARTS_WITH(DISTINCT s, '5')", "DISTINCT"),
+        ("STARTS_WITH(s, '5') OVER ()", "OVER"),
         ("I < 2", "there is no column \"I\""),
         ("s = \"AIR\"", "there is no column \"AIR\""),
         ("i < 'few'", "Int8, which cannot be compared with the text \"few\""),
@@ -191,4 +230,13 @@ fn long_filters_are_read_and_deep_ones_refused() {
     let batches = engine.read([&file]).filter(long.parse().unwrap()).read_all().unwrap();
     assert_eq!(batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 1);
     assert!(format!("{}b{}", "(".repeat(5000), ")".repeat(5000)).parse::<Filter>().is_err());
+    let chain = |terms, link| format!("b{}", str::repeat(link, terms)).parse::<Filter>();
+    assert!(chain(90_000, " OR b").is_ok());
+    for link in [" OR b", " + 1", " IS TRUE", "::int"] {
+        assert!(
+            chain(200_001, link).unwrap_err().to_string().contains("more than 200000"),
+            "{link}"
+        );
+    }
+    assert!(chain(90_000, " + 1").is_err());
 }

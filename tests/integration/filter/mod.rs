@@ -3,3 +3,4 @@
 mod meaning;
 mod pruning;
 mod random;
+mod writers;

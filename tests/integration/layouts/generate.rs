@@ -46,3 +46,19 @@ fn files_are_kept_and_names_are_listed() {
     assert_fails(&pagelift(&arguments), 1, "--force");
     assert_fails(&pagelift(&["generate", "orders", "--out", "x"]), 2, "lineitem, text, embeddings");
 }
+
+#[test]
+fn no_file_of_an_earlier_run_is_left() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("text-notes.parquet"), "mine").unwrap();
+    let generate = |more: &[&str]| {
+        pagelift(
+            &[&["generate", "text", "--scale", "0.0001", "--out", text(folder.path())], more]
+                .concat(),
+        )
+    };
+    assert!(generate(&["--files", "3"]).status.success());
+    assert_fails(&generate(&[]), 1, "--force");
+    assert!(generate(&["--force"]).status.success());
+    assert_eq!(names_in(folder.path()), ["text-notes.parquet", "text.parquet"]);
+}

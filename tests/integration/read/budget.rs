@@ -2,16 +2,17 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
+use arrow::ipc::CompressionType;
 use fastrand::Rng;
 use pagelift::internal::free_bytes;
-use pagelift::{DeviceChoice, Engine, Error};
+use pagelift::{DeviceChoice, Engine, Error, ReadBuilder};
 use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::WriterProperties;
 use tempfile::TempPath;
 
 use crate::support::builder;
 use crate::support::craft::{self, Page, prefixed, run};
-use crate::support::files::{assert_batches, assert_reads, column, table, write};
+use crate::support::files::{assert_batches, assert_reads, column, encode_ipc, save, table, write};
 
 fn sample() -> (RecordBatch, TempPath) {
     let (mut rng, dictionary) = (
@@ -74,6 +75,33 @@ fn the_budget_that_the_error_names_works_and_has_little_to_spare() {
 }
 
 #[test]
+fn the_first_budget_that_is_advised_works_for_any_read() {
+    let (table, parquet) = sample();
+    let streams = [None, Some(CompressionType::ZSTD)]
+        .map(|codec| save(&encode_ipc(std::slice::from_ref(&table), codec, true)));
+    let changes: [fn(ReadBuilder) -> ReadBuilder; 4] = [
+        |read| read,
+        |read| read.filter("c0 > 5 OR c1 < 'k'".parse().unwrap()),
+        |read| read.columns(["c3"]).row_index("row").filter("c2 AND c5 > 'b'".parse().unwrap()),
+        |read| read.offset(1234).limit(3000).row_index("row"),
+    ];
+    for file in streams.iter().chain([&parquet]) {
+        for (number, change) in changes.iter().enumerate() {
+            let rows = |budget| -> pagelift::Result<usize> {
+                let batches = change(engine_with(budget).read([file])).read_all()?;
+                Ok(batches.iter().map(|batch| batch.num_rows()).sum())
+            };
+            match rows(64) {
+                Err(Error::BudgetTooSmall { needed, .. }) => {
+                    assert_eq!(rows(needed).unwrap(), rows(64 << 20).unwrap(), "{number}")
+                }
+                result => assert_eq!(result.unwrap(), rows(64 << 20).unwrap(), "{number}"),
+            }
+        }
+    }
+}
+
+#[test]
 fn two_readers_alternate_on_one_thread_at_the_smallest_budget() {
     let (table, file) = sample();
     let engine = engine_with(smallest_budget(&file));
@@ -122,7 +150,7 @@ fn running_out_of_device_memory_is_an_error() {
     assert_reads(engine.read([&file]), &table);
 }
 
-/// On an emulator of its own, which has 4 GiB that no other test takes from.
+/// On an emulator of its own, which has 2 GiB that no other test takes from.
 #[test]
 fn reads_that_fail_or_are_dropped_leak_nothing() {
     let ((table, file), engine) = (

@@ -1,6 +1,6 @@
 //! Pages that are valid but rare, and pages that are wrong in one known way.
 
-use std::sync::Arc;
+use std::path::Path;
 
 use arrow::array::*;
 use arrow::util::display::array_value_to_string;
@@ -11,30 +11,36 @@ use parquet::file::statistics::Statistics;
 
 use crate::support::compress::{compress, varint};
 use crate::support::craft::{Page, file, file_with, prefixed, run, zigzag};
-use crate::support::engine;
+use crate::support::footer::written_by;
+use crate::support::{cpu_engine, engine, engines};
 
-fn read(column: &str, compression: Compression, pages: &[Page]) -> Result<ArrayRef, Error> {
-    engine().read([&file(column, compression, pages)]).read_all()?[0].columns()[0].to_host()
+/// On each engine.
+fn read_file(file: &Path) -> [Result<ArrayRef, Error>; 2] {
+    engines().map(|engine| engine.read([file]).read_all()?[0].columns()[0].to_host())
+}
+
+fn read(column: &str, compression: Compression, pages: &[Page]) -> [Result<ArrayRef, Error>; 2] {
+    read_file(&file(column, compression, pages))
 }
 
 #[track_caller]
-fn assert_column(
-    column: &str,
-    compression: Compression,
-    pages: &[Page],
-    expected: impl Array + 'static,
-) {
-    assert_eq!(&read(column, compression, pages).unwrap(), &(Arc::new(expected) as ArrayRef));
+fn assert_column(column: &str, compression: Compression, pages: &[Page], expected: impl Array) {
+    for found in read(column, compression, pages) {
+        assert_eq!(found.unwrap().to_data(), expected.to_data());
+    }
 }
 
+/// The CPU device leaves some checks to the `parquet` crate, whose errors have no fault.
 #[track_caller]
 fn assert_fault(column: &str, pages: &[Page], expected: Fault) {
-    match read(column, UNCOMPRESSED, pages) {
+    let [on_device, on_cpu] = read(column, UNCOMPRESSED, pages);
+    match on_device {
         Err(Error::Damaged { fault, location, .. }) => {
             assert_eq!((fault, location.page), (expected, Some(pages.len() - 1)))
         }
         other => panic!("expected {expected:?}, got {other:?}"),
     }
+    assert!(on_cpu.is_err(), "expected {expected:?} on the CPU, got {on_cpu:?}");
 }
 
 fn integers(values: &[i32]) -> Vec<u8> {
@@ -93,8 +99,9 @@ fn a_dictionary_at_offset_zero_that_falls_back_to_plain() {
     for offset in [Some(0), None] {
         let file =
             file_with("required int32 x", &pages, |chunk| chunk.set_dictionary_page_offset(offset));
-        let column = engine().read([&file]).read_all().unwrap()[0].columns()[0].to_host().unwrap();
-        assert_eq!(column.as_primitive(), &Int32Array::from(vec![5, 5, 6]));
+        for column in read_file(&file) {
+            assert_eq!(column.unwrap().as_primitive(), &Int32Array::from(vec![5, 5, 6]));
+        }
     }
 }
 
@@ -178,6 +185,41 @@ fn deprecated_bit_packed_levels() {
         &[page],
         Int32Array::from(vec![Some(1), None, Some(2)]),
     );
+}
+
+#[test]
+fn impala_packs_levels_from_the_lowest_bit() {
+    let page = Page::v1_with_levels(3, PLAIN, 4, &[vec![0b110], integers(&[1, 2])].concat());
+    let file = file("optional int32 x", UNCOMPRESSED, &[page]);
+    for column in read_file(&written_by(&file, "impala version 1.2-INTERNAL (build a462ec4)")) {
+        assert_eq!(column.unwrap().as_primitive(), &Int32Array::from(vec![None, Some(1), Some(2)]));
+    }
+}
+
+#[test]
+fn fixed_length_values_that_each_have_their_length_in_front() {
+    let page = Page::v1(2, PLAIN, &[prefixed(b"ab"), prefixed(b"cd")].concat());
+    let expected = FixedSizeBinaryArray::try_from_iter([b"ab", b"cd"].into_iter()).unwrap();
+    assert_column("required fixed_len_byte_array(2) x", UNCOMPRESSED, &[page], expected);
+}
+
+#[test]
+fn counts_that_the_bytes_cannot_hold_are_refused_before_memory_is_taken() {
+    const MOST: usize = i32::MAX as usize;
+    let indices = Page::v1(1, RLE_DICTIONARY, &[0]);
+    let many_lengths = deltas(128, 4, MOST as u64, 0);
+    let short_levels = [prefixed(&run(2, 1)), integers(&[0; 8])].concat();
+    let cases = [
+        ("required binary x", vec![Page::dictionary(MOST, b"abcd"), indices]),
+        ("required binary x", vec![Page::v1(1, DELTA_LENGTH_BYTE_ARRAY, &many_lengths)]),
+        ("optional int32 x", vec![Page::v1(8, PLAIN, &short_levels)]),
+    ];
+    for (column, pages) in cases {
+        let file = file(column, UNCOMPRESSED, &pages);
+        let skipped = if column.starts_with("optional") { 5 } else { 0 };
+        let result = cpu_engine().read([&file]).offset(skipped).read_all();
+        assert!(matches!(result, Err(Error::Damaged { .. })), "{result:?}");
+    }
 }
 
 #[test]
@@ -323,13 +365,15 @@ fn a_page_that_decompresses_to_less_than_it_declares() {
         0,
         &integers(&[1]),
     ));
-    let error = read("required int32 x", SNAPPY, &[page]).unwrap_err().to_string();
-    let (path, rest) = error.split_once(": ").unwrap();
-    assert!(path.ends_with(".parquet"));
-    assert_eq!(
-        rest,
-        "row group 0, column \"x\", page 0: the decompressed size differs from the declared size"
-    );
+    for result in read("required int32 x", SNAPPY, &[page]) {
+        let error = result.unwrap_err().to_string();
+        let (path, rest) = error.split_once(": ").unwrap();
+        assert!(path.ends_with(".parquet"));
+        assert_eq!(
+            rest,
+            "row group 0, column \"x\", page 0: the decompressed size differs from the declared size"
+        );
+    }
 }
 
 #[test]
@@ -355,13 +399,14 @@ fn utf8_is_judged_as_the_standard_library_does() {
     for piece in pieces {
         for (before, after) in [(0, 0), (15, 0), (14, 20), (700, 1)] {
             let text = [&vec![b'a'; before], piece, &vec![b'b'; after]].concat();
-            let result = read(
+            let [result, on_cpu] = read(
                 "required binary x (STRING)",
                 UNCOMPRESSED,
                 &[Page::v1(1, PLAIN, &prefixed(&text))],
             );
             let is_refused =
                 matches!(result, Err(Error::Damaged { fault: Fault::InvalidUtf8, .. }));
+            assert_eq!(on_cpu.is_err(), is_refused);
             assert_eq!(
                 is_refused,
                 std::str::from_utf8(&text).is_err(),

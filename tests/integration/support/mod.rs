@@ -3,8 +3,10 @@ pub mod compress;
 pub mod craft;
 pub mod data;
 pub mod files;
+pub mod footer;
 pub mod nested;
 pub mod oracle;
+pub mod server;
 
 use std::io::Write;
 use std::sync::OnceLock;

@@ -1,6 +1,7 @@
 //! What the tests and the benchmark share.
 #![allow(dead_code, reason = "each uses a part")]
 
+pub mod queries;
 pub mod tpch;
 
 use datafusion::arrow::array::RecordBatch;

@@ -17,7 +17,7 @@ use memmap2::{Mmap, MmapMut};
 use pagelift::{DeviceChoice, Engine};
 use pagelift_pack::{Codec, ElementType, Error, Passes, Plan, PlanBuilder};
 
-use self::output::write_whole;
+use self::output::{keep_inputs, write_whole};
 
 /// Of the output, which is written a part at a time.
 const PART_BYTES: u64 = 512 << 20;
@@ -50,7 +50,7 @@ enum Command {
 struct Files {
     #[arg(value_name = "IN")]
     input: PathBuf,
-    /// It appears whole or not at all, in place of any that exists
+    /// It appears whole or not at all, in place of any that exists other than IN
     #[arg(value_name = "OUT")]
     output: PathBuf,
     /// auto, cuda, cuda:N, cpu or emulator
@@ -119,6 +119,7 @@ fn parse_range(text: &str) -> Result<Bounds, &'static str> {
 
 impl Files {
     fn open(&self) -> Result<(Mmap, Engine)> {
+        keep_inputs(&self.output, std::iter::once(&*self.input))?;
         let map = || {
             let file = File::open(&self.input)?;
             ensure!(file.metadata()?.is_file(), "it is not a regular file");
@@ -176,13 +177,7 @@ fn compress(files: &Files, settings: &Settings) -> Result<()> {
     let plan = settings.plan(&engine, &files.input, input.len() as u64)?;
     let mut packed = MmapMut::map_anon(plan.max_compressed_size() as usize)?;
     let bytes = plan.compress_slice(&input, &mut packed)? as usize;
-    interrupt::watch()?;
-    write_whole(&files.output, true, |file| {
-        packed[..bytes].chunks(PART_BYTES as usize).try_for_each(|part| {
-            file.write_all(part)?;
-            Ok(interrupt::check()?)
-        })
-    })
+    write_whole(&files.output, true, |file| Ok(file.write_all(&packed[..bytes])?))
 }
 
 fn decompress(files: &Files, (start, end): Bounds) -> Result<()> {
@@ -193,14 +188,12 @@ fn decompress(files: &Files, (start, end): Bounds) -> Result<()> {
         (start.unwrap_or(0), end.unwrap_or(plan.elements()), plan.element_type().bytes());
     ensure!(start.max(end) <= plan.elements(), "{} has only {} elements", name(), plan.elements());
     let mut part = vec![0; PART_BYTES.min((end - start) * width) as usize];
-    interrupt::watch()?;
     write_whole(&files.output, true, |file| {
         while start < end {
             let stop = end.min(start + PART_BYTES / width);
             let bytes =
                 plan.decompress_slice(&packed, start..stop, &mut part).with_context(name)?;
             file.write_all(&part[..bytes as usize])?;
-            interrupt::check()?;
             start = stop;
         }
         Ok(())

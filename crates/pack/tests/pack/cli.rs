@@ -94,6 +94,8 @@ fn a_failure_names_its_cause_and_leaves_no_file() {
         ("compress in out --codec bitplane --type f32 --error -1", 2, "from 0"),
         ("compress in out --codec zfp", 2, "needs a rate"),
         ("compress missing out --codec lz4", 1, "cannot read missing"),
+        ("compress in ./in --codec lz4", 1, "one of the files being read"),
+        ("decompress packed packed", 1, "one of the files being read"),
         ("decompress in out", 1, "neither"),
         ("decompress damaged out", 1, "chunk 1 does not match"),
         ("decompress packed out --range 9..3", 2, "1000..2000"),

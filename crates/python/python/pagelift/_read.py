@@ -1,5 +1,6 @@
 """Whole reads, batches and splits."""
 
+import io
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -41,6 +42,7 @@ class Options(TypedDict, total=False):
     offset: int | None
     limit: int | None
     row_index: str | None
+    pruning: bool
     dictionaries: Sequence[str] | None
     strings: Literal["offsets", "large", "views"] | None
     large_lists: bool
@@ -53,16 +55,25 @@ class Options(TypedDict, total=False):
     read_ahead: int | None
 
 
+def _contents(file: Any) -> bytes:
+    """All of a file object, wherever it stands; of a pipe, all that is left."""
+    if isinstance(file, io.TextIOBase):
+        raise TypeError("the file object reads text; open it with the mode 'rb'")
+    if getattr(file, "seekable", lambda: hasattr(file, "seek"))():
+        file.seek(0)
+    return bytes(file.read())
+
+
 def _files(source: object) -> list[object]:
     if isinstance(source, bytes | bytearray | memoryview | pa.Buffer):
         return [bytes(source)]
     if isinstance(source, str | os.PathLike):
         return [os.path.expanduser(source)]
     if hasattr(source, "read"):
-        return [bytes(source.read())]
+        return [_contents(source)]
     if isinstance(source, Iterable):
         return [file for item in source for file in _files(item)]
-    raise TypeError(f"a source is a path, a URL, bytes or a list of them, not {source!r}")
+    raise TypeError(f"a source is a path, a URL, bytes or a list of them, not {type(source)}")
 
 
 def _describe(source: Source, device: object, scratch: Size, **options: Any) -> _native.Read:

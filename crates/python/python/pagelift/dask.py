@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from distributed import Client, Future, Worker, get_worker
+from distributed import Client, Future, Lock, get_client, get_worker
 
 from ._engine import Size
 from ._filters import Filters
@@ -23,34 +23,33 @@ T = TypeVar("T")
 # More tasks than threads even out the load, and make a lost one cheap.
 _SPLITS_PER_THREAD = 4
 
-# By worker name. A worker keeps its first card when others come and go.
-_devices: dict[object, str] = {}
+# In the scheduler's metadata: for each set of cards, the card of each worker that sees them.
+_CLAIMS = "pagelift-cards"
+
+# By worker address. A worker keeps its first card when others come and go.
+_cards: dict[str, int] = {}
 
 
-def _whereabouts(dask_worker: Worker) -> tuple[object, tuple[str, str | None]]:
-    return dask_worker.name, (dask_worker.ip, os.environ.get("CUDA_VISIBLE_DEVICES"))
+def _claim_card(count: int) -> int:
+    """The card that the fewest living workers have, of those that see the same ones as this."""
+    worker, client = get_worker(), get_client()
+    if worker.address not in _cards:
+        key = [_CLAIMS, f"{worker.ip} {os.environ.get('CUDA_VISIBLE_DEVICES')}"]
+        with Lock(_CLAIMS):
+            living = client.nthreads()
+            claims = {
+                own: card for own, card in client.get_metadata(key, {}).items() if own in living
+            }
+            users = Counter(claims.values())
+            claims.setdefault(worker.address, min(range(count), key=lambda card: users[card]))
+            client.set_metadata(key, claims)
+        _cards[worker.address] = claims[worker.address]
+    return _cards[worker.address]
 
 
-def _seats(client: Client) -> dict[object, int]:
-    """Numbers the workers that see the same cards. One that is restarted keeps its name."""
-    taken, seats = Counter[object](), {}
-    answers = client.run(_whereabouts, on_error="ignore").values()
-    for name, cards in sorted(answers, key=str):
-        seats[name] = taken[cards]
-        taken[cards] += 1
-    return seats
-
-
-def _scan(
-    split: Split,
-    function: Callable[[Table], T],
-    seats: dict[object, int],
-    settings: dict[str, Any],
-) -> list[T]:
+def _scan(split: Split, function: Callable[[Table], T], settings: dict[str, Any]) -> list[T]:
     if settings["device"] in ("auto", "cuda") and (cards := card_count()) > 1:
-        name = get_worker().name
-        device = _devices.setdefault(name, f"cuda:{seats.get(name, 0) % cards}")
-        settings = settings | {"device": device}
+        settings = settings | {"device": f"cuda:{_claim_card(cards)}"}
     with iter_batches(split, **settings) as batches:
         return [function(batch) for batch in batches]
 
@@ -78,10 +77,7 @@ def submit(
     parts = splits(source, num_splits, columns=columns, filters=filters, **options)
     own = {"batch_size": batch_size, "device": device, "scratch": scratch}
     settings = {**own, **options_for_splits(options)}
-    seats = _seats(client)
-    return list(
-        client.map(_scan, parts, pure=False, function=function, seats=seats, settings=settings)
-    )
+    return list(client.map(_scan, parts, pure=False, function=function, settings=settings))
 
 
 def map_batches(

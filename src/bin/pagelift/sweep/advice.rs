@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::measure::{Candidate, Outcome};
 use crate::layout::ExactBytes;
 use crate::timing::Spread;
-use crate::transcode::STEPS_PER_PAGE;
+use crate::write::STEPS_PER_PAGE;
 
 /// No two loads differ by less, whatever their runs' spread.
 const LEAST_NOISE: f64 = 0.01;

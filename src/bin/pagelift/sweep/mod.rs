@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
+use pagelift::Input;
 use pagelift::{DeviceChoice, Engine};
 use rayon::prelude::*;
 
@@ -22,7 +23,7 @@ use self::sample::Sample;
 use crate::datasets::Dataset;
 use crate::layout::{CodecChoice, GroupSize, Layout, parse_page_size};
 use crate::options::{cpu_engine, describe, engine, parse_bytes, progress};
-use crate::transcode::transcode;
+use crate::write::transcode;
 use crate::{generate, interrupt};
 
 /// What a dataset has at scale 1, at least.
@@ -81,7 +82,11 @@ impl Arguments {
     /// What the input is called, and its files.
     fn input(&self, temporary: &Path) -> Result<(String, Vec<PathBuf>)> {
         let Some(dataset) = self.dataset else {
-            let names: Vec<_> = self.files.iter().map(|path| path.display().to_string()).collect();
+            let names: Vec<_> = self
+                .files
+                .iter()
+                .map(|path| Input::file(path).name().display().to_string())
+                .collect();
             return Ok((names.join(", "), self.files.clone()));
         };
         let scale = (self.sample as f64 / SCALE_BYTES).max(MIN_SCALE);
@@ -131,8 +136,8 @@ fn write_layout(sample: &Sample, candidate: Candidate, folder: &Path) -> Result<
     let path =
         folder.join(format!("{}-{page_bytes}-{group_rows}", codec.to_string().replace(':', "")));
     let layout = Layout { page_bytes, group_rows: Some(group_rows), codec: Some(codec) };
-    let (parts, file) = (sample.parts.iter().cloned(), File::create(&path)?);
-    transcode(sample.metadata(), parts, sample.rows, layout, &file, &ProgressBar::hidden())?;
+    let (parts, file) = (sample.parts.iter().cloned(), File::create_new(&path)?);
+    transcode(sample.file(), parts, sample.rows, layout, &file, &ProgressBar::hidden())?;
     Ok(path)
 }
 
@@ -144,11 +149,11 @@ fn keep(file: &Path, out: &Path) -> io::Result<()> {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let Arguments { out, runs, .. } = arguments;
-    interrupt::watch()?;
     let cannot_write = || format!("cannot write in {}", out.display());
     fs::create_dir_all(out).with_context(cannot_write)?;
     // Beside the results, since the system's temporary folder is often small or in memory.
-    let temporary = tempfile::tempdir_in(out).with_context(cannot_write)?;
+    let temporary =
+        interrupt::temporary(|| tempfile::tempdir_in(out)).with_context(cannot_write)?;
     let (cpu, engines) = (cpu_engine()?, arguments.engines()?);
     let (source, files) = arguments.input(temporary.path())?;
     let sample = Sample::take(&cpu, &files, arguments.sample)?;

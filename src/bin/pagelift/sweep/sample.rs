@@ -9,8 +9,7 @@ use pagelift::parquet::file::metadata::ParquetMetaData;
 use pagelift::{Engine, Input, ReadBuilder};
 use rayon::prelude::*;
 
-use crate::interrupt;
-use crate::transcode::{Part, row_bytes};
+use crate::write::{Part, row_bytes};
 
 /// Steps of this share of the input visit it evenly, wherever they stop.
 const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
@@ -70,12 +69,12 @@ impl Sample {
     }
 
     /// That of the file whose schema and encodings all layouts have.
+    pub fn file(&self) -> StoredFile<'_> {
+        self.scan.files().nth(self.parts[0].group.file_number()).expect("a group has its file")
+    }
+
     pub fn metadata(&self) -> &ParquetMetaData {
-        self.scan
-            .files()
-            .nth(self.parts[0].group.file_number())
-            .expect("a group has its file")
-            .metadata
+        self.file().metadata
     }
 
     pub fn row_bytes(&self) -> f64 {
@@ -97,7 +96,6 @@ impl Sample {
         for batch in read.clone().build()? {
             let mut found = engine.download(&batch?)?;
             while found.num_rows() > 0 {
-                interrupt::check()?;
                 let Some(own) = rest.take().or_else(|| expected.next()) else {
                     bail!("it has too many rows")
                 };
@@ -134,7 +132,6 @@ fn read_some(
         cpu.read([Input::file(file.path).row_groups([group.index()])]).read_ahead(0).build()?
     {
         let batch = batch?;
-        interrupt::check()?;
         let row_bytes = batch.size_bytes().max(1) as f64 / batch.num_rows() as f64;
         let rows =
             (((max_bytes - bytes) as f64 / row_bytes).ceil() as usize).clamp(1, batch.num_rows());

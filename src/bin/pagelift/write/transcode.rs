@@ -2,22 +2,26 @@
 //!
 //! Nothing becomes Arrow on the way, so the schema stays exactly as it was.
 
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
-use pagelift::internal::{StoredChunk, StoredGroup};
+use pagelift::bytes::Bytes;
+use pagelift::internal::{StoredChunk, StoredFile, StoredGroup};
 use pagelift::parquet::basic::Encoding;
 use pagelift::parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
-use pagelift::parquet::column::writer::{ColumnWriter, ColumnWriterImpl};
+use pagelift::parquet::column::writer::{ColumnWriter, ColumnWriterImpl, get_column_writer};
 use pagelift::parquet::data_type::{AsBytes, DataType};
 use pagelift::parquet::errors::ParquetError;
 use pagelift::parquet::file::metadata::ParquetMetaData;
 use pagelift::parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use pagelift::parquet::file::writer::SerializedFileWriter;
 
-use crate::interrupt;
+use super::categories::Categories;
+use super::footer::finish_footer;
+use super::pages::ChunkWriter;
 use crate::layout::{CodecChoice, Layout};
 
 /// The writer checks a page's size only between batches, so a batch is this part of a page.
@@ -40,14 +44,18 @@ pub struct Part {
     pub rows: u64,
 }
 
-fn properties(like: &ParquetMetaData, layout: Layout) -> WriterPropertiesBuilder {
-    let page_bytes = layout.page_bytes as usize;
+/// They leave compression to the [`ChunkWriter`].
+fn properties(file: StoredFile, layout: Layout) -> WriterPropertiesBuilder {
+    let (like, page_bytes) = (file.metadata, layout.page_bytes as usize);
     let mut builder = WriterProperties::builder()
-        .set_key_value_metadata(like.file_metadata().key_value_metadata().cloned())
         .set_data_page_size_limit(page_bytes)
         .set_dictionary_page_size_limit(page_bytes)
         // By default a page also ends at 20,000 rows.
         .set_data_page_row_count_limit(usize::MAX);
+    // This name tells a reader that ordered dictionaries are in their order.
+    if !file.has_lost_order {
+        builder = builder.set_created_by(format!("pagelift version {}", env!("CARGO_PKG_VERSION")));
+    }
     let groups: Vec<_> = like.row_groups().iter().filter(|group| group.num_rows() > 0).collect();
     let Some(first) = groups.first() else { return builder };
     // Sorted row groups need not be sorted once they are joined.
@@ -60,12 +68,7 @@ fn properties(like: &ParquetMetaData, layout: Layout) -> WriterPropertiesBuilder
         let (path, chunks) =
             (chunk.column_path(), || groups.iter().map(|group| group.column(leaf)));
         let has = |wanted| chunks().any(|chunk| chunk.encodings().any(|own| own == wanted));
-        let codec = layout.codec.or(CodecChoice::like(chunk.compression()));
         builder = builder
-            .set_column_compression(
-                path.clone(),
-                codec.map_or(chunk.compression(), CodecChoice::compression),
-            )
             .set_column_dictionary_enabled(
                 path.clone(),
                 has(Encoding::RLE_DICTIONARY) || has(Encoding::PLAIN_DICTIONARY),
@@ -83,24 +86,28 @@ fn properties(like: &ParquetMetaData, layout: Layout) -> WriterPropertiesBuilder
 
 /// Writes the parts, which all have the schema of `like`. The bar counts rows.
 ///
-/// It holds one page and one dictionary of each column, and the indices of the chunk being written.
+/// It holds one page and one dictionary of each column, and the chunk that is being written.
 pub fn transcode(
-    like: &ParquetMetaData,
+    like: StoredFile,
     parts: impl Iterator<Item = Part>,
     rows: u64,
     layout: Layout,
-    output: impl Write + Send,
+    file: &File,
     bar: &ProgressBar,
 ) -> Result<()> {
     let (schema, properties) =
-        (like.file_metadata().schema_descr(), properties(like, layout).build());
+        (like.metadata.file_metadata().schema_descr(), properties(like, layout));
+    // Categories are never given up for PLAIN pages, however many they are.
+    let for_categories =
+        Arc::new(properties.clone().set_dictionary_page_size_limit(usize::MAX).build());
+    let properties = Arc::new(properties.build());
     // The schema is written last, which would be a late time to fail.
     SerializedFileWriter::new(io::sink(), schema.root_schema_ptr(), Arc::default())?
         .close()
         .context("the schema has a type that is too new to be written")?;
-    let output = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, output);
+    let output = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, file);
     let mut writer =
-        SerializedFileWriter::new(output, schema.root_schema_ptr(), Arc::new(properties))?;
+        SerializedFileWriter::new(output, schema.root_schema_ptr(), properties.clone())?;
     let step_bytes = (layout.page_bytes / STEPS_PER_PAGE).min(MAX_STEP_BYTES);
     let (mut parts, mut rows_left) = (parts, rows);
     // The inputs that have rows left, and a cursor for each column in the first if it has been begun.
@@ -111,7 +118,7 @@ pub fn transcode(
             < layout.group_rows.unwrap_or(1)
             && let Some(Part { group, rows }) = parts.next()
         {
-            inputs.push(Input { chunks: group.chunks()?, group, rows_left: rows });
+            inputs.push(Input { chunks: group.chunks()?, rows_left: rows });
         }
         let group_rows = layout.group_rows.unwrap_or(inputs[0].rows_left).min(rows_left);
         let mut wanted = group_rows;
@@ -124,13 +131,26 @@ pub fn transcode(
 
         let mut group = writer.next_row_group()?;
         for (leaf, kept) in cursors.iter_mut().enumerate() {
-            let Some(mut column) = group.next_column()? else { break };
+            let chunks: Vec<_> = inputs.iter().map(|input| &input.chunks[leaf]).collect();
+            let stored = chunks[0].metadata().compression();
+            let codec = layout.codec.or(CodecChoice::like(stored));
+            let unwritable = || format!("{stored} is not written; choose a codec with --codec");
+            let compression = codec.with_context(unwritable)?.compression();
+            let (mut bytes, categories) = (Vec::new(), Categories::of(&chunks)?);
+            let properties = if categories.is_some() { &for_categories } else { &properties };
+            let has_crcs = chunks.iter().any(|chunk| chunk.has_crcs());
+            let pages = ChunkWriter { bytes: &mut bytes, compression, has_crcs, categories };
+            let mut column =
+                get_column_writer(schema.column(leaf), properties.clone(), Box::new(pages));
             for (input, &rows) in inputs.iter().zip(&takes) {
                 let mut cursor = kept.take().map_or_else(|| input.cursor(leaf), Ok)?;
-                cursor.copy(rows, step_bytes, column.untyped())?;
+                cursor.copy(rows, step_bytes, &mut column)?;
                 *kept = (input.rows_left > 0).then_some(cursor);
             }
-            column.close()?;
+            let mut closed = chunks[0].guard(|| column.close())?;
+            closed.metadata =
+                closed.metadata.into_builder().set_compression(compression).build()?;
+            group.append_column(&Bytes::from(bytes), closed)?;
         }
         group.close()?;
         inputs.retain(|input| input.rows_left > 0);
@@ -138,11 +158,10 @@ pub fn transcode(
         bar.inc(group_rows);
     }
     writer.into_inner()?.flush()?;
-    Ok(())
+    finish_footer(file, Some(&like.footer()?))
 }
 
 struct Input {
-    group: StoredGroup,
     chunks: Vec<StoredChunk>,
     rows_left: u64,
 }
@@ -150,7 +169,7 @@ struct Input {
 impl Input {
     fn cursor(&self, leaf: usize) -> Result<Cursor> {
         let chunk = self.chunks[leaf].clone();
-        let pages = self.group.page_reader(&chunk)?;
+        let pages = chunk.page_reader()?;
         Ok(Cursor { reader: get_column_reader(chunk.metadata().column_descr_ptr(), pages), chunk })
     }
 }
@@ -197,7 +216,6 @@ fn copy_values<T: DataType>(
     let (mut definitions, mut repetitions, mut values, mut step_rows) =
         (Vec::new(), Vec::new(), Vec::new(), 1);
     while rows_left > 0 {
-        interrupt::check()?;
         let rows = rows_left.min(step_rows);
         let levels = chunk.guard(|| {
             match from.read_records(
@@ -209,19 +227,16 @@ fn copy_values<T: DataType>(
                 (read, ..) if read < rows => {
                     Err(ParquetError::EOF("the chunk has too few rows".into()))
                 }
-                _ if !within(&definitions, column.max_def_level())
-                    || !within(&repetitions, column.max_rep_level()) =>
-                {
-                    Err(ParquetError::General("a level is out of range".into()))
-                }
                 (_, _, levels) => Ok(levels),
             }
         })?;
-        to.write_batch(
-            &values,
-            (column.max_def_level() > 0).then_some(&definitions),
-            (column.max_rep_level() > 0).then_some(&repetitions),
-        )?;
+        chunk.guard(|| {
+            to.write_batch(
+                &values,
+                (column.max_def_level() > 0).then_some(&definitions),
+                (column.max_rep_level() > 0).then_some(&repetitions),
+            )
+        })?;
         let bytes = levels + values.iter().map(|value| value.as_bytes().len()).sum::<usize>();
         step_rows = (rows * step_bytes / bytes.max(1)).clamp(1, 2 * rows);
         rows_left -= rows;
@@ -230,10 +245,6 @@ fn copy_values<T: DataType>(
         values.clear();
     }
     Ok(())
-}
-
-fn within(levels: &[i16], most: i16) -> bool {
-    levels.iter().all(|level| (0..=most).contains(level))
 }
 
 /// What a row takes of each leaf's pages before compression, by the footer.

@@ -1,18 +1,17 @@
 //! The Arrow types that a read chooses, where a column can have several.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::Arc;
 
 use arrow::datatypes::{
-    DECIMAL32_MAX_PRECISION, DECIMAL64_MAX_PRECISION, DataType, FieldRef, Fields, Schema, TimeUnit,
+    DECIMAL32_MAX_PRECISION, DECIMAL64_MAX_PRECISION, DataType, FieldRef, Fields, Schema,
+    SchemaRef, TimeUnit,
 };
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as Physical;
 use serde::{Deserialize, Serialize};
 
+use super::hints::StoredSchema;
 use super::tree;
-use crate::error::{Error, Result};
 
 /// The Arrow layout of strings and binary values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,26 +63,15 @@ pub struct OutputTypes {
 }
 
 impl OutputTypes {
-    pub fn apply_to_footer(
-        &self,
-        footer: &ArrowReaderMetadata,
-        path: &Path,
-    ) -> Result<ArrowReaderMetadata> {
+    /// The types of a Parquet file's columns.
+    pub fn apply_to_parquet(&self, stored: &StoredSchema) -> SchemaRef {
         if *self == Self::default() {
-            return Ok(footer.clone());
+            return stored.arrow.clone();
         }
-        let columns = footer.parquet_schema().columns();
-        let is_int96 = |leaf: usize| {
-            columns.get(leaf).is_some_and(|column| column.physical_type() == Physical::INT96)
-        };
-        let fields = self.apply(footer.schema().fields(), &is_int96);
-        let schema =
-            Arc::new(Schema::new_with_metadata(fields, footer.schema().metadata().clone()));
-        ArrowReaderMetadata::try_new(
-            footer.metadata().clone(),
-            ArrowReaderOptions::new().with_schema(schema),
-        )
-        .map_err(|error| Error::InvalidArgument(format!("{}: {error}", path.display())))
+        let columns = stored.standard.columns();
+        let is_int96 = |leaf: usize| columns[leaf].physical_type() == Physical::INT96;
+        let fields = self.apply(stored.arrow.fields(), &is_int96);
+        Arc::new(Schema::new_with_metadata(fields, stored.arrow.metadata().clone()))
     }
 
     pub fn apply(&self, fields: &Fields, is_int96: &dyn Fn(usize) -> bool) -> Fields {

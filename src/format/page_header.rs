@@ -135,6 +135,11 @@ impl PageHeader {
         }
     }
 
+    /// Whether a data page's values are indices into the dictionary.
+    pub fn has_indices(&self) -> bool {
+        [encoding::PLAIN_DICTIONARY, encoding::RLE_DICTIONARY].contains(&self.encoding)
+    }
+
     /// The bytes at the start of a V2 page that are never compressed.
     pub fn level_bytes(&self) -> u32 {
         match self.kind {

@@ -1,5 +1,6 @@
 //! Arrow's fields as trees, whose leaves come in the order of Parquet's columns.
 
+use std::collections::{BTreeSet, HashMap};
 use std::slice;
 use std::sync::Arc;
 
@@ -39,7 +40,52 @@ pub fn with_children(
 }
 
 pub fn retyped(field: &FieldRef, data_type: DataType) -> FieldRef {
+    let is_leaf = children(&data_type).is_empty();
+    if is_leaf && *field.data_type() == data_type {
+        return field.clone();
+    }
     Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
+
+/// Equality that also tells ordered dictionaries from others.
+pub fn is_same(ours: &FieldRef, theirs: &FieldRef) -> bool {
+    fn has_same_orders(ours: &FieldRef, theirs: &FieldRef) -> bool {
+        let mut pairs = children(ours.data_type()).iter().zip(children(theirs.data_type()));
+        ours.dict_is_ordered() == theirs.dict_is_ordered()
+            && pairs.all(|(ours, theirs)| has_same_orders(ours, theirs))
+    }
+    ours == theirs && has_same_orders(ours, theirs)
+}
+
+/// Each field's name, and how many earlier fields have that name too.
+pub fn distinct_names<'a>(
+    fields: impl IntoIterator<Item = &'a FieldRef>,
+) -> impl Iterator<Item = (&'a str, usize)> {
+    let mut uses = HashMap::new();
+    fields.into_iter().map(move |field| {
+        let name = field.name().as_str();
+        (name, *uses.entry(name).and_modify(|count| *count += 1).or_insert(0))
+    })
+}
+
+/// The part of a field that has these leaves, counted from `*next_leaf`. `None` if it has none.
+pub fn prune(
+    field: &FieldRef,
+    leaves: &BTreeSet<usize>,
+    next_leaf: &mut usize,
+) -> Option<FieldRef> {
+    let below = children(field.data_type());
+    if below.is_empty() {
+        *next_leaf += 1;
+        return leaves.contains(&(*next_leaf - 1)).then(|| field.clone());
+    }
+    let kept: Vec<_> = below.iter().filter_map(|child| prune(child, leaves, next_leaf)).collect();
+    let first = kept.first()?.clone();
+    let data_type = match field.data_type() {
+        DataType::Struct(_) => DataType::Struct(kept.into()),
+        list => with_children(list, |_| first.clone()),
+    };
+    Some(retyped(field, data_type))
 }
 
 pub fn leaf_count(field: &FieldRef) -> usize {
@@ -86,6 +132,30 @@ pub fn find(fields: &[FieldRef], first_leaf: usize, name: &str) -> Option<(usize
             ))
         }),
     }
+}
+
+/// Like [`find`], but for a path that leaves these fields on its way down, it gives a leaf that
+/// shows where the last field on the path is null, and how long the lists above that are.
+pub fn find_nearest(fields: &[FieldRef], name: &str) -> Option<(usize, Vec<usize>)> {
+    find(fields, 0, name).or_else(|| {
+        let mut parents = name.rmatch_indices('.').map(|(dot, _)| &name[..dot]);
+        let (place, leaves) = parents.find_map(|parent| find(fields, 0, parent))?;
+        let (field, first_leaf) = numbered(fields, 0).nth(place)?;
+        Some((place, with_keys(field, first_leaf, *leaves.last()?)))
+    })
+}
+
+/// A leaf of `field`, after the keys of all the maps above it.
+fn with_keys(field: &FieldRef, first_leaf: usize, leaf: usize) -> Vec<usize> {
+    let below = numbered(children(field.data_type()), first_leaf);
+    let Some((child, first)) = below.take_while(|(_, first)| *first <= leaf).last() else {
+        return vec![leaf];
+    };
+    let key_leaves = match (field.data_type(), children(child.data_type())) {
+        (DataType::Map(..), [key, ..]) => leaf_count(key),
+        _ => 0,
+    };
+    (first..first + key_leaves).chain(with_keys(child, first, leaf)).collect()
 }
 
 fn find_below(field: &FieldRef, first_leaf: usize, name: &str) -> Option<Vec<usize>> {

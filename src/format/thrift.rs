@@ -1,7 +1,8 @@
 //! As much of Thrift's compact protocol as page headers and the outline of a footer need.
+//! Parquet's own encodings share its varints.
 
 /// Parquet's structs nest up to ten deep; unknown fields may add a little.
-const MAX_DEPTH: u32 = 32;
+pub(super) const MAX_DEPTH: u32 = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ThriftError {
@@ -14,21 +15,21 @@ pub type Parsed<T> = Result<T, ThriftError>;
 
 /// The wire type of a field or an element.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Kind(u8);
+pub struct Kind(pub(super) u8);
 
 impl Kind {
-    const TRUE: Self = Self(1);
-    const FALSE: Self = Self(2);
-    const BYTE: Self = Self(3);
-    const I16: Self = Self(4);
-    const I32: Self = Self(5);
-    const I64: Self = Self(6);
-    const DOUBLE: Self = Self(7);
-    const BINARY: Self = Self(8);
-    const LIST: Self = Self(9);
-    const SET: Self = Self(10);
+    pub(super) const TRUE: Self = Self(1);
+    pub(super) const FALSE: Self = Self(2);
+    pub(super) const BYTE: Self = Self(3);
+    pub(super) const I16: Self = Self(4);
+    pub(super) const I32: Self = Self(5);
+    pub(super) const I64: Self = Self(6);
+    pub(super) const DOUBLE: Self = Self(7);
+    pub(super) const BINARY: Self = Self(8);
+    pub(super) const LIST: Self = Self(9);
+    pub(super) const SET: Self = Self(10);
     const MAP: Self = Self(11);
-    const STRUCT: Self = Self(12);
+    pub(super) const STRUCT: Self = Self(12);
     const UUID: Self = Self(13);
 
     /// A boolean field has its value in its type.
@@ -96,7 +97,7 @@ impl<'a> Reader<'a> {
 
     pub fn binary(&mut self, kind: Kind) -> Parsed<&'a [u8]> {
         let length = if kind == Kind::BINARY { self.varint() } else { Err(ThriftError::Invalid) }?;
-        self.rest.split_off(..length as usize).ok_or(ThriftError::Incomplete)
+        self.bytes(length)
     }
 
     pub fn integer(&mut self, kind: Kind) -> Parsed<i64> {
@@ -118,10 +119,10 @@ impl<'a> Reader<'a> {
         match kind {
             _ if self.depth > MAX_DEPTH => return Err(ThriftError::Invalid),
             Kind::TRUE | Kind::FALSE => {}
-            Kind::BYTE => self.skip_bytes(1)?,
+            Kind::BYTE => self.bytes(1).map(drop)?,
             Kind::I16 | Kind::I32 | Kind::I64 => drop(self.varint()?),
-            Kind::DOUBLE => self.skip_bytes(8)?,
-            Kind::UUID => self.skip_bytes(16)?,
+            Kind::DOUBLE => self.bytes(8).map(drop)?,
+            Kind::UUID => self.bytes(16).map(drop)?,
             Kind::BINARY => self.binary(kind).map(drop)?,
             Kind::LIST | Kind::SET => {
                 let (count, elements) = self.list_header()?;
@@ -141,7 +142,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn list_header(&mut self) -> Parsed<(u64, Kind)> {
+    pub(super) fn list_header(&mut self) -> Parsed<(u64, Kind)> {
         let head = self.byte()?;
         Ok((if head >> 4 == 15 { self.varint()? } else { (head >> 4).into() }, Kind(head & 15)))
     }
@@ -151,15 +152,15 @@ impl<'a> Reader<'a> {
         self.skip(if Kind(kind).as_bool().is_ok() { Kind::BYTE } else { Kind(kind) })
     }
 
-    fn skip_bytes(&mut self, count: u64) -> Parsed<()> {
-        self.rest.split_off(..count as usize).map(drop).ok_or(ThriftError::Incomplete)
+    pub fn bytes(&mut self, count: u64) -> Parsed<&'a [u8]> {
+        self.rest.split_off(..count as usize).ok_or(ThriftError::Incomplete)
     }
 
-    fn byte(&mut self) -> Parsed<u8> {
+    pub fn byte(&mut self) -> Parsed<u8> {
         self.rest.split_off_first().copied().ok_or(ThriftError::Incomplete)
     }
 
-    fn varint(&mut self) -> Parsed<u64> {
+    pub fn varint(&mut self) -> Parsed<u64> {
         let mut value = 0;
         for shift in (0..u64::BITS).step_by(7) {
             let byte = self.byte()?;
@@ -171,7 +172,7 @@ impl<'a> Reader<'a> {
         Err(ThriftError::Invalid)
     }
 
-    fn zigzag(&mut self) -> Parsed<i64> {
+    pub fn zigzag(&mut self) -> Parsed<i64> {
         self.varint().map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
     }
 }

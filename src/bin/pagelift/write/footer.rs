@@ -1,0 +1,76 @@
+//! Makes a footer of the `parquet` crate one that deployed readers take.
+//!
+//! The crate declares new orders for floats and INT96. Polars 1.x refuses a file with those, and
+//! pyarrow ignores its bounds.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use anyhow::{Context, Result};
+use pagelift::internal::thrift_tree::{self, Fields, Value, structs};
+
+// The ids of fields in parquet.thrift.
+const ROW_GROUPS: i16 = 4;
+const KEY_VALUE_METADATA: i16 = 5;
+const COLUMN_ORDERS: i16 = 7;
+const COLUMNS: i16 = 1;
+const META_DATA: i16 = 3;
+const COLUMN_INDEX: [i16; 2] = [6, 7];
+const TYPE: i16 = 1;
+const NUM_VALUES: i16 = 5;
+const STATISTICS: i16 = 12;
+const NULL_COUNT: i16 = 3;
+const NAN_COUNT: i16 = 9;
+const TYPE_ORDER: i16 = 1;
+
+const INT96: i64 = 3;
+/// The footer's length, then the magic number.
+const TRAILER_BYTES: u64 = 8;
+
+/// Changes the footer of a complete file. It takes its key-value metadata from the footer `like`,
+/// byte for byte, since the crate holds only text.
+pub fn finish_footer(file: &File, like: Option<&[u8]>) -> Result<()> {
+    let (end, mut length) = (file.metadata()?.len() - TRAILER_BYTES, [0; 4]);
+    file.read_exact_at(&mut length, end)?;
+    let mut encoded = vec![0; u32::from_le_bytes(length) as usize];
+    let start = end - encoded.len() as u64;
+    file.read_exact_at(&mut encoded, start)?;
+
+    let mut footer =
+        thrift_tree::parse(&encoded).context("the footer that was written is invalid")?;
+    for order in structs(&mut footer, COLUMN_ORDERS) {
+        *order = [(TYPE_ORDER, Value::structure([]))].into();
+    }
+    for chunk in structs(&mut footer, ROW_GROUPS).flat_map(|group| structs(group, COLUMNS)) {
+        keep_type_ordered_bounds(chunk);
+    }
+    if let Some(entries @ Value::List(_)) =
+        like.and_then(thrift_tree::parse).and_then(|mut like| like.remove(&KEY_VALUE_METADATA))
+    {
+        footer.insert(KEY_VALUE_METADATA, entries);
+    }
+
+    let mut encoded = thrift_tree::encode(&footer);
+    encoded.extend(u32::try_from(encoded.len())?.to_le_bytes());
+    encoded.extend(b"PAR1");
+    file.write_all_at(&encoded, start)?;
+    Ok(file.set_len(start + encoded.len() as u64)?)
+}
+
+/// In the order of their type, INT96 values have no bounds, and NaN is never one. The crate only
+/// makes it one where there is nothing else.
+fn keep_type_ordered_bounds(chunk: &mut Fields) -> Option<()> {
+    let integer = |fields: &Fields, id| fields.get(&id).and_then(Value::integer).unwrap_or(0);
+    let metadata = chunk.get_mut(&META_DATA)?.fields()?;
+    let (is_int96, values) = (integer(metadata, TYPE) == INT96, integer(metadata, NUM_VALUES));
+    let statistics = metadata.get_mut(&STATISTICS)?.fields()?;
+    let nans = integer(statistics, NAN_COUNT);
+    if is_int96 || (nans > 0 && nans + integer(statistics, NULL_COUNT) == values) {
+        statistics.retain(|id, _| [NULL_COUNT, NAN_COUNT].contains(id));
+    }
+    // A column index must have bounds for every page with values.
+    if is_int96 || nans > 0 {
+        chunk.retain(|id, _| !COLUMN_INDEX.contains(id));
+    }
+    Some(())
+}

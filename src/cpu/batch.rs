@@ -1,0 +1,46 @@
+//! Reads a batch, with one task for each column of each row group.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::compute::concat;
+use arrow::datatypes::Schema;
+use rayon::prelude::*;
+
+use super::column::{ColumnRows, name_overflow};
+use crate::array::{DeviceArray, DeviceBatch};
+use crate::codec::Checksums;
+use crate::error::Result;
+use crate::plan::Segment;
+use crate::reshape::drop_masked_nulls;
+
+/// Reads a batch on the current thread pool. `columns` are places in `schema`, which is that of
+/// the files.
+pub fn read_batch(
+    schema: &Schema,
+    columns: &[usize],
+    segments: &[Segment],
+    checksums: Checksums,
+) -> Result<DeviceBatch> {
+    let groups: Vec<_> = segments
+        .chunk_by(|a, b| Arc::ptr_eq(&a.group, &b.group))
+        .map(|own| (&own[0].group, Vec::from_iter(own.iter().map(|segment| segment.rows.clone()))))
+        .collect();
+    let read_column = |column: usize| {
+        let parts = groups
+            .par_iter()
+            .map(|(group, ranges)| ColumnRows::new(group, column, ranges, checksums)?.read());
+        let parts: Vec<ArrayRef> = parts.collect::<Vec<_>>().into_iter().collect::<Result<_>>()?;
+        let array = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())
+            .map_err(|error| name_overflow(error, schema.field(column).name()))?;
+        let mut array = DeviceArray::from_host(&array.to_data());
+        drop_masked_nulls(&mut array, None).map(|()| array)
+    };
+    // Collected in two steps, so that the error is that of the first bad column.
+    let arrays: Vec<_> = columns.par_iter().copied().with_max_len(1).map(read_column).collect();
+    Ok(DeviceBatch {
+        schema: schema.project(columns)?.into(),
+        columns: arrays.into_iter().collect::<Result<_>>()?,
+        num_rows: segments.iter().map(Segment::len).sum::<u64>() as usize,
+    })
+}

@@ -1,0 +1,17 @@
+//! The metadata and the encodings of Parquet and Arrow IPC: bytes in, values out. Nothing here does I/O.
+
+pub mod deltas;
+pub mod flatbuffer;
+pub mod limits;
+mod outline;
+mod page_header;
+mod repair;
+pub mod runs;
+pub mod thrift;
+pub mod thrift_tree;
+mod writers;
+
+pub use self::outline::{Algorithm, Outline};
+pub use self::page_header::{PageHeader, PageKind, encoding};
+pub use self::repair::repair_footer;
+pub use self::writers::{ColumnTraits, Trust, Writer};

@@ -1,0 +1,141 @@
+//! The scratch budget to recommend, once a batch has found the present one too small.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use parquet::basic::Type as Physical;
+
+use super::picking::WAVE_DIVISOR;
+use crate::codec::Checksums;
+use crate::decode::largest_demand;
+use crate::error::{Error, Location, Result};
+use crate::filter::Predicate;
+use crate::ipc::{MessageDecoder, MessagePlan};
+use crate::plan::ipc::ArrayPlan;
+use crate::plan::{Chunk, Column, Leaf, Origin, RowGroup, Scan};
+use crate::schema::{Slots, tree};
+use crate::sieve::{COLUMN_BYTES, program_bytes};
+
+/// A value is decoded into a part, which may be joined to others, and then spread over null lists.
+const COPIES: u64 = 3;
+/// More than a slot of any width that is not a fixed-size binary value's.
+const SLOT_BYTES: u64 = 32;
+
+/// A budget that works for the whole read, as a [`Error::BudgetTooSmall`]. Other errors stay.
+pub fn advise(error: Error, scan: &Scan, budget: u64, checksums: Checksums) -> Error {
+    let mut largest = match error {
+        Error::BudgetTooSmall { location, needed, .. } => Some((needed, location)),
+        Error::OutOfRoom => None,
+        other => return other,
+    };
+    let mut keep_larger = |demand: Option<(u64, Box<Location>)>| {
+        if demand.as_ref().map(|demand| demand.0) > largest.as_ref().map(|most| most.0) {
+            largest = demand;
+        }
+    };
+    // What a filter needs for one row, beside the pages.
+    let mut row_bytes = 0;
+    for group in scan.row_groups() {
+        keep_larger(largest_demand(&group).ok().flatten());
+        row_bytes = row_bytes.max(parquet_row_bytes(scan, &group).unwrap_or(0));
+    }
+    for (file, schema) in scan.ipc_files() {
+        let plans = file
+            .messages()
+            .map(|(message, dictionary)| MessagePlan::new(file, message, dictionary, schema));
+        for plan in plans.flatten() {
+            row_bytes = row_bytes.max(plan.columns.iter().map(ipc_row_bytes).sum());
+            keep_larger(MessageDecoder::plan(plan, checksums, budget).largest_demand());
+        }
+    }
+    let (mut needed, location) = largest.unwrap_or_else(|| {
+        let (file, column) = (scan.files[0].path().into(), scan.columns.first());
+        let column = column.map(|column| column.field.name().clone()).unwrap_or_default();
+        (0, Box::new(Location { file, row_group: 0, column, page: None }))
+    });
+    if scan.picks_rows() {
+        let made: u64 = scan.columns.iter().map(made_row_bytes).sum();
+        let room =
+            row_bytes + made + scan.predicate.as_ref().map_or(0, program_bytes) + COLUMN_BYTES;
+        needed = WAVE_DIVISOR * needed.max(room);
+    }
+    // Only its pages tell how long a list is, so one can be longer than was assumed.
+    Error::BudgetTooSmall {
+        location,
+        budget,
+        needed: if needed > budget { needed } else { 4 * budget },
+    }
+}
+
+/// The filter's columns are on the device together, and the others one at a time.
+fn parquet_row_bytes(scan: &Scan, group: &Arc<RowGroup>) -> Result<u64> {
+    let of_column = |place: usize| {
+        let leaves = group.file.columns[place].leaves.iter().zip(group.chunks(place)?);
+        Ok(leaves.map(|(leaf, chunk)| leaf_row_bytes(leaf, chunk)).fold(0, u64::saturating_add))
+    };
+    let columns: Vec<u64> = (0..group.file.columns.len()).map(of_column).collect::<Result<_>>()?;
+    let tested = scan.predicate.as_ref().map(Predicate::columns).unwrap_or_default();
+    let tested = scan.places(&tested, group.file_number).into_iter().map(|place| columns[place]);
+    let together = tested.fold(0, u64::saturating_add);
+    Ok(columns.into_iter().fold(together, u64::max).min(u64::MAX >> 8))
+}
+
+/// A flat value lies in one page. A list is taken to fill two at most, or twice the average.
+fn leaf_row_bytes(leaf: &Leaf, chunk: &Chunk) -> u64 {
+    let (metadata, headers) = (chunk.metadata(), || chunk.pages.iter().map(|page| page.header));
+    let page_bytes = headers().map(|header| header.uncompressed_bytes).max().unwrap_or(0).into();
+    let (entries, entry_bytes) = chunk.dictionary.map_or((0, 0), |page| {
+        (u64::from(page.header.values), u64::from(page.header.uncompressed_bytes))
+    });
+    let (mut values, mut text_bytes) = (1, entry_bytes.max(page_bytes));
+    if chunk.is_repeated() {
+        let page_values = headers().map(|header| header.values).max().unwrap_or(0).into();
+        values = (2 * (chunk.values / chunk.rows()).max(page_values))
+            .min(chunk.values)
+            .max(leaf.fixed_items().0);
+        let own_bytes = (metadata.uncompressed_size().max(0) as u64 / chunk.rows()).max(page_bytes);
+        text_bytes = text_bytes
+            .max(own_bytes.saturating_mul(2))
+            .max(values.saturating_mul(entry_bytes / entries.max(1)));
+    }
+    if matches!(leaf.path[leaf.path.len() - 1].data_type(), DataType::Dictionary(..)) {
+        values = values.saturating_add(entries);
+    }
+    let width = SLOT_BYTES.max(metadata.column_descr().type_length().max(0) as u64);
+    let text_bytes = if metadata.column_type() == Physical::BYTE_ARRAY { text_bytes } else { 0 };
+    let bytes = values.saturating_mul(width).saturating_add(text_bytes);
+    bytes.saturating_mul(COPIES).saturating_add(2 * COLUMN_BYTES * leaf.path.len() as u64)
+}
+
+/// The arrays are output already, so a row needs only masks for its items, and its runs.
+fn ipc_row_bytes(column: &ArrayPlan) -> u64 {
+    let of_array = |array: &ArrayPlan| {
+        let own = match array.field.data_type() {
+            DataType::RunEndEncoded(..) => array.all_buffers().map(|buffer| buffer.bytes).sum(),
+            DataType::Struct(_) => 0,
+            _ => array.children.iter().map(|items| items.len / 2).fold(0, u64::saturating_add),
+        };
+        (2 * COLUMN_BYTES + 8 * array.buffers.len() as u64).saturating_add(own)
+    };
+    column.all_arrays().into_iter().map(of_array).fold(0, u64::saturating_add).min(1 << 40)
+}
+
+/// For a column that some file does not store.
+fn made_row_bytes(column: &Column) -> u64 {
+    fn null_bytes(data_type: &DataType, len: u64) -> u64 {
+        let items = len.saturating_mul(Slots::child_rows(data_type).unwrap_or(0));
+        let own = Slots::of(data_type).into_iter().map(|slots| slots.bytes(len));
+        let children =
+            tree::children(data_type).iter().map(|child| null_bytes(child.data_type(), items));
+        own.chain(children).fold(COLUMN_BYTES.saturating_add(len), u64::saturating_add).min(1 << 40)
+    }
+    if column.origins.iter().all(|origin| matches!(origin, Origin::Stored(_)))
+        && !column.field.data_type().is_nested()
+    {
+        return 0;
+    }
+    let texts: usize = column.texts.iter().map(|text| text.len() + size_of::<i32>()).sum();
+    let constants =
+        column.constants.as_ref().map_or(0, |constants| constants.get_buffer_memory_size());
+    null_bytes(column.field.data_type(), 1) + (texts + constants) as u64
+}

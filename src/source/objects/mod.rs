@@ -1,0 +1,99 @@
+//! The objects that a URL names, in the stores of the `object_store` crate.
+
+#[cfg(feature = "cloud")]
+mod clients;
+mod object;
+mod request;
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+
+pub use self::object::Object;
+use self::request::{block_on, without_secrets};
+use super::{Listed, Url};
+use crate::cancel::Cancellation;
+
+#[derive(Debug, Clone, Default)]
+pub struct Stores {
+    /// The caller's own, by the root of their URLs, such as `s3://bucket`.
+    registered: HashMap<String, Arc<dyn ObjectStore>>,
+    #[cfg(feature = "cloud")]
+    clients: clients::Clients,
+}
+
+impl Stores {
+    pub fn insert(&mut self, root: &str, store: Arc<dyn ObjectStore>) {
+        let root = Url::parse(root.as_ref()).map_or_else(|| root.to_owned(), |url| url.root());
+        self.registered.insert(root, store);
+    }
+
+    fn store(&self, url: &Url) -> io::Result<Arc<dyn ObjectStore>> {
+        if url.has_secret() && !url.is_web() {
+            return Err(io::Error::other(
+                "only http and https URLs take a password or a query; give this store's keys in \
+                 its variables of the environment, such as AWS_SECRET_ACCESS_KEY",
+            ));
+        }
+        match self.registered.get(&url.root()) {
+            Some(store) => Ok(store.clone()),
+            #[cfg(feature = "cloud")]
+            None => self.clients.store(url),
+            #[cfg(not(feature = "cloud"))]
+            None => Err(io::Error::other(format!(
+                "no store is registered for {}, and pagelift was built without `--features cloud`",
+                url.root()
+            ))),
+        }
+    }
+
+    /// The object that has the URL's very key. `None` if that may stand for others.
+    pub fn object(&self, url: &Url, cancellation: &Cancellation) -> io::Result<Option<Listed>> {
+        if url.key.is_empty() && url.query.is_none() || url.key.ends_with('/') {
+            return Ok(None);
+        }
+        #[cfg(feature = "cloud")]
+        if url.is_web() && (url.query.is_some() || !self.registered.contains_key(&url.root())) {
+            let source = Arc::new(self.clients.web_object(url, cancellation)?);
+            return Ok(Some(Listed { key: url.key.clone(), source }));
+        }
+        let (store, path, is_web) = (self.store(url)?, location(url, &url.key)?, url.is_web());
+        let client = store.clone();
+        let head = async move {
+            match client.head(&path).await {
+                Err(object_store::Error::NotFound { .. }) if !is_web => Ok(None),
+                found => found.map(Some).map_err(without_secrets),
+            }
+        };
+        Ok(block_on(head, cancellation)?.map(|meta| listed(&store, meta)))
+    }
+
+    /// All objects below a folder of the URL's store.
+    pub fn list(
+        &self,
+        url: &Url,
+        folder: &str,
+        cancellation: &Cancellation,
+    ) -> io::Result<Vec<Listed>> {
+        let (store, path) = (self.store(url)?, location(url, folder)?);
+        let listing = store.list(Some(&path)).map_err(without_secrets).try_collect::<Vec<_>>();
+        Ok(block_on(listing, cancellation)?.into_iter().map(|meta| listed(&store, meta)).collect())
+    }
+}
+
+/// Only the keys in web URLs are escaped.
+fn location(url: &Url, key: &str) -> io::Result<Path> {
+    if url.is_web() { Path::from_url_path(key) } else { Path::parse(key) }.map_err(io::Error::other)
+}
+
+fn listed(store: &Arc<dyn ObjectStore>, meta: ObjectMeta) -> Listed {
+    // The URL already says which store it is.
+    Listed {
+        key: meta.location.to_string(),
+        source: Arc::new(Object::new(store.clone(), meta, "")),
+    }
+}

@@ -1,0 +1,112 @@
+//! Drivers and cards that no test machine has, through stand-ins for the driver and NVRTC.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::{Command, Output};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array};
+use tempfile::TempDir;
+
+use crate::program::assert_fails;
+use crate::support::files::{encode_ipc, table};
+
+/// A folder with the stand-ins, a kernel cache, and a file whose read needs no kernel to run.
+struct Machine(TempDir);
+
+impl Machine {
+    /// The loader's path has NVRTC 12.1, and the toolkit in `CUDA_HOME` has 12.90.
+    fn new() -> Self {
+        let machine = Self(tempfile::tempdir().unwrap());
+        machine.compile(include_str!("driver.c"), "lib/libcuda.so", 0);
+        machine.compile(include_str!("nvrtc.c"), "lib/libnvrtc.so.12", 1);
+        machine.compile(include_str!("nvrtc.c"), "lib64/libnvrtc.so.12", 90);
+        let numbers: ArrayRef = Arc::new(Int64Array::from(vec![12345, 67890]));
+        fs::write(machine.path("a.arrow"), encode_ipc(&[table(vec![numbers], false)], None, false))
+            .unwrap();
+        machine
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn compile(&self, source: &str, library: &str, minor: u32) {
+        fs::create_dir_all(self.path(library).parent().unwrap()).unwrap();
+        fs::write(self.path("source.c"), source).unwrap();
+        let arguments =
+            ["-shared", "-fPIC", "-w", &format!("-DMINOR={minor}"), "source.c", "-o", library];
+        assert!(
+            Command::new("cc").args(arguments).current_dir(&self.0).status().unwrap().success()
+        );
+    }
+
+    fn read(&self, device: &str, settings: &[(&str, &str)]) -> Output {
+        Command::new(env!("CARGO_BIN_EXE_pagelift"))
+            .args(["read", "a.arrow", "--head", "2", "--device", device])
+            .current_dir(&self.0)
+            .env_clear()
+            .envs([
+                ("LD_LIBRARY_PATH", self.path("lib")),
+                ("CUDA_HOME", self.path("")),
+                ("PAGELIFT_CACHE", self.path("cache")),
+            ])
+            .env("GOOD_CUBIN", "90")
+            .envs(settings.iter().copied())
+            .output()
+            .unwrap()
+    }
+
+    #[track_caller]
+    fn assert_reads(&self, settings: &[(&str, &str)]) {
+        let output = self.read("cuda", settings);
+        let text = String::from_utf8_lossy(&output.stdout);
+        assert!(text.contains("67890") && text.contains("(Stand-in)"), "{output:?}");
+    }
+
+    fn cached(&self) -> Vec<PathBuf> {
+        glob::glob(&format!("{}/*/*", self.path("cache").display())).unwrap().flatten().collect()
+    }
+}
+
+#[test]
+fn a_code_from_a_newer_driver_is_an_error() {
+    let machine = Machine::new();
+    assert_fails(&machine.read("cuda", &[("FAIL_INIT", "226")]), 1, "error 226");
+    assert_fails(&machine.read("auto", &[("FAIL_INIT", "226")]), 0, "using the CPU");
+    assert_fails(&machine.read("cuda", &[("FAIL_ALLOC", "721")]), 1, "error 721");
+}
+
+#[test]
+fn a_card_without_memory_pools_is_used() {
+    Machine::new().assert_reads(&[("NO_POOLS", "1")]);
+}
+
+#[test]
+fn no_call_would_end_the_capture_of_a_graph() {
+    Machine::new().assert_reads(&[("CAPTURING", "1")]);
+}
+
+#[test]
+fn the_newest_nvrtc_fills_a_cache_that_anyone_can_read() {
+    let machine = Machine::new();
+    machine.assert_reads(&[]);
+    let modes: Vec<_> = machine
+        .cached()
+        .iter()
+        .map(|path| path.metadata().unwrap().permissions().mode() & 0o777)
+        .collect();
+    assert!(!modes.is_empty() && modes.iter().all(|&mode| mode == 0o644), "{modes:?}");
+}
+
+#[test]
+fn a_binary_that_does_not_load_leaves_the_cache() {
+    let machine = Machine::new();
+    machine.assert_reads(&[]);
+    let filled = machine.cached().len();
+    assert_fails(&machine.read("cuda", &[("GOOD_CUBIN", "91")]), 1, "cuModuleLoadData");
+    assert_eq!(machine.cached().len(), filled - 1);
+    machine.compile(include_str!("nvrtc.c"), "lib64/libnvrtc.so.12", 91);
+    machine.assert_reads(&[("GOOD_CUBIN", "91")]);
+}
