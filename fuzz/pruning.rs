@@ -1,17 +1,16 @@
 //! What decides which rows are read: the text of a filter, page indexes and bloom filters.
 
-use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, Int64Array, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, TimeUnit};
-use pagelift::{Engine, Filter};
+use pagelift::{Engine, Filter, Input};
 use parquet::file::properties::WriterProperties;
 use tempfile::TempPath;
 
 use crate::Target;
-use crate::support::files::{assert_survives, named, save, write};
+use crate::support::files::{assert_survives, named, write};
 use crate::support::footer::{Fields, Value, footer_of, structs, with_footer};
 use crate::support::{cpu_engine, engine};
 
@@ -103,9 +102,12 @@ fn store(file: &mut Vec<u8>, fields: &mut Fields, field: i16, bytes: &[u8]) {
     file.extend(bytes);
 }
 
-fn read_filtered(file: &Path, condition: &str) {
-    for engine in [cpu_engine(), engine()] {
-        assert_survives(engine.read([file]).columns(["i", "s"]).filter(condition.parse().unwrap()));
+/// Pruning is the same on every device, so the slow emulator only takes some of the files.
+fn read_filtered(file: &[u8], condition: &str) {
+    let emulator = crc32fast::hash(file).is_multiple_of(32).then(engine);
+    for engine in emulator.into_iter().chain([cpu_engine()]) {
+        let read = engine.read([Input::bytes("input", file.to_vec())]).columns(["i", "s"]);
+        assert_survives(read.filter(condition.parse().unwrap()));
     }
 }
 
@@ -133,7 +135,7 @@ impl Target for PageIndexes {
         let (chunk, condition) = choose(&mut footer, *choice);
         store(&mut file, chunk, OFFSET_INDEX, offsets);
         store(&mut file, chunk, COLUMN_INDEX, bounds);
-        read_filtered(&save(&with_footer(&file, &footer)), condition);
+        read_filtered(&with_footer(&file, &footer), condition);
     }
 }
 
@@ -160,6 +162,6 @@ impl Target for BloomFilters {
         if choice & 4 > 0 {
             metadata.remove(&(BLOOM_FILTER + 1));
         }
-        read_filtered(&save(&with_footer(&file, &footer)), condition);
+        read_filtered(&with_footer(&file, &footer), condition);
     }
 }
