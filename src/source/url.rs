@@ -48,6 +48,7 @@ impl Url {
         Some(Self { scheme, credentials, host: host.to_lowercase(), key: key.into(), query })
     }
 
+    #[cfg(feature = "object_store")]
     pub fn is_web(&self) -> bool {
         matches!(&*self.scheme, "http" | "https")
     }

@@ -38,9 +38,10 @@ fn words(count: usize, rng: &mut Rng) -> ArrayRef {
 }
 
 fn structs<const N: usize>(fields: [(&str, ArrayRef); N], nulls: Option<NullBuffer>) -> Made {
+    // Polars 1.x misreads a required field in a struct that is null.
     let types = fields
         .iter()
-        .map(|(name, values)| Field::new(*name, values.data_type().clone(), false))
+        .map(|(name, values)| Field::new(*name, values.data_type().clone(), nulls.is_some()))
         .collect();
     Ok(Arc::new(StructArray::try_new(types, fields.map(|(_, values)| values).into(), nulls)?))
 }
