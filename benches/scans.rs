@@ -80,7 +80,7 @@ fn small_files(engine: &Engine, [many, few]: [PathBuf; 2]) {
     );
     for folder in [many, few] {
         let start = Instant::now();
-        let mut reader = pagelift::internal::keeping_all(engine.read([folder])).build().unwrap();
+        let mut reader = engine.read([folder]).read_ahead(32).build().unwrap();
         let batches: Vec<_> = reader.by_ref().map(|batch| (batch, start.elapsed())).collect();
         let (metrics, ended) = (reader.metrics(), Instant::now());
         drop(reader);

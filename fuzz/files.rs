@@ -9,7 +9,7 @@ use parquet::file::properties::{WriterProperties, WriterVersion};
 
 use crate::Target;
 use crate::support::craft::{self, Page};
-use crate::support::files::{assert_survives, encode_ipc, save, table, write};
+use crate::support::files::{UnitRows, assert_survives, encode_ipc, save, table, write};
 use crate::support::nested::{any_type, nested_column};
 use crate::support::{builder, cpu_engine, engine};
 
@@ -52,7 +52,7 @@ impl Target for Parquet {
     }
 
     fn check(&self, input: &[u8]) {
-        assert_survives(engine().read([&save(input)]).batch_rows(6));
+        assert_survives(engine().read([&save(input)]).unit_rows(6));
     }
 }
 
@@ -82,7 +82,7 @@ impl Target for Cpu {
     }
 
     fn check(&self, input: &[u8]) {
-        let read = cpu_engine().read([Input::bytes("input", input.to_vec())]).batch_rows(6);
+        let read = cpu_engine().read([Input::bytes("input", input.to_vec())]).unit_rows(6);
         if assert_survives(read.clone()) {
             assert_survives(read.clone().offset(5).limit(100));
             assert_survives(read.limit(100).filter(Filter::column("c0").is_not_null()));

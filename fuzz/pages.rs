@@ -14,7 +14,7 @@ use tempfile::TempPath;
 use crate::Target;
 use crate::support::craft::{self, Page};
 use crate::support::engine;
-use crate::support::files::{assert_survives, table, write};
+use crate::support::files::{UnitRows, assert_survives, table, write};
 use crate::support::nested::{list, nested_column, record};
 
 type Layouts = fn() -> Vec<(DataType, Encoding)>;
@@ -132,7 +132,7 @@ impl Target for Pages {
 
     fn check(&self, input: &[u8]) {
         let Some((file, batch_rows)) = self.file(input) else { return };
-        assert_survives(engine().read([&file]).batch_rows(batch_rows));
+        assert_survives(engine().read([&file]).unit_rows(batch_rows));
     }
 
     fn files(&self) -> Vec<Vec<u8>> {

@@ -33,13 +33,13 @@ mod device;
 
 mod filter;
 
-mod plan;
-
 mod array;
 
-mod reshape;
-
 mod codec;
+
+mod plan;
+
+mod reshape;
 
 mod decode;
 
@@ -47,7 +47,7 @@ mod ipc;
 
 mod cpu;
 
-mod sieve;
+mod select;
 
 mod read;
 
@@ -77,13 +77,13 @@ pub mod internal {
     pub use crate::abi::kernel::{BLOCK_THREADS, BLOCK_WARPS, KernelId, MODULES};
     pub use crate::codec::{ListedBatch, decompress_on_host};
     pub use crate::device::cuda::{Card, KernelCache, Nvrtc, driver_version};
-    pub use crate::device::{Device, Entries, Entry, Module, Pinned, Sources, Stream};
+    pub use crate::device::{Calls, Device, Entries, Entry, Module, Pinned, Sources, Stream};
     pub use crate::format::runs::Runs;
     pub use crate::format::thrift_tree;
     pub use crate::plan::has_true_statistics;
     pub use crate::read::arrays::{
         array_of, batch_of, child_types, concat, copy, copy_ready, dense, device_of, download,
-        drain, fault_of, is_on, keeping_all, synchronize,
+        drain, fault_of, is_on, read_table, recode, synchronize, with_unit_bytes,
     };
     pub use crate::read::measure::{ResidentPages, decode_time, free_bytes, upload_time};
     pub use crate::read::stored::{StoredChunk, StoredFile, StoredGroup, StoredPage, StoredScan};

@@ -1,38 +1,6 @@
-// Moves the rows of Arrow buffers, which are aligned and padded to whole vectors.
+// Changes the form of Arrow buffers, which are aligned and padded to whole vectors.
 #include "arrow/rows.cuh"
 #include "common/collectives.cuh"
-
-/// 32 bits a thread.
-DEVICE_INLINE void copy_bit_words(const BitsArgs& args, NoShared&) {
-  const u64 first = global_thread() * 32;
-  u32 bits = 0;
-  if (first < args.count) {
-    const u32 count = min(args.count - first, u64(32));
-    const u64 from = args.from_bit + first, to = args.to_bit + first;
-    bits = low_bits(count);
-    if (args.from)
-      bits &= __funnelshift_r(args.from[from / 32], args.from[(from + count - 1) / 32], from);
-    const u32 low = bits << to % 32, high = __funnelshift_l(bits, 0, to);
-    if (low) atomicOr(args.to + to / 32, low);
-    if (high) atomicOr(args.to + to / 32 + 1, high);
-  }
-  const u32 ones = warp_sum(__popc(bits));
-  if (args.ones && lane_id() == 0) atomicAdd(args.ones, u64(ones));
-}
-
-/// Moves offsets along, when their data is joined to that of earlier rows.
-DEVICE_INLINE void shift_each_offset(const ShiftArgs& args, NoShared&) {
-  const u64 i = global_thread();
-  if (i < args.count)
-    store_integer(args.to, args.offset_bytes, i,
-                  load_integer(args.from, args.offset_bytes, i) + args.shift);
-}
-
-DEVICE_INLINE void shift_each_view(const ViewShiftArgs& args, NoShared&) {
-  const u64 i = global_thread();
-  uint4* views = reinterpret_cast<uint4*>(args.views);
-  if (i < args.count && views[i].x > kInlineBytes) views[i].z += args.shift;
-}
 
 /// The key of a null row may be anything.
 DEVICE_INLINE void remap_each_key(const RemapArgs& args, NoShared&) {
@@ -99,9 +67,6 @@ DEVICE_INLINE void fill_each_row(const FillArgs& args, NoShared&) {
   if (lane_id() == 0) args.validity[row / 32] = bits;
 }
 
-KERNEL(copy_bits, 4, copy_bit_words)
-KERNEL(shift_offsets, 4, shift_each_offset)
-KERNEL(shift_views, 4, shift_each_view)
 KERNEL(remap_keys, 4, remap_each_key)
 KERNEL(fill_nulls, 4, fill_each_null)
 KERNEL(measure_lists, 4, measure_each_list)

@@ -1,7 +1,7 @@
 // ALP: floats as bit-packed decimal integers, with exceptions. It follows `index_pages`, and
-// unpacks a page to PLAIN values with one thread block, a vector a warp.
+// unpacks a page to PLAIN values, a vector a warp.
 #include "common/collectives.cuh"
-#include "parquet/words.cuh"
+#include "parquet/value_block.cuh"
 
 constexpr u32 kAlpHeaderBytes = 7;
 constexpr u32 kMinVectorLog = 3, kMaxVectorLog = 15;
@@ -60,9 +60,9 @@ DEVICE_INLINE bool warp_unpack_vector(Bytes in, u32 count, u8* out) {
   return true;
 }
 
-/// Returns this thread's verdict on the page.
+/// Unpacks the vectors that start among `kBlockValues` from `begin`. Returns this thread's verdict.
 template <class Type>
-DEVICE_INLINE bool block_unpack_vectors(Bytes page, u32 count, u8* out) {
+DEVICE_INLINE bool block_unpack_vectors(Bytes page, u32 count, u32 begin, u8* out) {
   // The compression mode and the integer encoding each have only the value 0 so far.
   const u32 vector_log = page.byte(2);
   if (page.size < kAlpHeaderBytes || u16(page.word(0)) != 0 || vector_log < kMinVectorLog ||
@@ -72,7 +72,8 @@ DEVICE_INLINE bool block_unpack_vectors(Bytes page, u32 count, u8* out) {
   const u32 vector_values = 1 << vector_log, vectors = divide_up(count, vector_values);
   bool valid = true;
   if (!in.holds(0, u64(vectors) * sizeof(u32))) return false;
-  for (u32 vector = warp_id(); vector < vectors; vector += kWarps) {
+  const u32 end = min(divide_up(begin + kBlockValues, vector_values), vectors);
+  for (u32 vector = divide_up(begin, vector_values) + warp_id(); vector < end; vector += kWarps) {
     const u32 first = vector * vector_values, at = min(in.word(vector * sizeof(u32)), in.size);
     valid &= warp_unpack_vector<Type>(in.from(at), min(count - first, vector_values),
                                       out + u64(first) * sizeof(typename Type::Value));
@@ -80,20 +81,16 @@ DEVICE_INLINE bool block_unpack_vectors(Bytes page, u32 count, u8* out) {
   return valid;
 }
 
-DEVICE_INLINE void unpack_page(const DecodeArgs& args, NoShared&) {
-  const PageTask& page = args.pages[blockIdx.x];
-  PageIndex& index = args.indexes[blockIdx.x];
-  if (page.encoding != ValueEncoding::Alp || !index.is_ready || index.count == 0) return;
-  const Bytes in = {global(index.values), index.values_bytes};
-  const bool valid = args.columns[page.column].stored_bytes == sizeof(float)
-                         ? block_unpack_vectors<AlpFloat>(in, index.count, page.unpacked)
-                         : block_unpack_vectors<AlpDouble>(in, index.count, page.unpacked);
-  const Fault fault = block_agree(unless(valid, Fault::BadAlp));
-  if (threadIdx.x > 0) return;
-  index.values = page.unpacked;
-  index.encoding = ValueEncoding::Plain;
-  index.is_ready = fault == Fault::None;
-  report(args.faults[blockIdx.x], fault);
+DEVICE_INLINE void unpack_block(const DecodeArgs& args, NoShared&) {
+  const ValueBlock block = ValueBlock::find(args);
+  const u32 count = block.warp_count();
+  if (block.page.encoding != ValueEncoding::Alp || block.first >= count) return;
+  const bool valid =
+      block.column().stored_bytes == sizeof(float)
+          ? block_unpack_vectors<AlpFloat>(block.encoded(), count, block.first, block.page.unpacked)
+          : block_unpack_vectors<AlpDouble>(block.encoded(), count, block.first,
+                                            block.page.unpacked);
+  block.check(valid, Fault::BadAlp);
 }
 
-KERNEL(unpack_alp, 4, unpack_page)
+KERNEL(unpack_alp, 4, unpack_block)

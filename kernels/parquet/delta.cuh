@@ -1,4 +1,9 @@
-// DELTA_BINARY_PACKED. One thread reads the block headers; the warps then sum the deltas.
+// DELTA_BINARY_PACKED. One thread block finds where the tiles of a stream begin, after which a warp
+// can read any of them.
+//
+// Each block's header gives its length, so the headers form a chain. Each thread guesses the first
+// block in its share of the bytes, and walks from there. A wrong chain soon ends or joins the true
+// one, so threads start again from their neighbours' exits until all agree.
 #pragma once
 
 #include "common/collectives.cuh"
@@ -14,10 +19,12 @@ struct DeltaGroup {
 };
 
 struct DeltaShared {
-  DeltaGroup groups[kThreads];
-  u64 partials[kWarps];
+  u32 exits[kThreads];
+  u32 partials[kWarps];
   u32 end;
 };
+
+constexpr u32 kNoBlock = ~0u;
 
 DEVICE_INLINE u64 from_zigzag(u64 value) { return value >> 1 ^ (0 - value % 2); }
 
@@ -41,6 +48,35 @@ struct DeltaReader {
     miniblocks = block_miniblocks;
     groups_per_miniblock = u32(block_values) / (miniblocks * kGroupValues);
     return groups_per_miniblock * miniblocks * kGroupValues == block_values;
+  }
+
+  DEVICE_INLINE u32 groups_per_block() const { return miniblocks * groups_per_miniblock; }
+
+  /// A reader whose next group is the first of a tile, and has the number `first_group`.
+  static DEVICE_INLINE DeltaReader resume(Bytes in, const DeltaTile& tile, u32 first_group) {
+    DeltaReader reader = {in, tile.block_at, tile.miniblocks, tile.groups_per_miniblock};
+    read_varint(in, reader.at, reader.group.min_delta);
+    reader.group.min_delta = from_zigzag(reader.group.min_delta);
+    const u32 group = first_group % reader.groups_per_block(),
+              miniblock = group / tile.groups_per_miniblock;
+    reader.group.bit_width = in.data[reader.at + miniblock];
+    reader.widths_at = reader.at + miniblock + 1;
+    reader.miniblocks_left = tile.miniblocks - miniblock - 1;
+    reader.groups_left = tile.groups_per_miniblock - group % tile.groups_per_miniblock;
+    reader.at = tile.group_at;
+    return reader;
+  }
+
+  /// Where the block after one at `block_at` starts, if that one is whole and valid.
+  DEVICE_INLINE u32 skip_block(u32 block_at) const {
+    u64 min_delta, bits = 0;
+    if (!read_varint(in, block_at, min_delta) || !in.holds(block_at, miniblocks)) return kNoBlock;
+    for (u32 i = 0; i < miniblocks; i++) {
+      if (in.data[block_at + i] > 64) return kNoBlock;
+      bits += in.data[block_at + i];
+    }
+    const u64 end = block_at + miniblocks + bits * groups_per_miniblock * (kGroupValues / 8);
+    return end <= in.size ? end : kNoBlock;
   }
 
   /// Moves `group` on to the next one, of which `used` deltas are needed.
@@ -68,49 +104,98 @@ struct DeltaReader {
   }
 };
 
-/// Calls `put(index, value)` for the `count` values at `at`, and moves past them. Sums wrap at 64
-/// bits, which is also right for narrower types. All threads call; a barrier comes last.
-template <class Put>
-DEVICE_INLINE Fault block_decode_deltas(DeltaShared& shared, Bytes in, u32& at, u32 count,
-                                        Put put) {
-  DeltaReader reader = {in, at};
-  u64 value;
-  if (!reader.read_header(count, value)) return Fault::BadDelta;
-  if (threadIdx.x == 0) put(0, value);
+/// The blocks that start in a thread's share of a stream.
+struct DeltaShare {
+  u32 entry;
+  u32 exit;
+  u32 blocks;
 
-  for (u32 first = 1; first < count; first += kThreads * kGroupValues) {
-    const u32 deltas = min(count - first, kThreads * kGroupValues);
-    bool valid = true;
-    for (u32 i = 0; threadIdx.x == 0 && valid && i < deltas; i += kGroupValues) {
-      valid = reader.advance(min(deltas - i, kGroupValues));
-      shared.groups[i / kGroupValues] = reader.group;
-    }
-    TRY(block_agree(unless(valid, Fault::BadDelta)));
-
-    const u32 share = divide_up(deltas, kThreads) * kGroupValues;
-    const u32 begin = warp_id() * share, end = min(begin + share, deltas);
-    const auto delta = [&](u32 group_start) -> u64 {
-      const DeltaGroup group = shared.groups[group_start / kGroupValues];
-      if (group_start + lane_id() >= end) return 0;
-      const u64 mask = group.bit_width < 64 ? (1ull << group.bit_width) - 1 : ~0ull;
-      return group.min_delta +
-             (load_long_bits(in.data + group.at, lane_id() * group.bit_width) & mask);
-    };
-    u64 sum = 0;
-    for (u32 i = begin; i < end; i += kGroupValues) sum += delta(i);
-    const Scanned<u64> sums = block_scan(shared.partials, sum);
-    u64 running = value + __shfl_sync(kFullWarp, sums.before, 0);
-    for (u32 i = begin; i < end; i += kGroupValues) {
-      const u64 mine = running + warp_inclusive_scan(delta(i));
-      if (i + lane_id() < end) put(first + i + lane_id(), mine);
-      running = __shfl_sync(kFullWarp, mine, kWarpLanes - 1);
-    }
-    value += sums.total;
-    __syncthreads();
+  static DEVICE_INLINE DeltaShare walk(const DeltaReader& reader, u32 entry, u32 end) {
+    DeltaShare share = {entry, entry};
+    for (; share.exit < end; share.blocks++) share.exit = reader.skip_block(share.exit);
+    return share;
   }
-  if (threadIdx.x == 0) shared.end = reader.end();
-  __syncthreads();
+};
+
+DEVICE_INLINE bool could_start_block(const DeltaReader& reader, u32 at) {
+  constexpr u32 kHops = 4;
+  for (u32 hop = 0; hop < kHops && at < reader.in.size; hop++) at = reader.skip_block(at);
+  return at != kNoBlock;
+}
+
+/// `reader` is at the first block. Blocks often have its length, so its multiples are tried first.
+DEVICE_INLINE u32 guess_block(const DeltaReader& reader, u32 begin, u32 end) {
+  // Beyond these a search could take far longer than the walk that it saves.
+  constexpr u32 kMaxMiniblocks = 64, kMaxSearchBytes = 4 << 10;
+  const u32 second = reader.skip_block(reader.at);
+  if (reader.miniblocks > kMaxMiniblocks || second == kNoBlock) return kNoBlock;
+  const u32 period = second - reader.at;
+  const u64 regular = reader.at + u64(divide_up(begin - reader.at, period)) * period;
+  if (regular <= reader.in.size && could_start_block(reader, regular)) return regular;
+  for (u32 at = begin; at < min(end, begin + kMaxSearchBytes); at++)
+    if (could_start_block(reader, at)) return at;
+  return kNoBlock;
+}
+
+/// Checks `share.blocks` blocks, of which the first has the number `block`, and notes their tiles.
+/// The stream has `deltas`, and whoever reads the last of them sets `end`.
+DEVICE_INLINE bool thread_mark_tiles(DeltaReader reader, DeltaShare share, u32 block, u32 deltas,
+                                     DeltaTile* tiles, u32& end) {
+  const u32 block_values = reader.groups_per_block() * kGroupValues;
+  const u32 stop = min(u64(block + share.blocks) * block_values, u64(deltas));
+  reader.at = share.entry;
+  for (u32 first = block * block_values, block_at = 0; first < stop; first += kGroupValues) {
+    if (reader.groups_left + reader.miniblocks_left == 0) block_at = reader.at;
+    if (!reader.advance(min(deltas - first, kGroupValues))) return false;
+    if (first % kTileRows == 0)
+      tiles[first / kTileRows] = {
+          0, 0, block_at, reader.group.at, reader.miniblocks, reader.groups_per_miniblock};
+    if (deltas - first <= kGroupValues) end = reader.end();
+  }
+  return true;
+}
+
+/// Checks the stream of `count` values at `at`, fills in `tiles`, and moves past it. All threads
+/// call; a barrier comes last.
+DEVICE_INLINE Fault block_mark_deltas(DeltaShared& shared, Bytes in, u32& at, u32 count,
+                                      DeltaTile* tiles) {
+  constexpr u32 kMinShareBytes = 512;
+  DeltaReader reader = {in, at};
+  u64 first_value;
+  if (!reader.read_header(count, first_value)) return Fault::BadDelta;
+  if (threadIdx.x == 0) shared.end = reader.at;
+  const u32 blocks = divide_up(u64(count - 1), reader.groups_per_block() * kGroupValues);
+  const u32 share_bytes = max(divide_up(in.size - reader.at, kThreads), kMinShareBytes);
+  const u32 begin = min(reader.at + threadIdx.x * share_bytes, in.size),
+            end = min(begin + share_bytes, in.size);
+  const u32 guess = threadIdx.x == 0 ? begin
+                    : begin < end    ? guess_block(reader, begin, end)
+                                     : kNoBlock;
+  DeltaShare share = DeltaShare::walk(reader, guess, end);
+
+  // Each round settles at least the first share that was wrong.
+  Scanned<u32> found;
+  u32 entry;
+  for (bool is_wrong = false;;) {
+    if (is_wrong) share = DeltaShare::walk(reader, entry, end);
+    shared.exits[threadIdx.x] = share.exit;
+    found = block_scan(shared.partials, share.blocks);
+    entry = threadIdx.x > 0 ? shared.exits[threadIdx.x - 1] : begin;
+    is_wrong = found.before < blocks && begin < end && entry != kNoBlock && entry != share.entry;
+    if (!__syncthreads_or(is_wrong)) break;
+  }
+  const bool is_needed = found.before < blocks;
+  const bool valid = !is_needed || (found.total >= blocks && entry != kNoBlock &&
+                                    thread_mark_tiles(reader, share, found.before, count - 1,
+                                                      tiles + 1, shared.end));
+  TRY(block_agree(unless(valid, Fault::BadDelta)));
   at = shared.end;
+  if (threadIdx.x == 0) tiles[0] = {first_value, at};
   __syncthreads();
   return Fault::None;
+}
+
+/// The tiles of a page's values or lengths, or those of its prefixes.
+DEVICE_INLINE DeltaTile* delta_stream(const PageTask& page, bool is_prefixes) {
+  return global(page.delta_tiles) + (is_prefixes ? divide_up(page.slots, kTileRows) + 1 : 0);
 }

@@ -91,7 +91,7 @@ DEVICE_INLINE void write_tile(const DecodeArgs& args, WarpScratch (&scratch)[kWa
   if (!tile.warp_open(args, scratch[warp_id()].run_values)) return;
   const ColumnTask column = *tile.column;
   const ByteArrays arrays = ByteArrays::of(*tile.source_page, tile.source.values);
-  u8* data = global(args.strings);
+  u8* data = global(column.strings);
   u8* staged = scratch[warp_id()].staged;
   const u64 begin = args.tile_bytes[tile.number];
   u64 at = begin;
@@ -117,7 +117,7 @@ DEVICE_INLINE void write_tile(const DecodeArgs& args, WarpScratch (&scratch)[kWa
     if (string.length > 0) cuts_valid &= !is_continuation(*written);
     if (row < tile.rows && column.conversion == Conversion::Views)
       reinterpret_cast<uint4*>(column.values)[tile.output_row + row] =
-          make_view(written, string.length, args.buffer_index, at + string.offset);
+          make_view(written, string.length, column.buffer_index, at + string.offset);
     else if (row < tile.rows)
       store_integer(global(column.values), column.value_bytes, tile.output_row + row + 1, at + end);
     at += total;

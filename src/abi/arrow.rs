@@ -10,8 +10,20 @@ shared! {
         INLINE_BYTES = 12;
         /// Views may overlap, so the text that those of one array name is limited, in GiB.
         MAX_VIEWED_GIB = 16;
+        /// The part of a buffer that one thread block copies, or counts the ones of.
+        COPY_BLOCK_BYTES = 32 << 10;
+        /// The vectors of a parcel that one thread block delivers.
+        PARCEL_BLOCK_VECTORS = 1024;
     }
     enums {
+        /// What a `CopyTask` counts.
+        CopyKind {
+            Bytes,
+            Bits,
+            Offsets,
+            LargeOffsets,
+            Views,
+        }
         /// What a buffer holds for each row.
         SlotKind {
             Bit,
@@ -36,30 +48,40 @@ shared! {
         }
     }
     structs {
-        BitsArgs {
-            /// Null for all ones.
-            from: Ptr<u32>,
-            /// Zeroed.
-            to: Ptr<u32>,
-            /// If it is not null, the ones are added to it.
-            ones: Ptr<u64>,
-            from_bit: u64,
-            to_bit: u64,
-            count: u64,
-        }
-        ShiftArgs {
+        ParcelArgs {
             from: Ptr<u8>,
             to: Ptr<u8>,
-            shift: u64,
+            /// Each has 16 bytes.
+            vectors: u64,
+        }
+        CopyTask {
+            /// For bits, null stands for all ones.
+            from: Ptr<u8>,
+            /// For bits, it is zeroed. Offsets may be changed in place.
+            to: Ptr<u8>,
             count: u64,
-            offset_bytes: u32,
+            /// What is added to each offset, or to the number of each view's buffer.
+            shift: u64,
+            /// Where the bits start in the first word of each side.
+            from_bit: u32,
+            to_bit: u32,
+            kind: CopyKind,
             unused: u32,
         }
-        ViewShiftArgs {
-            views: Ptr<u8>,
+        CountTask {
+            bits: Ptr<u32>,
             count: u64,
-            /// What is added to the number of each view's buffer.
-            shift: u64,
+            /// The result, which starts at zero.
+            ones: u64,
+        }
+        Lookup {
+            offset: Ptr<u8>,
+            /// The offset's width, until the offset itself takes its place.
+            value: u64,
+        }
+        LookupArgs {
+            lookups: Ptr<Lookup>,
+            count: u64,
         }
         RemapArgs {
             from: Ptr<u8>,

@@ -87,7 +87,7 @@ shared! {
             sums: [u32; 2],
             unused: u32,
         }
-        /// A stretch of a split buffer, which one thread block decodes.
+        /// A transfer of a split buffer, which one thread block decodes.
         Span {
             /// Where decoding starts and stops, in the codec's own unit.
             entry: u64,

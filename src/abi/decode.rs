@@ -9,6 +9,10 @@ shared! {
         TILE_ROWS = 512;
         /// Values between two `RunMark`s.
         MARK_VALUES = 512;
+        /// The values of a page that one thread block unpacks: a tile for each warp.
+        BLOCK_VALUES = 4096;
+        /// The levels of a flat page with more rows are expanded by many thread blocks.
+        LARGE_PAGE_ROWS = 1 << 16;
         /// The part of a PLAIN string page in which one thread finds the values.
         SHARE_BYTES = 512;
         /// Readable bytes on either side of a page, so that kernels may load whole words.
@@ -82,6 +86,21 @@ shared! {
             count: u32,
             first_value: u32,
         }
+        /// A tile of a DELTA_BINARY_PACKED stream. One in front of the tiles has the stream's first
+        /// value, and its end as `start`.
+        DeltaTile {
+            /// The sum of its deltas, and later the value before it.
+            value: u64,
+            /// For lengths: what it adds to their sum if that value is zero, and later the start of
+            /// its first byte array.
+            start: u32,
+            /// Where the block and the 32 deltas are that it begins with.
+            block_at: u32,
+            group_at: u32,
+            miniblocks: u32,
+            groups_per_miniblock: u32,
+            unused: u32,
+        }
         /// Which of 32 rows have a value, and how many earlier rows of the page do.
         ValidityWord {
             bits: u32,
@@ -93,6 +112,11 @@ shared! {
             validity: Ptr<u32>,
             /// Values, offsets or views, for all rows of the array. Bits are zeroed.
             values: Ptr<u8>,
+            /// The data buffer of its strings, once they have been measured.
+            strings: Ptr<u8>,
+            /// The number of that buffer among those of a view array.
+            buffer_index: u32,
+            unused: u32,
             storage: Storage,
             conversion: Conversion,
             /// The width of a value in a page; for byte array decimals, after unpacking.
@@ -139,6 +163,8 @@ shared! {
             parents: Ptr<u32>,
             /// Fixed-width values, for the encodings that have no random access.
             unpacked: Ptr<u8>,
+            /// Those of its values or lengths, and then those of any prefixes.
+            delta_tiles: Ptr<DeltaTile>,
             levels_bytes: u32,
             body_bytes: u32,
             level_layout: LevelLayout,
@@ -156,14 +182,19 @@ shared! {
             tile_rows: u32,
             /// The thread blocks that the shares of earlier pages take.
             first_share_block: u32,
+            /// The thread blocks that take `BLOCK_VALUES` of it each, if it needs any.
+            first_block: u32,
+            block_count: u32,
         }
         /// What `index_pages` learns about a page.
         PageIndex {
             values: Ptr<u8>,
+            /// Where they are stored, also if `values` is where they are unpacked to.
+            encoded: Ptr<u8>,
             values_bytes: u32,
             /// Values that are not null.
             count: u32,
-            /// `Plain` once the values have been unpacked.
+            /// `Plain` if the values are unpacked.
             encoding: ValueEncoding,
             bit_width: u32,
             has_nulls: u32,
@@ -180,15 +211,14 @@ shared! {
             /// A `Fault` code for each page.
             faults: Ptr<u32>,
             tile_pages: Ptr<u32>,
+            /// The page of each thread block that takes `BLOCK_VALUES`.
+            block_pages: Ptr<u32>,
             /// The string bytes of each tile, and later those before it in its column.
             tile_bytes: Ptr<u64>,
-            /// For `write_strings`: the column's data buffer, and its number among a view's
-            /// buffers.
-            strings: Ptr<u8>,
-            buffer_index: u32,
             first_tile: u32,
             tile_count: u32,
             page_count: u32,
+            unused: u32,
         }
         /// Distinct values and their bytes.
         Distinct {

@@ -27,6 +27,25 @@ unsafe impl<T> Zeroable for Ptr<T> {}
 // SAFETY: a transparent `u64`.
 unsafe impl<T: Copy + 'static> Pod for Ptr<T> {}
 
+/// The argument of a kernel that runs a table of tasks; see `kernels/common/tasks.cuh`.
+#[repr(C)]
+#[derive(Debug, Clone, Copy)]
+pub struct Tasks<T> {
+    pub tasks: Ptr<T>,
+    /// For each task, the thread blocks that the earlier ones take.
+    pub first_blocks: Ptr<u32>,
+    pub count: u64,
+}
+
+// SAFETY: three `u64`s.
+unsafe impl<T> Zeroable for Tasks<T> {}
+// SAFETY: three `u64`s.
+unsafe impl<T: Copy + 'static> Pod for Tasks<T> {}
+
+/// The same in C++, since `shared!` has no generics.
+pub const TASKS_DECLARATION: &str =
+    "template <class T> struct Tasks { T* tasks; u32* first_blocks; u64 count; };\n";
+
 /// A type that has a C++ spelling.
 pub trait Shared {
     fn spelling() -> String;
@@ -135,7 +154,7 @@ pub struct Kernel<Args: Pod> {
 
 /// Lists kernels by module, and defines a `declarations()` that names their arguments in C++.
 macro_rules! kernels {
-    ($($module:literal { $($name:ident($args:ident),)* })*) => {
+    ($($module:literal { $($name:ident($args:ty),)* })*) => {
         $($(
             #[allow(non_upper_case_globals, reason = "named as in the CUDA source")]
             pub const $name: $crate::abi::define::Kernel<$args> = $crate::abi::define::Kernel {

@@ -1,14 +1,15 @@
 //! Every kernel, its argument, and the source file that defines it.
 
 use super::arrow::{
-    BitsArgs, DenseArgs, FillArgs, ListArgs, RemapArgs, ShiftArgs, SpreadArgs, ValidateArgs,
-    ViewShiftArgs,
+    CopyTask, CountTask, DenseArgs, FillArgs, ListArgs, LookupArgs, ParcelArgs, RemapArgs,
+    SpreadArgs, ValidateArgs,
 };
 use super::codec::{CodecArgs, DescribeArgs};
 use super::decode::{DecodeArgs, EncodeArgs, PageCheckArgs};
+use super::define::Tasks;
 pub use super::define::{Kernel, KernelId};
 use super::levels::LevelArgs;
-use super::select::{ItemArgs, Mask, SelectArgs, SelectStringsArgs, SumArgs, TestArgs};
+use super::select::{ItemTask, Mask, SelectTask, StringTask, SumTask, TestArgs};
 
 /// Threads in every block. The shared memory of this many fits the 64 KiB of sm_75.
 pub const BLOCK_THREADS: u32 = 256;
@@ -76,12 +77,21 @@ kernels! {
         write_levels(LevelArgs),
     }
     "parquet/index.cu" {
+        mark_large_levels(DecodeArgs),
+        expand_large_levels(DecodeArgs),
         index_pages(DecodeArgs),
     }
     "parquet/plain_shares.cu" {
         guess_shares(DecodeArgs),
         join_shares(DecodeArgs),
         place_shares(DecodeArgs),
+    }
+    "parquet/unpack.cu" {
+        sum_deltas(DecodeArgs),
+        place_deltas(DecodeArgs),
+        unpack_deltas(DecodeArgs),
+        link_prefixes(DecodeArgs),
+        unpack_byte_arrays(DecodeArgs),
     }
     "parquet/alp.cu" {
         unpack_alp(DecodeArgs),
@@ -101,10 +111,13 @@ kernels! {
         gather_distinct(EncodeArgs),
         write_repeated_keys(EncodeArgs),
     }
+    "arrow/copy.cu" {
+        deliver_parcel(ParcelArgs),
+        copy_ranges(Tasks<CopyTask>),
+        count_ones(Tasks<CountTask>),
+        look_up_offsets(LookupArgs),
+    }
     "arrow/reshape.cu" {
-        copy_bits(BitsArgs),
-        shift_offsets(ShiftArgs),
-        shift_views(ViewShiftArgs),
         remap_keys(RemapArgs),
         fill_nulls(DenseArgs),
         measure_lists(ListArgs),
@@ -115,12 +128,12 @@ kernels! {
         test_rows(TestArgs),
     }
     "arrow/select.cu" {
-        rank_words(Mask),
-        sum_sizes(SumArgs),
-        choose_items(ItemArgs),
-        select_slots(SelectArgs),
-        measure_chosen(SelectStringsArgs),
-        select_strings(SelectStringsArgs),
+        rank_words(Tasks<Mask>),
+        sum_sizes(Tasks<SumTask>),
+        choose_items(Tasks<ItemTask>),
+        select_slots(Tasks<SelectTask>),
+        measure_chosen(Tasks<StringTask>),
+        select_strings(Tasks<StringTask>),
     }
     "arrow/validate.cu" {
         validate_arrays(ValidateArgs),

@@ -20,6 +20,7 @@ pub use define::Ptr;
 #[allow(dead_code, reason = "only the build script calls it")]
 pub fn header() -> String {
     let parts = [
+        define::TASKS_DECLARATION.into(),
         fault::declarations(),
         codec::declarations(),
         decode::declarations(),

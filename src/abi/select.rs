@@ -9,6 +9,8 @@ shared! {
         PASS = u32::MAX;
         /// In place of a step: the row has failed.
         FAIL = u32::MAX - 1;
+        /// The rows, items or units that one thread block selects from.
+        SELECT_BLOCK_ROWS = 2048;
     }
     enums {
         /// Where an array's values are, and how they become keys.
@@ -82,12 +84,14 @@ shared! {
             unused: u32,
         }
         /// Turns each size into the sum of those before it, and puts the total after them.
-        SumArgs {
+        SumTask {
             sizes: Ptr<u64>,
             count: u64,
+            /// A copy of the total, for the host.
+            total: u64,
         }
         /// Chooses the items of the chosen lists.
-        ItemArgs {
+        ItemTask {
             lists: Mask,
             items: Mask,
             /// Null for lists of a fixed size.
@@ -95,21 +99,19 @@ shared! {
             /// The width of an offset, or else that size.
             width: u64,
         }
-        SelectArgs {
+        SelectTask {
             mask: Mask,
             /// For `SlotKind::Offset`, which are those of lists.
             items: Mask,
             from: Ptr<u8>,
             /// Zeroed, for bits.
             to: Ptr<u8>,
-            /// The ones that are copied are added to it.
-            ones: Ptr<u64>,
             /// A row has `units` of `unit_bytes` each, and a thread copies one.
             units: u64,
             unit_bytes: u32,
             kind: SlotKind,
         }
-        SelectStringsArgs {
+        StringTask {
             mask: Mask,
             from: Values,
             /// For each thread block, its bytes, and later those before it.

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::slabs::Slab;
+
 use arrow::buffer::{Buffer, MutableBuffer};
 
 use crate::abi::Ptr;
@@ -53,21 +55,59 @@ impl DeviceSpan {
 
 #[derive(Debug, Clone)]
 enum Memory {
-    Device(Arc<Allocation>),
+    Device { slab: Slab, start: u64, bytes: u64 },
     Host(Buffer),
 }
 
 /// Shared ownership of device memory; on the CPU device, of host memory.
 ///
 /// On a card it starts at a multiple of 64 bytes, and can be read up to the next one after its end.
-/// The last clone frees it at once, so keep one until your own kernels on it have finished, or
-/// call [`Self::use_on`].
+/// Buffers may share an allocation. The last of them frees it at once, so keep a buffer until your
+/// own kernels on it have finished, or call [`Self::use_on`].
 #[derive(Debug, Clone)]
 pub struct DeviceBuffer(Memory);
 
 impl DeviceBuffer {
     pub(crate) fn new(allocation: Allocation) -> Self {
-        Self(Memory::Device(Arc::new(allocation)))
+        let bytes = allocation.bytes();
+        Self::in_slab(Arc::new(allocation.into()), 0, bytes)
+    }
+
+    pub(super) fn in_slab(slab: Slab, start: u64, bytes: u64) -> Self {
+        Self(Memory::Device { slab, start, bytes })
+    }
+
+    /// A range of its bytes, whatever their alignment.
+    pub(crate) fn view(&self, range: Range<u64>) -> Self {
+        let bytes = DeviceSpan::new(0, self.len()).slice(range.clone()).len();
+        match &self.0 {
+            Memory::Device { slab, start, .. } => {
+                Self::in_slab(slab.clone(), start + range.start, bytes)
+            }
+            Memory::Host(buffer) => {
+                Self::from_host(buffer.slice_with_length(range.start as usize, bytes as usize))
+            }
+        }
+    }
+
+    /// These ranges of device buffers without a copy, if they lie end to end from an aligned start.
+    pub(crate) fn view_of_all<'a>(
+        ranges: impl IntoIterator<Item = (&'a Self, Range<u64>)>,
+    ) -> Option<Self> {
+        let mut joined: Option<(&Slab, Range<u64>)> = None;
+        for (buffer, range) in ranges {
+            let Memory::Device { slab, start, .. } = &buffer.0 else { return None };
+            let (start, end) = (start + range.start, start + range.end);
+            let (first, so_far) = joined.get_or_insert((slab, start..start));
+            if !Arc::ptr_eq(first, slab) || so_far.end != start {
+                return None;
+            }
+            so_far.end = end;
+        }
+        // An empty range at the end of its buffer has no padding to read.
+        let (slab, range) = joined.filter(|(_, range)| !range.is_empty())?;
+        let is_aligned = range.start.is_multiple_of(Allocation::PADDING_BYTES);
+        is_aligned.then(|| Self::in_slab(slab.clone(), range.start, range.end - range.start))
     }
 
     pub(crate) fn from_host(buffer: Buffer) -> Self {
@@ -91,7 +131,7 @@ impl DeviceBuffer {
 
     /// `None` for host memory.
     pub(crate) fn allocation(&self) -> Option<&Allocation> {
-        if let Memory::Device(allocation) = &self.0 { Some(allocation) } else { None }
+        if let Memory::Device { slab, .. } = &self.0 { slab.get() } else { None }
     }
 
     /// Makes its end wait for the work that `stream` then has queued, without blocking the host
@@ -100,16 +140,19 @@ impl DeviceBuffer {
     /// # Safety
     /// The stream is of the buffer's card, and outlives all clones.
     pub unsafe fn use_on(&self, stream: StreamHandle) {
-        // SAFETY: the caller's promise.
-        self.allocation()
-            .into_iter()
-            .for_each(|allocation| unsafe { allocation.add_consumer(stream) });
+        if let Some(allocation) = self.allocation() {
+            // SAFETY: the caller vouches for the stream.
+            unsafe { allocation.add_consumer(stream) };
+        }
     }
 
     /// Where the bytes are.
     pub fn span(&self) -> DeviceSpan {
         match &self.0 {
-            Memory::Device(allocation) => DeviceSpan::new(allocation.address(), allocation.bytes()),
+            Memory::Device { slab, start, bytes } => DeviceSpan::new(
+                slab.get().expect("its slab has been allocated").address() + start,
+                *bytes,
+            ),
             Memory::Host(buffer) => {
                 DeviceSpan::new(buffer.as_ptr().expose_provenance() as u64, buffer.len() as u64)
             }
@@ -118,7 +161,10 @@ impl DeviceBuffer {
 
     /// The number of bytes.
     pub fn len(&self) -> u64 {
-        self.span().len()
+        match &self.0 {
+            Memory::Device { bytes, .. } => *bytes,
+            Memory::Host(buffer) => buffer.len() as u64,
+        }
     }
 
     /// Whether there are no bytes.
@@ -128,17 +174,15 @@ impl DeviceBuffer {
 
     /// Copies the bytes to host memory, or shares them if they are there.
     pub fn to_host(&self) -> Result<Buffer> {
-        match &self.0 {
-            Memory::Host(buffer) => Ok(buffer.clone()),
-            Memory::Device(allocation) => {
-                let mut host = MutableBuffer::from_len_zeroed(allocation.bytes() as usize);
-                // SAFETY: the allocation has this many bytes, and outlives the blocking copy.
-                unsafe {
-                    Stream::new(allocation.device())?
-                        .download_into(host.as_slice_mut(), allocation.ptr())
-                }?;
-                Ok(host.into())
-            }
-        }
+        let allocation = match &self.0 {
+            Memory::Host(buffer) => return Ok(buffer.clone()),
+            Memory::Device { slab, .. } => slab.get().expect("its slab has been allocated"),
+        };
+        let mut host = MutableBuffer::from_len_zeroed(self.len() as usize);
+        // SAFETY: the buffer has this many bytes, and outlives the blocking copy.
+        unsafe {
+            Stream::new(allocation.device())?.download_into(host.as_slice_mut(), self.ptr())
+        }?;
+        Ok(host.into())
     }
 }

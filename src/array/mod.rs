@@ -2,12 +2,14 @@
 
 mod buffer;
 mod download;
+mod slabs;
 
 use arrow::array::{ArrayData, ArrayRef, RecordBatch, RecordBatchOptions, make_array};
 use arrow::buffer::Buffer;
 use arrow::datatypes::{DataType, SchemaRef};
 
 pub use self::buffer::{DeviceBuffer, DeviceSpan};
+pub use self::slabs::Slabs;
 use crate::device::StreamHandle;
 use crate::error::Result;
 
@@ -47,6 +49,13 @@ impl DeviceArray {
             buffers: Vec::new(),
             children: Vec::new(),
         }
+    }
+
+    /// Whether the two have the very same buffers, and so the same values.
+    pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
+        let spans =
+            |array: &Self| Vec::from_iter(array.all_buffers().into_iter().map(DeviceBuffer::span));
+        std::ptr::eq(self, other) || (self.len == other.len && spans(self) == spans(other))
     }
 
     /// The Arrow type, which says what the buffers and children are.

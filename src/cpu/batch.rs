@@ -1,6 +1,4 @@
-//! Reads a batch, with one task for each column of each row group.
-
-use std::sync::Arc;
+//! Reads a unit, with one task for each column of each row group.
 
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::concat;
@@ -8,25 +6,27 @@ use arrow::datatypes::Schema;
 use rayon::prelude::*;
 
 use super::column::{ColumnRows, name_overflow};
-use crate::array::{DeviceArray, DeviceBatch};
+use crate::array::DeviceArray;
 use crate::codec::Checksums;
 use crate::error::Result;
 use crate::plan::Segment;
 use crate::reshape::drop_masked_nulls;
 
-/// Reads a batch on the current thread pool. `columns` are places in `schema`, which is that of
-/// the files.
-pub fn read_batch(
+/// Reads these rows of each column on the current thread pool. The columns are places in `schema`,
+/// which is that of the files.
+pub fn read_columns(
     schema: &Schema,
-    columns: &[usize],
-    segments: &[Segment],
+    columns: &[(usize, &[Segment])],
     checksums: Checksums,
-) -> Result<DeviceBatch> {
-    let groups: Vec<_> = segments
-        .chunk_by(|a, b| Arc::ptr_eq(&a.group, &b.group))
-        .map(|own| (&own[0].group, Vec::from_iter(own.iter().map(|segment| segment.rows.clone()))))
-        .collect();
-    let read_column = |column: usize| {
+) -> Result<Vec<DeviceArray>> {
+    let read_column = |(column, segments): (usize, &[Segment])| {
+        // The crate may look into the pages that lie between the rows that it reads.
+        let groups: Vec<_> = segments
+            .chunk_by(|a, b| a.shares_group(b) && !a.group.skips_pages)
+            .map(|own| {
+                (&own[0].group, Vec::from_iter(own.iter().map(|segment| segment.rows.clone())))
+            })
+            .collect();
         let parts = groups
             .par_iter()
             .map(|(group, ranges)| ColumnRows::new(group, column, ranges, checksums)?.read());
@@ -38,9 +38,5 @@ pub fn read_batch(
     };
     // Collected in two steps, so that the error is that of the first bad column.
     let arrays: Vec<_> = columns.par_iter().copied().with_max_len(1).map(read_column).collect();
-    Ok(DeviceBatch {
-        schema: schema.project(columns)?.into(),
-        columns: arrays.into_iter().collect::<Result<_>>()?,
-        num_rows: segments.iter().map(Segment::len).sum::<u64>() as usize,
-    })
+    arrays.into_iter().collect()
 }

@@ -10,5 +10,5 @@ mod convert;
 mod pages;
 mod regular;
 
-pub use self::batch::read_batch;
+pub use self::batch::read_columns;
 pub use self::pages::{Failure, Pages};

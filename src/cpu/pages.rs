@@ -10,11 +10,10 @@ use parquet::errors::ParquetError;
 use super::regular::{Regular, data_page, dictionary_page};
 use crate::abi::fault::Fault;
 use crate::codec::Checksums;
-use crate::decode::open_on_host;
 use crate::error::{Error, Result, catch_panic};
 use crate::format::encoding;
 use crate::format::limits::MAX_UNPACKED_DELTAS;
-use crate::plan::{Chunk, Page};
+use crate::plan::{Chunk, Page, open_on_host};
 
 /// Keeps an error of ours while the crate passes on only its text.
 #[derive(Debug, Clone, Default)]

@@ -1,30 +1,46 @@
 //! Puts finished outputs together as the arrays of a schema.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::vec;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
 
 use super::dictionary;
-use super::fragments::Shell;
 use super::leaf::Recipe;
 use super::output::Target;
+use crate::abi::fault::Fault;
 use crate::array::DeviceArray;
 use crate::device::{Arena, Stream};
 use crate::error::{Error, Result};
-use crate::reshape::{drop_masked_nulls, has_fixed_sizes, list_sizes, spread};
+use crate::plan::Chunk;
+use crate::reshape::{Copies, drop_masked_nulls, has_fixed_sizes, list_sizes, spread};
 use crate::schema::{Slots, tree};
 
-/// A finished leaf, and the lists and structs above it that no earlier leaf has.
-struct Branch {
-    shells: VecDeque<Shell>,
-    values: DeviceArray,
+/// A finished leaf inside the lists and structs that no earlier leaf has, each with one child.
+type Branch = DeviceArray;
+
+/// Finishes the outputs of a batch, with one launch for all that are joined from pieces. Each nested
+/// one comes with a chunk to blame if its column turns out not to fit together.
+pub fn finish_all(
+    targets: Vec<Target>,
+    stream: &Stream,
+) -> Result<Vec<(Branch, Option<Arc<Chunk>>)>> {
+    let mut copies = Copies::new(stream);
+    let finish = |target: &Target| match target {
+        Target::Flat(output) => Ok((output.finish(&mut copies)?, None)),
+        Target::Nested(fragments) => {
+            Ok((fragments.finish(&mut copies)?, Some(fragments.first_chunk())))
+        }
+    };
+    let branches = targets.iter().map(finish).collect::<Result<_>>()?;
+    // SAFETY: the copies are of the targets' buffers, which outlive the wait.
+    stream.settle(|| unsafe { copies.launch(stream) }).map(|()| branches)
 }
 
 pub struct Assembly<'a, 'b> {
     pub recipes: vec::IntoIter<Recipe>,
-    pub targets: vec::IntoIter<Target>,
-    pub rows: usize,
+    pub outputs: vec::IntoIter<(Branch, Option<Arc<Chunk>>)>,
     pub stream: &'a Stream,
     /// With the most of it that has been in use.
     pub arena: Option<(&'a Arena, &'b mut u64)>,
@@ -32,60 +48,53 @@ pub struct Assembly<'a, 'b> {
 
 impl Assembly<'_, '_> {
     /// The next column.
-    pub fn column(&mut self, field: &FieldRef) -> Result<DeviceArray> {
+    pub fn column(&mut self, field: &FieldRef, rows: usize) -> Result<DeviceArray> {
         // A nested column's first outputs are its own, so the search ends at once.
-        let targets = if field.data_type().is_nested() { self.targets.as_slice() } else { &[] };
-        let damaged = targets.iter().find_map(|target| match target {
-            Target::Nested(fragments) => Some(fragments.damaged()),
-            Target::Flat(_) => None,
-        });
+        let outputs = if field.data_type().is_nested() { self.outputs.as_slice() } else { &[] };
+        let chunk = outputs.iter().find_map(|(_, chunk)| chunk.clone());
         let leaves = tree::leaf_paths(field);
         let mut branches = leaves
             .iter()
-            .map(|(path, _)| self.branch(field.name(), &path[path.len() - 1]))
+            .map(|(path, _)| self.branch(field.name(), &path[path.len() - 1], rows))
             .collect::<Result<_>>()?;
         let mut array = nest(field, &mut branches, self.stream)?;
-        array.iter_mut().try_for_each(|array| drop_masked_nulls(array, Some(self.stream)))?;
-        array.filter(|array| array.len == self.rows).ok_or_else(|| {
-            damaged.unwrap_or_else(|| Error::Internal("a column has the wrong length".into()))
+        if let Some(array) = &mut array {
+            drop_masked_nulls(array, Some(self.stream))?;
+        }
+        array.filter(|array| array.len == rows).ok_or_else(|| match chunk {
+            Some(chunk) => chunk.damaged(None, Fault::BadNesting),
+            None => Error::Internal("a column has the wrong length".into()),
         })
     }
 
-    fn next_output(&mut self) -> Result<Branch> {
-        let (shells, values) = match self.targets.next().expect("each recipe has its outputs") {
-            Target::Flat(output) => (VecDeque::new(), output.finish(self.stream)?),
-            Target::Nested(fragments) => fragments.finish(self.stream)?,
-        };
-        Ok(Branch { shells, values })
+    fn next_output(&mut self) -> Branch {
+        self.outputs.next().expect("each recipe has its outputs").0
     }
 
-    fn branch(&mut self, column: &str, leaf: &Field) -> Result<Branch> {
-        let data_type = leaf.data_type().clone();
-        match self.recipes.next().expect("each leaf has a recipe") {
-            Recipe::Nulls => Ok(Branch {
-                shells: VecDeque::new(),
-                values: DeviceArray::bare(data_type, self.rows),
-            }),
+    fn branch(&mut self, column: &str, leaf: &Field, rows: usize) -> Result<Branch> {
+        let data_type = leaf.data_type();
+        Ok(match self.recipes.next().expect("each leaf has a recipe") {
+            Recipe::Nulls => DeviceArray::bare(data_type.clone(), rows),
             Recipe::Values => self.next_output(),
             Recipe::StoredDictionary => {
-                let (children, keys) = (vec![self.next_output()?.values], self.next_output()?);
-                Ok(Branch { values: DeviceArray { data_type, children, ..keys.values }, ..keys })
+                let (entries, mut branch) = (self.next_output(), self.next_output());
+                let keys = leaf_of(&mut branch);
+                (keys.data_type, keys.children) = (data_type.clone(), vec![entries]);
+                branch
             }
             Recipe::BuiltDictionary => {
-                let Branch { shells, values } = self.next_output()?;
-                Ok(Branch {
-                    shells,
-                    values: dictionary::build(
-                        column,
-                        &data_type,
-                        values,
-                        self.stream,
-                        self.arena.as_mut().map(|(arena, peak)| (*arena, &mut **peak)),
-                    )?,
-                })
+                let mut branch = self.next_output();
+                let arena = self.arena.as_mut().map(|(arena, peak)| (*arena, &mut **peak));
+                let values = leaf_of(&mut branch);
+                *values = dictionary::build(column, data_type, values.clone(), self.stream, arena)?;
+                branch
             }
-        }
+        })
     }
+}
+
+fn leaf_of(branch: &mut Branch) -> &mut DeviceArray {
+    if branch.children.is_empty() { branch } else { leaf_of(&mut branch.children[0]) }
 }
 
 /// Takes the branches of a field off the front. `None` if they do not make up such an array.
@@ -96,16 +105,12 @@ fn nest(
 ) -> Result<Option<DeviceArray>> {
     let (data_type, child_fields) = (field.data_type(), tree::children(field.data_type()));
     if child_fields.is_empty() {
-        return Ok(branches.pop_front().map(|branch| branch.values));
+        return Ok(branches.pop_front());
     }
-    let Shell { len, items, nulls, validity, offsets } =
-        branches[0].shells.pop_front().expect("a field's first leaf writes it");
-    let nulls = nulls.into_inner() as usize;
-    let mut array = DeviceArray {
-        null_count: nulls,
-        validity: validity.filter(|_| nulls > 0),
-        ..DeviceArray::bare(data_type.clone(), len as usize)
-    };
+    let below = branches[0].children.pop().expect("a field's first leaf writes it");
+    let (items, shell) = (below.len as u64, std::mem::replace(&mut branches[0], below));
+    let mut array = DeviceArray { data_type: data_type.clone(), ..shell };
+    let (nulls, offsets) = (array.null_count, array.buffers.pop());
     for child_field in child_fields {
         let Some(child) = nest(child_field, branches, stream)? else { return Ok(None) };
         // A field that cannot be null only is so where the struct around it is.

@@ -3,27 +3,26 @@
 //! How many slots a page has is only known on the device. So each piece gets buffers of its own once
 //! its levels are counted, which lets waves run in any order, and they are joined at the end.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Fields};
 use parking_lot::Mutex;
 
 use super::leaf::Part;
 use super::nesting::Node;
 use super::output::Output;
 use super::wave::Piece;
-use crate::abi::Ptr;
 use crate::abi::fault::Fault;
-use crate::array::{DeviceArray, DeviceBuffer};
-use crate::device::Stream;
-use crate::error::{Error, Result};
-use crate::reshape::{concat, join_bits, join_offsets};
+use crate::array::{DeviceArray, DeviceBuffer, Slabs};
+use crate::error::Result;
+use crate::plan::Chunk;
+use crate::reshape::{Copies, Splice};
 use crate::schema::Slots;
 
 /// A list or a struct without its children.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Shell {
     pub len: u64,
     /// The rows of its children.
@@ -34,35 +33,33 @@ pub struct Shell {
 }
 
 impl Shell {
-    /// `slots` is for each depth. The validity is not zeroed yet.
-    fn allocate(node: &Node, slots: &[u32], stream: &Stream) -> Result<Self> {
+    /// `slots` is for each depth.
+    fn reserve(node: &Node, slots: &[u32], slabs: &mut Slabs) -> Self {
         let (len, is_list) = (slots[node.depth].into(), node.offset_bytes > 0);
-        let allocate = |slots: Slots| stream.allocate(slots.bytes(len)).map(DeviceBuffer::new);
-        Ok(Self {
+        Self {
             len,
             items: slots[node.depth + usize::from(is_list)].into(),
             nulls: 0.into(),
-            validity: node.has_validity.then(|| allocate(Slots::Bits)).transpose()?,
-            offsets: is_list.then(|| allocate(Slots::Offsets(node.offset_bytes))).transpose()?,
-        })
+            validity: node.has_validity.then(|| slabs.reserve_zeroed(Slots::Bits.bytes(len))),
+            offsets: is_list.then(|| slabs.reserve(Slots::Offsets(node.offset_bytes).bytes(len))),
+        }
     }
 
-    fn join(mut parts: Vec<Self>, node: &Node, stream: &Stream) -> Result<Self> {
-        if parts.len() == 1 {
-            return Ok(parts.remove(0));
+    /// An array of this one child, whose type only says how the node is laid out.
+    fn around(&self, child: DeviceArray, node: &Node) -> DeviceArray {
+        let null_count = self.nulls.load(Ordering::Relaxed) as usize;
+        DeviceArray {
+            data_type: match node.offset_bytes {
+                0 => DataType::Struct(Fields::empty()),
+                4 => DataType::new_list(DataType::Null, true),
+                _ => DataType::new_large_list(DataType::Null, true),
+            },
+            len: self.len as usize,
+            null_count,
+            validity: self.validity.clone().filter(|_| null_count > 0),
+            buffers: Vec::from_iter(self.offsets.clone()),
+            children: vec![child],
         }
-        let nulls: u64 = parts.iter().map(|part| part.nulls.load(Ordering::Relaxed)).sum();
-        let bits = parts.iter().map(|part| (part.validity.as_ref(), 0..part.len));
-        let offsets = parts.iter().filter_map(|part| Some((part.offsets.as_ref()?, part.items)));
-        Ok(Self {
-            len: parts.iter().map(|part| part.len).sum(),
-            items: parts.iter().map(|part| part.items).sum(),
-            nulls: nulls.into(),
-            validity: (nulls > 0).then(|| join_bits(bits, Ptr::NULL, stream)).transpose()?,
-            offsets: (node.offset_bytes > 0)
-                .then(|| join_offsets(offsets, node.offset_bytes, stream))
-                .transpose()?,
-        })
     }
 }
 
@@ -100,14 +97,12 @@ impl Fragments {
         self.page_rows.lock()[ordinal] = rows;
     }
 
-    /// Allocates the buffers of a piece that has `slots` at each depth, and keeps them.
-    pub fn add(&self, piece: &Piece, slots: &[u32], stream: &Stream) -> Result<Arc<Fragment>> {
+    /// Reserves the buffers of a piece that has `slots` at each depth, and keeps them.
+    pub fn add(&self, piece: &Piece, slots: &[u32], slabs: &mut Slabs) -> Arc<Fragment> {
         let (format, nodes) =
             (&piece.format, piece.format.nesting.iter().flat_map(|nesting| nesting.own_nodes()));
         let fragment = Arc::new(Fragment {
-            shells: nodes
-                .map(|node| Shell::allocate(node, slots, stream))
-                .collect::<Result<_>>()?,
+            shells: nodes.map(|node| Shell::reserve(node, slots, slabs)).collect(),
             values: Output::new(
                 &self.column,
                 &self.data_type,
@@ -117,13 +112,8 @@ impl Fragments {
             ),
         });
         self.by_piece.lock().insert(piece.number, fragment.clone());
-        for bitmap in fragment.shells.iter().flat_map(|shell| &shell.validity) {
-            // SAFETY: allocations are padded to whole words, and this one is kept until the batch ends.
-            unsafe {
-                stream.zero(bitmap.span().address(), bitmap.len().max(1).next_multiple_of(4))
-            }?;
-        }
-        Ok(fragment)
+        fragment.values.reserve(slabs);
+        fragment
     }
 
     /// Checks that the pages start the rows that their chunks should have, and lets later batches
@@ -151,33 +141,22 @@ impl Fragments {
         Ok(())
     }
 
-    pub fn damaged(&self) -> Error {
-        self.parts[0].chunk.damaged(None, Fault::BadNesting)
+    pub fn first_chunk(&self) -> Arc<Chunk> {
+        self.parts[0].chunk.clone()
     }
 
-    /// The leaf's own nodes, from the top, and its values. All of its waves have ended.
-    pub fn finish(&self, stream: &Stream) -> Result<(VecDeque<Shell>, DeviceArray)> {
+    /// The values inside the leaf's own nodes; see [`Output::finish`].
+    pub fn finish(&self, copies: &mut Copies) -> Result<DeviceArray> {
         self.settle_rows()?;
         let nodes =
             self.parts[0].format.nesting.as_ref().map_or(&[][..], |nesting| nesting.own_nodes());
-        let (mut shells, mut values): (Vec<Vec<Shell>>, _) =
-            (nodes.iter().map(|_| Vec::new()).collect(), Vec::new());
-        for fragment in std::mem::take(&mut *self.by_piece.lock()).into_values() {
-            let fragment = Arc::into_inner(fragment).expect("its wave has let go of it");
-            shells.iter_mut().zip(fragment.shells).for_each(|(parts, part)| parts.push(part));
-            values.push(fragment.values.finish(stream)?);
-        }
-
-        let overflows = |width: u32, items: u64| width == 4 && items > i32::MAX as u64;
-        let lists_overflow = nodes.iter().zip(&shells).any(|(node, parts)| {
-            overflows(node.offset_bytes, parts.iter().map(|part| part.items).sum())
-        });
-        let strings_overflow = matches!(Slots::of(&self.data_type)[..], [Slots::Offsets(width)] if overflows(width, values.iter().map(|part| part.buffers[1].len()).sum()));
-        if lists_overflow || strings_overflow {
-            return Err(Error::TooLarge { column: self.column.clone() });
-        }
-        let shells =
-            shells.into_iter().zip(nodes).map(|(parts, node)| Shell::join(parts, node, stream));
-        Ok((shells.collect::<Result<_>>()?, concat(values, stream)?))
+        let branch = |fragment: &Arc<Fragment>| {
+            let (shells, values) =
+                (fragment.shells.iter().zip(nodes), fragment.values.finish(copies)?);
+            Ok(shells.rfold(values, |child, (shell, node)| shell.around(child, node)))
+        };
+        let branches: Vec<_> = self.by_piece.lock().values().map(branch).collect::<Result<_>>()?;
+        let sources = branches.iter().map(|branch| (branch, 0..branch.len as u64)).collect();
+        Splice { column: &self.column, is_ordered: false, sources }.plan_whole(copies)
     }
 }

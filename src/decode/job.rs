@@ -1,12 +1,12 @@
-//! What the pipeline runs: a batch, in waves that share nothing and may run in any order.
+//! What the pipeline runs: a unit, in waves that share nothing and may run in any order.
 
 use std::time::{Duration, Instant};
 
 use crate::array::DeviceBatch;
 use crate::codec::{Capacity, Jobs};
-use crate::device::{Arena, Bump, Mailbox, Stager};
+use crate::device::{Arena, Bump, Event, Stager, Stream};
 use crate::error::Result;
-use crate::source::Stretch;
+use crate::source::Transfer;
 
 /// Changes to the pipeline that let a benchmark time one stage of it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -33,13 +33,14 @@ pub struct StageTimes {
 
 /// What a wave runs with.
 pub struct Worker<'a> {
-    /// Its stream is idle at the start.
-    pub mailbox: &'a mut Mailbox,
+    /// It is idle at the start.
+    pub stream: &'a Stream,
+    /// Timed events for the start and the end of decompression.
+    pub marks: &'a [Event; 2],
     pub stager: &'a Stager,
     /// At least the wave's `scratch_bytes`.
     pub scratch: Bump,
-    /// The waves that run side by side, and this one's share of the card.
-    pub sharers: u32,
+    /// This wave's share of the card.
     pub capacity: Capacity,
     pub probe: Probe,
     /// For [`Probe::Decode`].
@@ -51,26 +52,26 @@ impl Worker<'_> {
     /// Queues the uploads, and says whether the wave goes on.
     ///
     /// # Safety
-    /// The stretches go to memory that stays valid until the stream is synchronised.
-    pub unsafe fn stage(&mut self, stretches: Vec<Stretch>) -> Result<bool> {
-        let (start, stream) = (Instant::now(), &self.mailbox.stream);
-        // SAFETY: the caller's promise.
-        unsafe { self.stager.stage(stretches, self.sharers, stream) }?;
+    /// The transfers go to memory that stays valid until the stream is synchronised.
+    pub unsafe fn stage(&mut self, transfers: Vec<Transfer>) -> Result<bool> {
+        let (start, stream) = (Instant::now(), self.stream);
+        // SAFETY: the caller vouches for the addresses.
+        unsafe { self.stager.stage(transfers, stream) }?;
         self.times.stage += start.elapsed();
         match self.probe {
             Probe::Upload => stream.synchronize().map(|()| false),
-            _ => self.mailbox.marks[0].record(stream).map(|()| true),
+            _ => self.marks[0].record(stream).map(|()| true),
         }
     }
 
     /// Says that all decompression since `stage` has been queued.
     pub fn mark_decompressed(&self) -> Result<()> {
-        self.mailbox.marks[1].record(&self.mailbox.stream)
+        self.marks[1].record(self.stream)
     }
 
     /// Once the wave's work has finished.
     pub fn note_decompression(&mut self) -> Result<()> {
-        let [start, end] = &self.mailbox.marks;
+        let [start, end] = self.marks;
         end.time_since(start).map(|time| self.times.decompress += time)
     }
 }
@@ -90,12 +91,12 @@ pub trait Job: Send + Sync {
     /// The worker's scratch and `self` stay valid until its stream is synchronised.
     unsafe fn run(&self, wave: usize, worker: &mut Worker) -> Result<()>;
 
-    /// Assembles the batch, after all of its waves. Raises `peak` to the most of the arena that is
+    /// Assembles the arrays, after all of its waves. Raises `peak` to the most of the arena that is
     /// in use while it holds a part.
     fn finish(
         self: Box<Self>,
-        mailbox: &mut Mailbox,
+        stream: &Stream,
         arena: &Arena,
         peak: &mut u64,
-    ) -> Result<DeviceBatch>;
+    ) -> Result<Vec<DeviceBatch>>;
 }

@@ -1,22 +1,19 @@
 //! Places a wave in its scratch memory, and writes the descriptors that its kernels read.
 
 use bytemuck::Zeroable;
-use rayon::prelude::*;
 
-use super::body::open_on_host;
 use super::levels::LevelLayouts;
 use super::output::Destination;
 use super::wave::{Piece, Wave, WavePage};
 use crate::abi::Ptr;
 use crate::abi::decode::{
     CRC_SHARE_BYTES, ColumnTask, DecodeArgs, PAGE_SLACK_BYTES, PageCheck, PageCheckArgs, PageTask,
+    ValueEncoding,
 };
 use crate::abi::kernel::BLOCK_THREADS;
 use crate::codec::{Capacity, Checksums, Schedule};
-use crate::device::{Bump, Stager};
-use crate::error::Result;
+use crate::device::Bump;
 use crate::format::PageKind;
-use crate::source::Stretch;
 
 /// The descriptors of the kernels that decode values.
 #[derive(Debug)]
@@ -34,6 +31,16 @@ pub struct ValueLayout<'a> {
     pub report_count: usize,
     pub fixed_tiles: u32,
     pub share_blocks: u32,
+    /// The thread blocks that take `BLOCK_VALUES` each: those of pages with prefixes, and all.
+    pub prefix_blocks: u32,
+    pub value_blocks: u32,
+}
+
+/// Takes the place of a wave's stored pages off the front of its scratch.
+pub fn place_staged(wave: &Wave, scratch: &mut Bump) -> Ptr<u8> {
+    scratch.take::<u8>(PAGE_SLACK_BYTES.into());
+    // Even where nothing is staged, pages have an address.
+    scratch.take(wave.staged_bytes.max(1))
 }
 
 /// `scratch` has at least the wave's `scratch_bytes`, and `destinations` is one for each piece.
@@ -52,6 +59,7 @@ pub fn lay_out<'a>(
         values.columns.push(column_task(piece, destination));
     }
     values.number_tiles();
+    values.number_blocks();
     let mut levels = LevelLayouts::new(wave, &values.pages, &mut scratch);
     scratch.take::<u8>(PAGE_SLACK_BYTES.into());
 
@@ -77,8 +85,8 @@ impl<'a> ValueLayout<'a> {
         let (piece_count, page_count) = (wave.pieces.len(), wave.pages.len() as u64);
         let report_count =
             piece_count + wave.pieces.iter().map(|piece| piece.format.node_count()).sum::<usize>();
-        // What is uploaded together, or fetched together, lies together. The descriptors are also
-        // the slack before the first page.
+        let staged = place_staged(wave, scratch);
+        // What is uploaded together, or fetched together, lies together.
         let checks = scratch.take(check_count as u64);
         let args = DecodeArgs {
             columns: scratch.take(piece_count as u64),
@@ -87,14 +95,15 @@ impl<'a> ValueLayout<'a> {
             faults: scratch.take(page_count),
             indexes: scratch.take(page_count),
             tile_pages: scratch.take(tile_count),
+            block_pages: scratch
+                .take(wave.pages.iter().map(|page| u64::from(page.plan.blocks())).sum()),
             tile_bytes: scratch.take(tile_count),
             page_count: page_count as u32,
             ..Zeroable::zeroed()
         };
         Self {
             wave,
-            // Even where nothing is staged, pages have an address.
-            staged: scratch.take(wave.staged_bytes.max(1)),
+            staged,
             columns: Vec::new(),
             pages: Vec::new(),
             checks: Vec::new(),
@@ -104,6 +113,8 @@ impl<'a> ValueLayout<'a> {
             report_count,
             fixed_tiles: 0,
             share_blocks: 0,
+            prefix_blocks: 0,
+            value_blocks: 0,
         }
     }
 
@@ -164,6 +175,7 @@ impl<'a> ValueLayout<'a> {
             prefixes: scratch.take(plan.arrays.prefixes),
             parents: scratch.take(plan.arrays.prefixes),
             unpacked: scratch.take(plan.arrays.unpacked),
+            delta_tiles: scratch.take(plan.arrays.delta_tiles),
             levels_bytes,
             body_bytes: plan.body.bytes,
             level_layout: plan.level_layout,
@@ -181,9 +193,25 @@ impl<'a> ValueLayout<'a> {
             first_tile: 0,
             tile_rows: plan.tile_rows,
             first_share_block: self.share_blocks,
+            first_block: 0,
+            block_count: plan.blocks(),
         };
         self.pages.push(task);
         self.share_blocks += (plan.arrays.shares as u32).div_ceil(BLOCK_THREADS);
+    }
+
+    fn number_blocks(&mut self) {
+        for has_prefixes in [true, false] {
+            self.prefix_blocks = self.value_blocks;
+            for page in self
+                .pages
+                .iter_mut()
+                .filter(|page| (page.encoding == ValueEncoding::DeltaByteArray) == has_prefixes)
+            {
+                page.first_block = self.value_blocks;
+                self.value_blocks += page.block_count;
+            }
+        }
     }
 
     /// Follows the rows that the pages take, which are at most those that were planned.
@@ -205,31 +233,6 @@ impl<'a> ValueLayout<'a> {
         }
         self.args.tile_count = next;
     }
-
-    /// What to stage. The pages that need the host are opened here.
-    pub fn stretches(&self, checksums: Checksums, stager: &Stager) -> Result<Vec<Stretch>> {
-        let (mut stretches, mut on_host) = (Vec::new(), Vec::new());
-        for &place in &self.wave.staging_order {
-            let WavePage { plan, staged_at, .. } = &self.wave.pages[place];
-            let to = self.staged.0 + staged_at;
-            match plan.body.is_host {
-                true => on_host.push((place, plan, to)),
-                false => Stretch::of_file(&plan.chunk.file.file.source, plan.page.file_range(), to)
-                    .append_to(&mut stretches),
-            }
-        }
-        if !on_host.is_empty() {
-            on_host.sort_by_key(|(place, ..)| *place);
-            let opened = on_host.par_iter().map(|(_, plan, to)| {
-                Ok(Stretch::of_memory(open_on_host(&plan.chunk, &plan.page, checksums)?, *to))
-            });
-            // Collected in two steps, so that the error is that of the first bad page.
-            for stretch in stager.install(|| opened.collect::<Vec<Result<_>>>()) {
-                stretches.push(stretch?);
-            }
-        }
-        Ok(stretches)
-    }
 }
 
 fn column_task(piece: &Piece, destination: &Destination) -> ColumnTask {
@@ -237,6 +240,9 @@ fn column_task(piece: &Piece, destination: &Destination) -> ColumnTask {
     ColumnTask {
         validity: destination.validity,
         values: destination.values,
+        strings: Ptr::NULL,
+        buffer_index: piece.number,
+        unused: 0,
         storage: format.storage,
         conversion: format.conversion,
         stored_bytes: format.stored_bytes,

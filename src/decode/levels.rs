@@ -17,8 +17,8 @@ use crate::abi::decode::{
 use crate::abi::fault::Fault;
 use crate::abi::kernel::{self, BLOCK_WARPS};
 use crate::abi::levels::{LevelArgs, LevelIndex, LevelPage, NodeTask, PAGE_START, SlotRange};
-use crate::array::DeviceBuffer;
-use crate::device::{Bump, Mailbox, Parcel, Stream};
+use crate::array::{DeviceBuffer, Slabs};
+use crate::device::{Bump, Parcel, Stream};
 use crate::error::Result;
 use crate::format::PageKind;
 use crate::plan::Chunk;
@@ -164,19 +164,17 @@ impl<'a> LevelLayouts<'a> {
     ///
     /// # Safety
     /// The wave's scratch is valid, and its decompression has been queued on this stream.
-    pub unsafe fn count(&mut self, tasks: &mut [PageTask], mailbox: &mut Mailbox) -> Result<()> {
+    pub unsafe fn count(&mut self, tasks: &mut [PageTask], stream: &Stream) -> Result<()> {
         let LevelArgs { indexes, page_count, tile_count, .. } = self.args;
         // SAFETY: the descriptors point into the wave's scratch, where the indexes follow the ranges.
         let fetched = unsafe {
-            mailbox.stream.launch(kernel::mark_levels, page_count, &self.args)?;
-            mailbox.stream.launch(
-                kernel::count_levels,
-                tile_count.div_ceil(BLOCK_WARPS),
-                &self.args,
-            )?;
-            mailbox.stream.launch(kernel::place_levels, page_count, &self.args)?;
-            mailbox
-                .fetch(self.ranges_at.0, indexes.add(page_count as usize).0 - self.ranges_at.0)?
+            stream.launch(kernel::mark_levels, page_count, &self.args)?;
+            stream.launch(kernel::count_levels, tile_count.div_ceil(BLOCK_WARPS), &self.args)?;
+            stream.launch(kernel::place_levels, page_count, &self.args)?;
+            stream.fetch(
+                Ptr::<u8>::at(self.ranges_at.0),
+                (indexes.add(page_count as usize).0 - self.ranges_at.0) as usize,
+            )?
         };
         let (ranges, indexes) = fetched.split_at((indexes.0 - self.ranges_at.0) as usize);
         self.ranges = pod_collect_to_vec(ranges);
@@ -203,7 +201,7 @@ impl<'a> LevelLayouts<'a> {
         reports: Ptr<ColumnReport>,
         stream: &Stream,
     ) -> Result<Vec<(usize, usize, Arc<Fragment>)>> {
-        let mut allocated = Vec::new();
+        let (mut slabs, mut allocated) = (Slabs::new(stream.guard_bytes()), Vec::new());
         for NestedPiece { place, piece, nesting, first_node, pages } in &self.pieces {
             let (fragments, mut slots) = (fragments_of(piece), vec![0; nesting.depths()]);
             for &(place, first_range) in pages {
@@ -211,8 +209,9 @@ impl<'a> LevelLayouts<'a> {
                 for (range, slots) in ranges.iter_mut().zip(&mut slots) {
                     range.output = std::mem::replace(slots, *slots + (range.end - range.begin));
                 }
-                let levels = self.wave.pages[place].plan.levels.iter();
-                levels.for_each(|levels| fragments.note_rows(levels.ordinal, ranges[0].total));
+                if let Some(levels) = &self.wave.pages[place].plan.levels {
+                    fragments.note_rows(levels.ordinal, ranges[0].total);
+                }
                 let (task, mut leaf) = (&mut tasks[place], ranges[ranges.len() - 1]);
                 if piece.format.conversion == Conversion::Nothing {
                     leaf = Zeroable::zeroed();
@@ -220,9 +219,15 @@ impl<'a> LevelLayouts<'a> {
                 (task.slots, task.skip, task.take, task.output_row) =
                     (leaf.total, leaf.begin, leaf.end - leaf.begin, leaf.output);
             }
-            let (fragment, first_own) =
-                (fragments.add(piece, &slots, stream)?, first_node + nesting.shared);
-            for (node, shell) in (first_own..).zip(&fragment.shells) {
+            allocated.push((
+                *place,
+                first_node + nesting.shared,
+                fragments.add(piece, &slots, &mut slabs),
+            ));
+        }
+        slabs.allocate(stream)?;
+        for (_, first_own, fragment) in &allocated {
+            for (node, shell) in (*first_own..).zip(&fragment.shells) {
                 self.nodes[node] = NodeTask {
                     validity: DeviceBuffer::ptr_or_null(shell.validity.as_ref()),
                     offsets: DeviceBuffer::ptr_or_null(shell.offsets.as_ref()),
@@ -232,7 +237,6 @@ impl<'a> LevelLayouts<'a> {
                     ..self.nodes[node]
                 };
             }
-            allocated.push((*place, first_own, fragment));
         }
         Ok(allocated)
     }

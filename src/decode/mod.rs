@@ -1,12 +1,10 @@
-//! From the pages of a batch to its Arrow buffers.
+//! From the pages of a unit to its Arrow buffers.
 //!
-//! `batch` and `leaf` decide the outputs and deal the pages to waves that fit the scratch budget.
+//! `unit` and `leaf` decide the outputs and deal the pages to waves that fit the scratch budget.
 //! `layout` places one wave in its scratch memory, and `run` launches it, with `levels` for nested
 //! columns. `output` and `fragments` hold the buffers until `assemble` makes arrays of them.
 
 mod assemble;
-mod batch;
-mod body;
 mod dictionary;
 mod format;
 mod fragments;
@@ -18,11 +16,11 @@ mod nesting;
 mod output;
 mod page;
 mod run;
+mod unit;
 mod wave;
 
-pub use self::batch::{BatchDecoder, largest_demand};
-pub use self::body::{Body, needs_host, open_on_host};
 pub use self::dictionary::stored_dictionary;
 pub use self::format::{check_schema, value_type};
 pub use self::job::{Job, Probe, StageTimes, Worker};
 pub use self::page::{level_layouts, value_encoding};
+pub use self::unit::{UnitDecoder, largest_demand};

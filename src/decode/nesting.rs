@@ -1,8 +1,7 @@
 //! What the levels of a nested leaf say about the lists and structs above it.
 
 use arrow::datatypes::DataType;
-use parquet::basic::Repetition;
-use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor, Type};
+use parquet::schema::types::SchemaDescriptor;
 
 use crate::plan::Leaf;
 
@@ -35,7 +34,8 @@ impl Nesting {
     pub fn new(schema: &SchemaDescriptor, leaf: &Leaf) -> Option<Self> {
         let column = schema.column(leaf.index);
         let max_levels = [column.max_rep_level() as u32, column.max_def_level() as u32];
-        let floors = least_definitions(schema.get_column_root(leaf.index), &column)?;
+        // For each depth, the definition level from which an entry reaches it.
+        let floors = [&[0], &leaf.item_levels[..]].concat();
         // From the leaf up, because Arrow calls a map's key required even where it is optional.
         let (mut depth, mut definition) = (floors.len() - 1, max_levels[1]);
         let mut nodes = Vec::new();
@@ -65,7 +65,12 @@ impl Nesting {
         }
         nodes.reverse();
         let leaf_has_validity = max_levels[1] > floors[floors.len() - 1];
-        (depth == 0).then_some(Self { nodes, shared: leaf.shared, max_levels, leaf_has_validity })
+        (depth == 0 && floors.len() == max_levels[0] as usize + 1).then_some(Self {
+            nodes,
+            shared: leaf.shared,
+            max_levels,
+            leaf_has_validity,
+        })
     }
 
     /// The number of depths, the leaf's included.
@@ -82,26 +87,4 @@ impl Nesting {
 fn is_entries(leaf: &Leaf, above_leaf: usize) -> bool {
     let parent = leaf.path.iter().rev().nth(above_leaf + 2);
     parent.is_some_and(|parent| matches!(parent.data_type(), DataType::Map(..)))
-}
-
-/// For each depth, the definition level from which an entry reaches it.
-fn least_definitions(root: &Type, column: &ColumnDescriptor) -> Option<Vec<u32>> {
-    let repetitions = repetitions_down_to(root, column.self_type())?;
-    let counted =
-        repetitions.into_iter().rev().filter(|&repetition| repetition != Repetition::REQUIRED);
-    let floors = counted.zip(1..).filter(|(repetition, _)| *repetition == Repetition::REPEATED);
-    Some([0].into_iter().chain(floors.map(|(_, level)| level)).collect())
-}
-
-/// The leaf's first. Names need not be unique, so the leaf is known by its address.
-fn repetitions_down_to(field: &Type, leaf: &Type) -> Option<Vec<Repetition>> {
-    let mut repetitions = match field {
-        _ if std::ptr::eq(field, leaf) => Vec::new(),
-        Type::GroupType { fields, .. } => {
-            fields.iter().find_map(|child| repetitions_down_to(child, leaf))?
-        }
-        Type::PrimitiveType { .. } => return None,
-    };
-    repetitions.push(field.get_basic_info().repetition());
-    Some(repetitions)
 }

@@ -8,12 +8,10 @@ use parking_lot::Mutex;
 use super::format::Format;
 use super::fragments::Fragments;
 use crate::abi::Ptr;
-use crate::abi::arrow::ShiftArgs;
 use crate::abi::decode::Conversion;
-use crate::abi::kernel::{self, BLOCK_THREADS};
-use crate::array::{DeviceArray, DeviceBuffer};
-use crate::device::{Allocation, Stream};
+use crate::array::{DeviceArray, DeviceBuffer, Slabs};
 use crate::error::{Error, Result};
+use crate::reshape::{Copies, ShiftedOffsets};
 
 /// What the pieces of one leaf fill.
 #[derive(Debug)]
@@ -37,13 +35,13 @@ impl Destination {
 #[derive(Debug)]
 pub struct Strings {
     pub rows: Range<u32>,
-    pub data: Allocation,
+    pub data: DeviceBuffer,
 }
 
 #[derive(Debug, Default)]
 struct Contents {
-    validity: Option<Allocation>,
-    values: Option<Allocation>,
+    validity: Option<DeviceBuffer>,
+    values: Option<DeviceBuffer>,
     strings: Vec<Strings>,
     nulls: u64,
 }
@@ -56,6 +54,8 @@ pub struct Output {
     value_bytes: u64,
     rows: u32,
     has_validity: bool,
+    /// Where the values go, if not to a buffer of their own.
+    placed: Option<DeviceBuffer>,
     contents: Mutex<Contents>,
 }
 
@@ -75,52 +75,65 @@ impl Output {
             value_bytes,
             rows,
             has_validity,
+            placed: None,
             contents: Mutex::default(),
         }
     }
 
-    /// Allocates the buffers if no wave has yet. When `is_shared`, other streams will use them too.
-    pub fn destination(&self, stream: &Stream, is_shared: bool) -> Result<Destination> {
-        let contents = &mut *self.contents.lock();
-        if contents.values.is_none() && self.conversion != Conversion::Nothing {
-            let bitmap_bytes = u64::from(self.rows.div_ceil(8));
-            let values = stream.allocate(match self.conversion {
-                Conversion::Bits => bitmap_bytes,
-                Conversion::Offsets => (u64::from(self.rows) + 1) * self.value_bytes,
-                _ => u64::from(self.rows) * self.value_bytes,
-            })?;
-            contents.validity =
-                self.has_validity.then(|| stream.allocate(bitmap_bytes)).transpose()?;
-            let values = &*contents.values.insert(values);
-            // With no rows there is no tile to write the first offset.
-            let starts_zeroed = self.conversion == Conversion::Bits || self.rows == 0;
-            for buffer in contents.validity.iter().chain(starts_zeroed.then_some(values)) {
-                // SAFETY: the padding is part of the allocation, which the batch keeps until its
-                // end.
-                unsafe { stream.zero(buffer.address(), buffer.padded_bytes()) }?;
-            }
-            if is_shared {
-                stream.synchronize()?;
-            }
+    /// The bytes of its values, offsets or views.
+    fn slot_bytes(&self) -> u64 {
+        match self.conversion {
+            Conversion::Nothing => 0,
+            Conversion::Bits => self.rows.div_ceil(8).into(),
+            Conversion::Offsets => (u64::from(self.rows) + 1) * self.value_bytes,
+            _ => u64::from(self.rows) * self.value_bytes,
         }
-        let address = |buffer: &Option<Allocation>| buffer.as_ref().map_or(0, Allocation::address);
-        Ok(Destination {
-            validity: Ptr::at(address(&contents.validity)),
-            values: Ptr::at(address(&contents.values)),
-        })
+    }
+
+    /// Has the values written to a buffer that exists already, if it has their size.
+    pub fn place_values(&mut self, buffer: &DeviceBuffer) {
+        self.placed = (buffer.len() == self.slot_bytes()).then(|| buffer.clone());
+    }
+
+    /// Reserves the buffers whose sizes follow from the rows.
+    pub fn reserve(&self, slabs: &mut Slabs) {
+        if self.conversion == Conversion::Nothing {
+            return;
+        }
+        let contents = &mut *self.contents.lock();
+        contents.validity =
+            self.has_validity.then(|| slabs.reserve_zeroed(self.rows.div_ceil(8).into()));
+        // With no rows there is no tile to write the first offset.
+        let starts_zeroed = self.conversion == Conversion::Bits || self.rows == 0;
+        let reserve = if starts_zeroed { Slabs::reserve_zeroed } else { Slabs::reserve };
+        contents.values =
+            Some(self.placed.clone().unwrap_or_else(|| reserve(slabs, self.slot_bytes())));
+    }
+
+    /// The reserved buffers have been allocated.
+    pub fn destination(&self) -> Destination {
+        let contents = self.contents.lock();
+        Destination {
+            validity: DeviceBuffer::ptr_or_null(contents.validity.as_ref()),
+            values: DeviceBuffer::ptr_or_null(contents.values.as_ref()),
+        }
     }
 
     pub fn add_nulls(&self, nulls: u64) {
         self.contents.lock().nulls += nulls;
     }
 
-    /// Allocates the data of a piece's strings, and keeps it.
-    pub fn add_strings(&self, rows: Range<u32>, bytes: u64, stream: &Stream) -> Result<Ptr<u8>> {
+    /// Reserves the data of a piece's strings, and keeps it.
+    pub fn add_strings(
+        &self,
+        rows: Range<u32>,
+        bytes: u64,
+        slabs: &mut Slabs,
+    ) -> Result<DeviceBuffer> {
         self.check_addressable(bytes)?;
-        let data = stream.allocate(bytes)?;
-        let address = data.ptr();
-        self.contents.lock().strings.push(Strings { rows, data });
-        Ok(address)
+        let data = slabs.reserve(bytes);
+        self.contents.lock().strings.push(Strings { rows, data: data.clone() });
+        Ok(data)
     }
 
     /// Only large offsets reach past 2 GiB.
@@ -133,61 +146,41 @@ impl Output {
         Error::TooLarge { column: self.column.clone() }
     }
 
-    /// The finished array. All of its waves have ended.
-    pub fn finish(self, stream: &Stream) -> Result<DeviceArray> {
-        let offsets = self.destination(stream, true)?.values;
-        let Contents { validity, values, mut strings, nulls } =
-            std::mem::take(&mut *self.contents.lock());
+    /// The array as it is once the copies have been made, which need `self` until then. All of its
+    /// waves have ended.
+    pub fn finish(&self, copies: &mut Copies) -> Result<DeviceArray> {
+        let Contents { validity, values, strings, nulls } = &mut *self.contents.lock();
+        let mut array = DeviceArray::bare(self.data_type.clone(), self.rows as usize);
+        if *nulls > 0 {
+            (array.null_count, array.validity) = (*nulls as usize, validity.clone());
+        }
+        array.buffers.extend(values.clone());
         strings.sort_by_key(|piece| piece.rows.start);
-        let data = match self.conversion {
-            Conversion::Offsets if strings.len() != 1 => {
-                vec![self.join(&strings, offsets, stream)?]
-            }
-            _ => strings.into_iter().map(|piece| piece.data).collect(),
-        };
-        Ok(DeviceArray {
-            data_type: self.data_type,
-            len: self.rows as usize,
-            null_count: if self.conversion == Conversion::Nothing {
-                self.rows as usize
-            } else {
-                nulls as usize
-            },
-            validity: validity.filter(|_| nulls > 0).map(DeviceBuffer::new),
-            buffers: values.into_iter().chain(data).map(DeviceBuffer::new).collect(),
-            children: Vec::new(),
-        })
+        if self.conversion == Conversion::Offsets && strings.len() != 1 {
+            array.buffers.push(self.join(strings, &array.buffers[0], copies)?);
+        } else {
+            array.buffers.extend(strings.iter().map(|piece| piece.data.clone()));
+        }
+        Ok(array)
     }
 
     /// Copies the pieces into one buffer, and moves their offsets to match.
-    fn join(&self, pieces: &[Strings], offsets: Ptr<u8>, stream: &Stream) -> Result<Allocation> {
-        let total = pieces.iter().map(|piece| piece.data.bytes()).sum();
-        self.check_addressable(total)?;
-        let joined = stream.allocate(total)?;
+    fn join(
+        &self,
+        pieces: &[Strings],
+        offsets: &DeviceBuffer,
+        copies: &mut Copies,
+    ) -> Result<DeviceBuffer> {
+        self.check_addressable(pieces.iter().map(|piece| piece.data.len()).sum())?;
         let mut shift = 0;
-        stream.settle(|| {
-            pieces.iter().try_for_each(|Strings { rows, data }| {
-                let ends = offsets.add((rows.start as usize + 1) * self.value_bytes as usize);
-                let args = ShiftArgs {
-                    from: ends,
-                    to: ends,
-                    shift,
-                    count: rows.len() as u64,
-                    unused: 0,
-                    offset_bytes: self.value_bytes as u32,
-                };
-                shift += data.bytes();
-                // SAFETY: the pieces add up to `joined`, and their rows are those of the offsets.
-                unsafe {
-                    stream.copy(joined.address() + args.shift, data.address(), data.bytes())?;
-                    stream.launch(
-                        kernel::shift_offsets,
-                        (args.count as u32).div_ceil(BLOCK_THREADS),
-                        &args,
-                    )
-                }
-            })
-        })?;
-        Ok(joined)
+        for Strings { rows, data } in pieces {
+            let places = u64::from(rows.start) + 1..u64::from(rows.end) + 1;
+            copies.shift_in_place(
+                ShiftedOffsets { buffer: offsets, places, shift },
+                self.value_bytes as u32,
+            );
+            shift += data.len();
+        }
+        Ok(copies.join_bytes(pieces.iter().map(|piece| piece.data.span())))
     }
 }

@@ -5,18 +5,19 @@ use std::sync::Arc;
 
 use parquet::basic::Type as Physical;
 
-use super::body::Body;
 use super::format::Format;
 use super::levels::LevelPlan;
 use crate::abi::decode::{
-    Conversion, LevelLayout, MARK_VALUES, PageCheck, PageIndex, PageTask, RunMark, SHARE_BYTES,
-    Share, Storage, TILE_ROWS, ValidityWord, ValueEncoding,
+    BLOCK_VALUES, Conversion, DeltaTile, LARGE_PAGE_ROWS, LevelLayout, MARK_VALUES, PageCheck,
+    PageIndex, PageTask, RunMark, SHARE_BYTES, Share, Storage, TILE_ROWS, ValidityWord,
+    ValueEncoding,
 };
 use crate::abi::fault::Fault;
 use crate::codec::Schedule;
 use crate::device::Bump;
 use crate::error::Result;
 use crate::format::{PageKind, encoding};
+use crate::plan::Body;
 use crate::plan::{Chunk, Page};
 
 /// A tile of wide values has fewer rows, so that long strings are spread over many warps.
@@ -35,6 +36,7 @@ pub struct Arrays {
     /// And as many parents.
     pub prefixes: u64,
     pub unpacked: u64,
+    pub delta_tiles: u64,
 }
 
 impl Arrays {
@@ -55,6 +57,11 @@ impl Arrays {
         let is_unpacked = [E::DeltaBinaryPacked, E::Alp].contains(&encoding)
             || (has_starts && !format.is_string());
         let has_shares = format.is_string() && encoding == E::Plain && body_bytes > ONE_BLOCK_BYTES;
+        let delta_streams = match encoding {
+            E::DeltaBinaryPacked | E::DeltaLengthByteArray => 1,
+            E::DeltaByteArray => 2,
+            _ => 0,
+        };
         let only = |wanted: bool, count: u64| if wanted { count } else { 0 };
         Self {
             validity: only(has_levels, slots.div_ceil(32) + 2),
@@ -63,6 +70,7 @@ impl Arrays {
             shares: only(has_shares, body_bytes.div_ceil(SHARE_BYTES).into()),
             prefixes: only(encoding == E::DeltaByteArray, slots),
             unpacked: only(is_unpacked, (slots * u64::from(format.stored_bytes)).max(1)),
+            delta_tiles: delta_streams * (slots.div_ceil(TILE_ROWS.into()) + 1),
         }
     }
 
@@ -73,6 +81,7 @@ impl Arrays {
             + Bump::size_of::<Share>(self.shares)
             + 2 * Bump::size_of::<u32>(self.prefixes)
             + Bump::size_of::<u8>(self.unpacked)
+            + Bump::size_of::<DeltaTile>(self.delta_tiles)
     }
 }
 
@@ -175,6 +184,21 @@ impl PagePlan {
         if self.is_direct { 0 } else { (self.rows.len() as u32).div_ceil(self.tile_rows) }
     }
 
+    pub fn has_large_levels(&self) -> bool {
+        let has_runs = [LevelLayout::Prefixed, LevelLayout::Separate].contains(&self.level_layout);
+        has_runs && self.page.header.values > LARGE_PAGE_ROWS
+    }
+
+    /// The thread blocks that expand its levels, or unpack its values.
+    pub fn blocks(&self) -> u32 {
+        let is_unpacked = self.arrays.unpacked + self.arrays.delta_tiles > 0;
+        if is_unpacked || self.has_large_levels() {
+            self.page.header.values.div_ceil(BLOCK_VALUES)
+        } else {
+            0
+        }
+    }
+
     /// A page that the host opens is checked there.
     pub fn has_device_crc(&self) -> bool {
         self.page.header.crc.is_some() && !self.body.is_host
@@ -209,7 +233,10 @@ impl PagePlan {
             + codec
             + self.levels.as_ref().map_or(0, LevelPlan::scratch_bytes)
             + self.arrays.bytes()
-            + (TASK_BYTES + check + self.tiles() as usize * TILE_STATE_BYTES) as u64
+            + (TASK_BYTES
+                + check
+                + self.tiles() as usize * TILE_STATE_BYTES
+                + self.blocks() as usize * size_of::<u32>()) as u64
     }
 }
 

@@ -4,35 +4,43 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use super::batch::BatchDecoder;
 use super::fragments::Fragment;
 use super::job::{Probe, Worker};
-use super::layout::{ValueLayout, lay_out};
+use super::layout::{ValueLayout, lay_out, place_staged};
 use super::levels::LevelLayouts;
 use super::output::{Destination, Output, Target};
+use super::page::PagePlan;
+use super::unit::UnitDecoder;
 use super::wave::{Piece, Wave};
-use crate::abi::decode::{ColumnReport, DecodeArgs, ValueEncoding};
+use crate::abi::Ptr;
+use crate::abi::decode::{BLOCK_VALUES, ColumnReport, DecodeArgs, ValueEncoding};
 use crate::abi::fault::Fault;
-use crate::abi::kernel::{self, BLOCK_WARPS, Kernel};
+use crate::abi::kernel::{self, BLOCK_THREADS, BLOCK_WARPS, Kernel};
+use crate::array::Slabs;
 use crate::codec::Schedule;
-use crate::device::{Mailbox, Parcel, Stream};
+use crate::device::{Parcel, Stream};
 use crate::error::Result;
 use crate::format::limits::MAX_OUTPUT_BYTES;
 
 /// For each piece that is nested, its fragment, and the report of its first shell.
 type PieceFragments = Vec<Option<(Arc<Fragment>, usize)>>;
 
-impl BatchDecoder {
+impl UnitDecoder {
     /// # Safety
     /// As for `Job::run`.
     pub(super) unsafe fn run_wave(&self, wave: &Wave, worker: &mut Worker) -> Result<()> {
+        let (stream, staged) = (worker.stream, place_staged(wave, &mut { worker.scratch }));
+        // The pages go first, so that the host prepares the rest while they are on the link.
+        // SAFETY: the scratch has room for them.
+        if !unsafe { worker.stage(wave.transfers(staged.0, self.checksums, worker.stager)?) }? {
+            return Ok(());
+        }
+        self.allocate(stream)?;
         let destination = |piece: &Piece| match &self.targets[piece.output] {
-            Target::Flat(output) => {
-                output.destination(&worker.mailbox.stream, self.waves.len() > 1)
-            }
-            Target::Nested(_) => Ok(Destination::NOWHERE),
+            Target::Flat(output) => output.destination(),
+            Target::Nested(_) => Destination::NOWHERE,
         };
-        let destinations: Vec<_> = wave.pieces.iter().map(destination).collect::<Result<_>>()?;
+        let destinations: Vec<_> = wave.pieces.iter().map(destination).collect();
         let (mut values, mut levels, schedules) =
             lay_out(wave, &destinations, self.checksums, worker.capacity, worker.scratch);
         let reports = bytemuck::zeroed_vec(values.report_count);
@@ -45,13 +53,7 @@ impl BatchDecoder {
         // SAFETY: the layouts have put everything in the scratch and the batch's outputs, and the
         // steps come in their order, on one stream.
         unsafe {
-            // Descriptors go ahead of the pages, so that no small upload has to wait its turn on a
-            // busy link between two kernels.
-            worker.mailbox.send(parcels)?;
-            if !worker.stage(values.stretches(self.checksums, worker.stager)?)? {
-                return Ok(());
-            }
-            let stream = &worker.mailbox.stream;
+            stream.send(parcels)?;
             stream.launch(kernel::sum_pages, values.check_blocks, &values.check_args)?;
             schedules.iter().try_for_each(|schedule| schedule.launch(stream))?;
             worker.mark_decompressed()?;
@@ -60,8 +62,8 @@ impl BatchDecoder {
                 stream.synchronize()?;
             }
             let (_range, start) = (nvtx::range!("pagelift decode"), Instant::now());
-            let fragments = self.flatten(&mut levels, &mut values, worker.mailbox)?;
-            self.decode(&values, &fragments, worker.mailbox)?;
+            let fragments = self.flatten(&mut levels, &mut values, stream)?;
+            self.decode(&mut values, &fragments, stream)?;
             worker.decode_time = start.elapsed();
         }
         worker.note_decompression()
@@ -73,32 +75,31 @@ impl BatchDecoder {
         &self,
         levels: &mut LevelLayouts,
         values: &mut ValueLayout,
-        mailbox: &mut Mailbox,
+        stream: &Stream,
     ) -> Result<PieceFragments> {
         let mut fragments = vec![None; values.columns.len()];
         if levels.is_empty() {
             return Ok(fragments);
         }
         // SAFETY: the caller's promise.
-        unsafe { levels.count(&mut values.pages, mailbox) }?;
+        unsafe { levels.count(&mut values.pages, stream) }?;
         let fragments_of = |piece: &Piece| match &self.targets[piece.output] {
             Target::Nested(fragments) => fragments,
             Target::Flat(_) => unreachable!("a nested piece has a nested output"),
         };
         let node_reports = values.args.reports.add(fragments.len());
         for (place, first_node, fragment) in
-            levels.allocate(&mut values.pages, fragments_of, node_reports, &mailbox.stream)?
+            levels.allocate(&mut values.pages, fragments_of, node_reports, stream)?
         {
-            let (destination, column) =
-                (fragment.values.destination(&mailbox.stream, false)?, &mut values.columns[place]);
+            let (destination, column) = (fragment.values.destination(), &mut values.columns[place]);
             (column.validity, column.values) = (destination.validity, destination.values);
             fragments[place] = Some((fragment, fragments.len() + first_node));
         }
         values.number_tiles();
         // SAFETY: the counts have been waited for, and the batch keeps the fragments.
         unsafe {
-            mailbox.send(values.parcels().into_iter().chain(levels.parcels()).collect())?;
-            levels.write(&mailbox.stream)?;
+            stream.send(values.parcels().into_iter().chain(levels.parcels()).collect())?;
+            levels.write(stream)?;
         }
         Ok(fragments)
     }
@@ -109,15 +110,15 @@ impl BatchDecoder {
     /// As for `flatten`, after it.
     unsafe fn decode(
         &self,
-        values: &ValueLayout,
+        values: &mut ValueLayout,
         fragments: &PieceFragments,
-        mailbox: &mut Mailbox,
+        stream: &Stream,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        let reports = unsafe {
-            values.index_and_measure(&mailbox.stream).and_then(|()| values.collect(mailbox))
-        }?;
-        for (place, (piece, column)) in values.wave.pieces.iter().zip(&values.columns).enumerate() {
+        let reports =
+            unsafe { values.index_and_measure(stream).and_then(|()| values.collect(stream)) }?;
+        let (mut slabs, mut strings) = (Slabs::new(stream.guard_bytes()), Vec::new());
+        for (place, piece) in values.wave.pieces.iter().enumerate() {
             let output: &Output = match (&fragments[place], &self.targets[piece.output]) {
                 (Some((fragment, first_report)), _) => {
                     for (shell, report) in fragment.shells.iter().zip(&reports[*first_report..]) {
@@ -136,25 +137,31 @@ impl BatchDecoder {
                 {
                     return Err(output.too_large());
                 }
-                let strings =
-                    output.add_strings(piece.rows.clone(), string_bytes, &mailbox.stream)?;
-                let args = DecodeArgs { strings, buffer_index: piece.number, ..values.args };
-                // SAFETY: the string data has the size that was measured.
-                unsafe {
-                    launch_tiles(
-                        &mailbox.stream,
-                        kernel::write_strings,
-                        column.first_tile,
-                        column.tile_count,
-                        args,
-                    )
-                }?;
+                strings.push((
+                    place,
+                    output.add_strings(piece.rows.clone(), string_bytes, &mut slabs)?,
+                ));
             }
         }
-        match values.wave.pieces.iter().any(|piece| piece.format.is_string()) {
-            // SAFETY: the caller's promise.
-            true => unsafe { values.collect(mailbox) }.map(drop),
-            false => Ok(()),
+        if strings.is_empty() {
+            return Ok(());
+        }
+        slabs.allocate(stream)?;
+        for (place, data) in strings {
+            values.columns[place].strings = data.ptr();
+        }
+        let string_tiles = values.args.tile_count - values.fixed_tiles;
+        // SAFETY: the string data has the sizes that were measured, and the outputs keep it.
+        unsafe {
+            stream.send(vec![Parcel::new(values.args.columns, &values.columns)])?;
+            launch_tiles(
+                stream,
+                kernel::write_strings,
+                values.fixed_tiles,
+                string_tiles,
+                values.args,
+            )?;
+            values.collect(stream).map(drop)
         }
     }
 }
@@ -189,11 +196,30 @@ impl ValueLayout<'_> {
     /// The descriptors have been sent, and what they point to is valid.
     unsafe fn index_and_measure(&self, stream: &Stream) -> Result<()> {
         let (args, string_tiles) = (&self.args, self.args.tile_count - self.fixed_tiles);
+        let has =
+            |is_it: fn(&PagePlan) -> bool| self.wave.pages.iter().any(|page| is_it(&page.plan));
         // SAFETY: the caller's promise.
         unsafe {
+            if has(PagePlan::has_large_levels) {
+                stream.launch(kernel::mark_large_levels, args.page_count, args)?;
+                stream.launch(kernel::expand_large_levels, self.value_blocks, args)?;
+            }
             stream.launch(kernel::index_pages, args.page_count, args)?;
-            if self.pages.iter().any(|page| page.encoding == ValueEncoding::Alp) {
-                stream.launch(kernel::unpack_alp, args.page_count, args)?;
+            if has(|page| page.arrays.delta_tiles > 0) {
+                stream.launch(kernel::sum_deltas, self.value_blocks, args)?;
+                stream.launch(kernel::place_deltas, args.page_count, args)?;
+                stream.launch(kernel::unpack_deltas, self.value_blocks, args)?;
+                stream.launch(
+                    kernel::link_prefixes,
+                    self.prefix_blocks * (BLOCK_VALUES / BLOCK_THREADS),
+                    args,
+                )?;
+            }
+            if has(|page| page.arrays.starts > 0 && page.arrays.unpacked > 0) {
+                stream.launch(kernel::unpack_byte_arrays, self.value_blocks, args)?;
+            }
+            if has(|page| page.encoding == ValueEncoding::Alp) {
+                stream.launch(kernel::unpack_alp, self.value_blocks, args)?;
             }
             if self.share_blocks > 0 {
                 stream.launch(kernel::guess_shares, self.share_blocks, args)?;
@@ -219,11 +245,15 @@ impl ValueLayout<'_> {
     ///
     /// # Safety
     /// The wave's scratch is valid.
-    unsafe fn collect(&self, mailbox: &mut Mailbox) -> Result<Vec<ColumnReport>> {
+    unsafe fn collect(&self, stream: &Stream) -> Result<Vec<ColumnReport>> {
         let DecodeArgs { reports, faults, .. } = self.args;
         // SAFETY: the caller's promise. The faults follow the reports.
-        let fetched =
-            unsafe { mailbox.fetch(reports.0, faults.add(self.pages.len()).0 - reports.0) }?;
+        let fetched = unsafe {
+            stream.fetch(
+                Ptr::<u8>::at(reports.0),
+                (faults.add(self.pages.len()).0 - reports.0) as usize,
+            )
+        }?;
         let (reports, faults) = fetched.split_at((faults.0 - reports.0) as usize);
         let mut faults = bytemuck::pod_collect_to_vec(faults).into_iter().zip(&self.wave.pages);
         match faults.find_map(|(code, page)| Some((Fault::from_code(code)?, &page.plan))) {

@@ -4,16 +4,20 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::body::Body;
+use rayon::prelude::*;
+
 use super::format::Format;
 use super::page::PagePlan;
 use crate::abi::decode::{ColumnReport, ColumnTask, Conversion, ValueEncoding};
 use crate::abi::levels::NodeTask;
 use crate::codec::{Checksums, Jobs};
+use crate::device::Stager;
 use crate::error::Result;
+use crate::plan::{Body, open_on_host};
+use crate::source::Transfer;
 
 /// Covers the alignment of a wave's arrays, the slack around its pages and each codec's fixed part.
-const WAVE_BYTES: u64 = 5 << 9;
+const WAVE_BYTES: u64 = 11 << 8;
 
 fn piece_bytes(format: &Format) -> u64 {
     let node_bytes = size_of::<NodeTask>() + size_of::<ColumnReport>();
@@ -82,6 +86,41 @@ impl Wave {
             places.push(place);
         }
         by_codec.into_values().collect()
+    }
+
+    /// What to stage at the address `staged`. The pages that need the host are opened here.
+    pub fn transfers(
+        &self,
+        staged: u64,
+        checksums: Checksums,
+        stager: &Stager,
+    ) -> Result<Vec<Transfer>> {
+        let (mut transfers, mut on_host) = (Vec::new(), Vec::new());
+        for &place in &self.staging_order {
+            let WavePage { plan, staged_at, .. } = &self.pages[place];
+            let to = staged + staged_at;
+            if plan.body.is_host {
+                on_host.push((place, plan, to));
+            } else {
+                Transfer::append(
+                    &mut transfers,
+                    &plan.chunk.file.file.source,
+                    plan.page.file_range(),
+                    to,
+                );
+            }
+        }
+        if !on_host.is_empty() {
+            on_host.sort_by_key(|(place, ..)| *place);
+            let opened = on_host.par_iter().map(|(_, plan, to)| {
+                Ok(Transfer::of_memory(open_on_host(&plan.chunk, &plan.page, checksums)?, *to))
+            });
+            // Collected in two steps, so that the error is that of the first bad page.
+            for transfer in stager.install(|| opened.collect::<Vec<Result<_>>>()) {
+                transfers.push(transfer?);
+            }
+        }
+        Ok(transfers)
     }
 
     /// The scratch of a wave of only this page, and its dictionary.

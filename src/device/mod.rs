@@ -16,18 +16,24 @@ mod mailbox;
 mod module;
 mod ring;
 mod stager;
+mod stream;
+mod stream_pool;
+mod table;
 
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::time::Duration;
 
 pub use allocator::DeviceAllocator;
 pub use arena::{Arena, Bump};
-pub use handles::{Allocation, Event, Pinned, Stream};
+pub use handles::{Allocation, Event, Pinned};
 pub use host_pool::HostPool;
-pub use mailbox::{Mailbox, Parcel};
+pub use mailbox::Parcel;
 pub use module::{Entries, Entry, Module, Sources};
-use ring::{Ring, SLOT_BYTES};
 pub use stager::Stager;
+pub use stream::Stream;
+pub use stream_pool::{PooledStream, StreamPool};
+pub use table::Table;
 
 use crate::abi::kernel::KernelId;
 use crate::error::Result;
@@ -63,6 +69,25 @@ pub enum Heap {
     Pooled(StreamHandle),
 }
 
+/// Whose thread blocks a busy card starts first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Priority {
+    Usual,
+    High,
+}
+
+/// What a device has been asked to do, for tests to count.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Calls {
+    /// Kernels, copies and memsets.
+    pub launches: u64,
+    /// Events that were recorded, of which every wait has one.
+    pub records: u64,
+    pub allocations: u64,
+    /// The most device memory that has been allocated at once.
+    pub peak_bytes: u64,
+}
+
 /// What a device must do. `handles` wraps these calls in types that clean up after themselves.
 ///
 /// # Safety of the unsafe methods
@@ -85,10 +110,21 @@ pub trait Device: Send + Sync + std::fmt::Debug {
     unsafe fn free(&self, address: u64, bytes: u64, heap: Heap, after: Option<StreamHandle>);
     /// Says that the old contents of a part of the arena are void. The emulator overwrites them.
     unsafe fn recycle(&self, _address: u64, _bytes: u64) {}
+    /// The gap to leave between the buffers of one allocation, so that an overrun shows.
+    fn guard_bytes(&self) -> u64 {
+        0
+    }
+    /// Names the buffers of an allocation. The emulator then stops an access between them.
+    fn subdivide(&self, _address: u64, _ranges: &[Range<u64>]) {}
+    /// Only the emulator counts them.
+    fn calls(&self) -> Calls {
+        Calls::default()
+    }
+
     fn pin(&self, bytes: usize) -> Result<NonNull<u8>>;
     unsafe fn unpin(&self, memory: NonNull<u8>, bytes: usize);
 
-    fn create_stream(&self) -> Result<StreamHandle>;
+    fn create_stream(&self, priority: Priority) -> Result<StreamHandle>;
     unsafe fn destroy_stream(&self, stream: StreamHandle);
     /// Waits for all streams, those of the caller too.
     fn synchronize(&self) -> Result<()>;

@@ -1,17 +1,19 @@
-//! Pinned slots through which file bytes reach the device. Pinning is slow, so they are kept.
+//! The pinned slots through which file bytes reach the device.
+//!
+//! The ring is small enough to stay in the CPU's cache. On an H100's host, 64 MiB gave 51 of the
+//! link's 55 GB/s, and 384 MiB at most 38.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 use super::{Device, Event, Pinned, Stream};
-use crate::abi::Ptr;
 use crate::error::Result;
-use crate::source::Stretch;
 
-/// Smaller uploads leave the link idle between them; larger ones start it too late.
-pub const SLOT_BYTES: usize = 2 << 20;
+/// Smaller uploads leave the link idle between them.
+pub const SLOT_BYTES: u64 = 8 << 20;
+const SLOTS: usize = 6;
 
 #[derive(Debug)]
 struct Slot {
@@ -19,54 +21,73 @@ struct Slot {
     uploaded: Event,
 }
 
+#[derive(Debug, Default)]
+struct State {
+    /// The slots that no thread is filling, in the order of their last uploads.
+    queued: VecDeque<Slot>,
+    /// Pinning is slow, so slots are made as they are first needed.
+    made: usize,
+}
+
 #[derive(Debug)]
 pub struct Ring {
     device: Arc<dyn Device>,
-    /// Slots that no thread is filling, in the order of their last uploads.
-    queued: Mutex<VecDeque<Slot>>,
-    /// The ring grows until this many are queued.
-    max_queued: usize,
+    state: Mutex<State>,
+    returned: Condvar,
+}
+
+/// A slot that is being filled for a stream. Once it is dropped, it is not handed out again before
+/// the work that the stream then has queued is done.
+#[derive(Debug)]
+pub struct OpenSlot<'a> {
+    slot: Option<Slot>,
+    ring: &'a Ring,
+    pub stream: &'a Stream,
 }
 
 impl Ring {
-    pub fn new(device: &Arc<dyn Device>, max_queued: usize) -> Self {
-        Self { device: device.clone(), queued: Mutex::default(), max_queued }
+    pub fn new(device: &Arc<dyn Device>) -> Self {
+        Self { device: device.clone(), state: Mutex::default(), returned: Condvar::new() }
     }
 
-    fn take(&self) -> Result<Slot> {
-        let mut queued = self.queued.lock();
-        let is_full = queued.len() >= self.max_queued;
-        let oldest =
-            queued.pop_front_if(|slot| is_full || slot.uploaded.has_passed().unwrap_or(true));
-        drop(queued);
-        match oldest {
-            Some(slot) => slot.uploaded.wait().map(|()| slot),
-            None => Ok(Slot {
-                memory: Pinned::new(&self.device, SLOT_BYTES)?,
-                uploaded: Event::new(&self.device)?,
-            }),
-        }
+    /// Waits for the slot that has been queued the longest.
+    pub fn open<'a>(&'a self, stream: &'a Stream) -> Result<OpenSlot<'a>> {
+        let mut state = self.state.lock();
+        self.returned
+            .wait_while(&mut state, |state| state.made == SLOTS && state.queued.is_empty());
+        let is_complete = state.made == SLOTS;
+        let is_next = |slot: &mut Slot| is_complete || slot.uploaded.has_passed().unwrap_or(true);
+        let slot = if let Some(slot) = state.queued.pop_front_if(is_next) {
+            drop(state);
+            // Waking from a sleep takes about as long as a slot's upload. A device that has failed
+            // says so at the upload.
+            while !slot.uploaded.has_passed().unwrap_or(true) {
+                std::thread::yield_now();
+            }
+            slot
+        } else {
+            let memory = Pinned::new(&self.device, SLOT_BYTES as usize)?;
+            let slot = Slot { memory, uploaded: Event::new(&self.device)? };
+            state.made += 1;
+            slot
+        };
+        Ok(OpenSlot { slot: Some(slot), ring: self, stream })
     }
+}
 
-    /// Reads stretches of at most [`SLOT_BYTES`] in all, and queues their upload.
-    ///
-    /// # Safety
-    /// As for [`Stream::upload`].
-    pub unsafe fn upload(&self, stream: &Stream, stretches: &[Stretch]) -> Result<()> {
-        let _range = nvtx::range!("pagelift read");
-        let mut slot = self.take()?;
-        let memory = slot.memory.as_mut_slice();
-        let result = Stretch::read_all(stretches, memory).and_then(|()| {
-            let mut rest = &*memory;
-            stretches.chunk_by(Stretch::precedes).try_for_each(|run| {
-                let bytes;
-                (bytes, rest) = rest.split_at(run.iter().map(Stretch::bytes).sum::<u64>() as usize);
-                // SAFETY: the caller vouches for the address; the slot is not filled again until its event passes.
-                unsafe { stream.upload(Ptr::at(run[0].to), bytes) }
-            })
-        });
-        let recorded = slot.uploaded.record(stream);
-        self.queued.lock().push_back(slot);
-        result.and(recorded)
+impl OpenSlot<'_> {
+    /// Its [`SLOT_BYTES`].
+    pub fn bytes(&mut self) -> &mut [u8] {
+        self.slot.as_mut().expect("only the drop takes it").memory.as_mut_slice()
+    }
+}
+
+impl Drop for OpenSlot<'_> {
+    fn drop(&mut self) {
+        let Some(slot) = self.slot.take() else { return };
+        // A device that has failed reads the slot no more.
+        let _ = slot.uploaded.record(self.stream);
+        self.ring.state.lock().queued.push_back(slot);
+        self.ring.returned.notify_one();
     }
 }

@@ -77,6 +77,19 @@ impl Fields {
 }
 
 impl PageHeader {
+    /// Stands for that of a page which is not read.
+    pub fn skipped(values: u32) -> Self {
+        Self {
+            kind: PageKind::Other,
+            header_bytes: 0,
+            compressed_bytes: 0,
+            uncompressed_bytes: 0,
+            values,
+            encoding: encoding::PLAIN,
+            crc: None,
+        }
+    }
+
     /// Parses the header at the start of `bytes`, which are fewer than 2^31.
     pub fn parse(bytes: &[u8]) -> Parsed<Self> {
         const DATA_PAGE: u32 = 0;

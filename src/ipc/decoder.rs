@@ -1,29 +1,36 @@
-//! Uploads the buffers of a message, or decompresses them, straight into their allocations.
+//! Uploads the buffers of some messages, or decompresses them, straight into their allocations.
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use arrow::array::new_empty_array;
 use arrow::datatypes::DataType;
-use bytemuck::pod_collect_to_vec;
 
 use super::MessagePlan;
 use super::validate::{most_scratch_bytes, validate};
 use crate::abi::codec::Outcome;
 use crate::abi::fault::Fault;
-use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer};
+use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer, Slabs};
 use crate::codec::{Checksums, Codec, Jobs, Schedule};
 use crate::decode::{Job, Worker};
-use crate::device::{Arena, Bump, Mailbox, Stream};
+use crate::device::{Arena, Bump, Stream};
 use crate::error::{Location, Result};
 use crate::plan::ipc::{ArrayPlan, BufferPlan, Compression};
 use crate::reshape::place;
 use crate::schema::Slots;
-use crate::source::Stretch;
+use crate::source::Transfer;
+
+/// Compressed buffers that are no further apart are staged with what lies between them, as one range.
+const MAX_GAP_BYTES: u64 = 4 << 10;
+/// Each of the two codecs' fixed part, and the alignment of the staged bytes.
+const WAVE_BYTES: u64 = 2 * Schedule::FIXED_BYTES + Bump::ALIGNMENT;
 
 #[derive(Debug)]
 struct Entry {
     plan: BufferPlan,
+    /// The bytes in front of it that are staged too.
+    gap_bytes: u64,
+    message: usize,
     column: usize,
     memory: OnceLock<DeviceBuffer>,
 }
@@ -42,7 +49,8 @@ impl Entry {
 
     fn scratch_bytes(&self) -> u64 {
         self.codec().map_or(0, |codec| {
-            Bump::size_of::<u8>(self.stored_bytes())
+            self.gap_bytes
+                + self.stored_bytes()
                 + Schedule::bytes_for(codec, self.plan.bytes as u32)
         })
     }
@@ -50,7 +58,8 @@ impl Entry {
 
 #[derive(Debug)]
 pub struct MessageDecoder {
-    plan: MessagePlan,
+    /// They are of one file.
+    plans: Vec<MessagePlan>,
     checksums: Checksums,
     /// In the order of `ArrayPlan::all_buffers`.
     entries: Vec<Entry>,
@@ -59,54 +68,87 @@ pub struct MessageDecoder {
 
 impl MessageDecoder {
     /// Plans waves of about `wave_bytes`.
-    pub fn plan(plan: MessagePlan, checksums: Checksums, wave_bytes: u64) -> Self {
-        let buffers =
-            plan.columns.iter().enumerate().flat_map(|(column, array)| {
-                array.all_buffers().map(move |buffer| (column, buffer))
-            });
-        let entries: Vec<_> = buffers
-            .map(|(column, buffer)| Entry { plan: buffer.clone(), column, memory: OnceLock::new() })
-            .collect();
-        // Stored buffers need no scratch, but count so that several workers share them.
-        let (mut waves, mut bytes) = (Vec::<Range<usize>>::new(), 0);
-        for (place, entry) in entries.iter().enumerate() {
-            let added = entry.scratch_bytes().max(entry.stored_bytes());
-            match waves.last_mut().filter(|_| bytes + added <= wave_bytes) {
-                Some(wave) => (wave.end, bytes) = (place + 1, bytes + added),
-                None => {
-                    waves.push(place..place + 1);
-                    bytes = Schedule::FIXED_BYTES + added;
-                }
+    pub fn plan(plans: Vec<MessagePlan>, checksums: Checksums, wave_bytes: u64) -> Self {
+        let mut entries = Vec::new();
+        for (message, plan) in plans.iter().enumerate() {
+            for (column, array) in plan.columns.iter().enumerate() {
+                let entry = |plan: &BufferPlan| Entry {
+                    plan: plan.clone(),
+                    gap_bytes: 0,
+                    message,
+                    column,
+                    memory: OnceLock::new(),
+                };
+                entries.extend(array.all_buffers().map(entry));
             }
         }
-        Self { plan, checksums, entries, waves }
+        let (mut waves, mut bytes, mut staged_end) = (Vec::<Range<usize>>::new(), 0, None);
+        for (place, entry) in entries.iter_mut().enumerate() {
+            let gap_bytes = staged_end.and_then(|end| entry.plan.file_range.start.checked_sub(end));
+            entry.gap_bytes = gap_bytes.filter(|&bytes| bytes <= MAX_GAP_BYTES).unwrap_or(0);
+            // Stored buffers need no scratch, but count so that several workers share them.
+            let added = |entry: &Entry| entry.scratch_bytes().max(entry.stored_bytes());
+            match waves.last_mut().filter(|_| bytes + added(entry) <= wave_bytes) {
+                Some(wave) => (wave.end, bytes) = (place + 1, bytes + added(entry)),
+                None => {
+                    waves.push(place..place + 1);
+                    (entry.gap_bytes, staged_end) = (0, None);
+                    bytes = WAVE_BYTES + added(entry);
+                }
+            }
+            staged_end = entry.codec().map(|_| entry.plan.file_range.end).or(staged_end);
+        }
+        Self { plans, checksums, entries, waves }
     }
 
     /// The buffer that needs the most scratch, and how much; or what validation does, if more.
     pub fn largest_demand(&self) -> Option<(u64, Box<Location>)> {
-        let largest = self.entries.iter().max_by_key(|entry| entry.scratch_bytes());
-        let needed = Schedule::FIXED_BYTES + largest.map_or(0, Entry::scratch_bytes);
-        let column =
-            largest.map(|entry| entry.column).or((!self.plan.columns.is_empty()).then_some(0))?;
-        Some((needed.max(most_scratch_bytes(&self.plan)), self.plan.location(column)))
+        let alone = |entry: &Entry| entry.scratch_bytes().saturating_sub(entry.gap_bytes);
+        let largest = self.entries.iter().max_by_key(|entry| alone(entry));
+        let first_column = (!self.plans[0].columns.is_empty()).then_some((0, 0));
+        let (message, column) =
+            largest.map(|entry| (entry.message, entry.column)).or(first_column)?;
+        let needed = self
+            .plans
+            .iter()
+            .map(most_scratch_bytes)
+            .fold(WAVE_BYTES + largest.map_or(0, alone), u64::max);
+        Some((needed, self.plans[message].location(column)))
     }
 
     fn entries_of(&self, wave: usize) -> impl Iterator<Item = &Entry> + Clone {
         self.entries[self.waves[wave].clone()].iter()
     }
 
-    /// The compressed entries of a wave, which have one codec, at `addresses(entry)`.
-    fn jobs(&self, wave: usize, mut addresses: impl FnMut(&Entry) -> (u64, u64)) -> Vec<Jobs> {
-        let Some(codec) = self.entries_of(wave).find_map(Entry::codec) else { return Vec::new() };
-        let mut jobs = Jobs::with_capacity(codec, self.waves[wave].len());
-        jobs.checksums = self.checksums;
-        for entry in self.entries_of(wave).filter(|entry| entry.codec().is_some()) {
-            let (input, output) = addresses(entry);
-            jobs.push(input, entry.stored_bytes() as u32, output, entry.plan.bytes as u32);
-        }
-        vec![jobs]
+    /// For each codec that a wave has, its entries. Each message may have its own.
+    fn by_codec(&self, wave: usize) -> impl Iterator<Item = (Codec, impl Iterator<Item = &Entry>)> {
+        let entries =
+            move |codec| self.entries_of(wave).filter(move |entry| entry.codec() == Some(codec));
+        let codecs = [Codec::Lz4Frame, Codec::Zstd]
+            .into_iter()
+            .filter(move |&codec| entries(codec).next().is_some());
+        codecs.map(move |codec| (codec, entries(codec)))
     }
 
+    /// The compressed entries of a wave at `addresses(entry)`.
+    fn jobs(&self, wave: usize, mut addresses: impl FnMut(&Entry) -> (u64, u64)) -> Vec<Jobs> {
+        let mut all = Vec::new();
+        for (codec, entries) in self.by_codec(wave) {
+            let mut jobs = Jobs {
+                checksums: self.checksums,
+                ..Jobs::with_capacity(codec, self.waves[wave].len())
+            };
+            for entry in entries {
+                let (input, output) = addresses(entry);
+                jobs.push(input, entry.stored_bytes() as u32, output, entry.plan.bytes as u32);
+            }
+            all.push(jobs);
+        }
+        all
+    }
+}
+
+impl MessagePlan {
     fn array(
         &self,
         plan: &ArrayPlan,
@@ -127,7 +169,7 @@ impl MessageDecoder {
             .map(|child| self.array(child, buffers, stream))
             .collect::<Result<_>>()?;
         if let DataType::Dictionary(_, values) = &array.data_type {
-            let loaded = plan.dictionary_id.and_then(|id| self.plan.dictionaries.get(&id));
+            let loaded = plan.dictionary_id.and_then(|id| self.dictionaries.get(&id));
             array.children = vec![loaded.map_or_else(
                 || place(&new_empty_array(values).to_data(), Some(stream)),
                 |values| Ok(values.clone()),
@@ -143,7 +185,7 @@ impl Job for MessageDecoder {
     }
 
     fn scratch_bytes(&self, wave: usize) -> u64 {
-        Schedule::FIXED_BYTES + self.entries_of(wave).map(Entry::scratch_bytes).sum::<u64>()
+        WAVE_BYTES + self.entries_of(wave).map(Entry::scratch_bytes).sum::<u64>()
     }
 
     fn compressed(&self, wave: usize) -> Vec<Jobs> {
@@ -151,44 +193,55 @@ impl Job for MessageDecoder {
     }
 
     unsafe fn run(&self, wave: usize, worker: &mut Worker) -> Result<()> {
-        let (source, mut scratch, mut stretches) =
-            (&self.plan.file.source, worker.scratch, Vec::new());
-        for entry in self.entries_of(wave) {
-            let memory = DeviceBuffer::new(worker.mailbox.stream.allocate(entry.plan.bytes)?);
-            let to = entry.memory.get_or_init(|| memory).span().address();
-            stretches.extend(
-                entry
-                    .codec()
-                    .is_none()
-                    .then(|| Stretch::of_file(source, entry.plan.file_range.clone(), to)),
-            );
+        let (source, stream, mut scratch) =
+            (&self.plans[0].file.source, worker.stream, worker.scratch);
+        let mut slabs = Slabs::new(stream.guard_bytes());
+        let outputs = self
+            .entries_of(wave)
+            .map(|entry| (entry, entry.memory.get_or_init(|| slabs.reserve(entry.plan.bytes))));
+        let outputs: Vec<_> = outputs.collect();
+        slabs.allocate(stream)?;
+        let (mut transfers, mut staged_bytes) = (Vec::new(), 0);
+        for (entry, output) in outputs {
+            match entry.codec() {
+                None => Transfer::append(
+                    &mut transfers,
+                    source,
+                    entry.plan.file_range.clone(),
+                    output.span().address(),
+                ),
+                Some(_) => staged_bytes += entry.gap_bytes + entry.stored_bytes(),
+            }
         }
+        let mut next = scratch.take::<u8>(staged_bytes).0;
         let jobs = self.jobs(wave, |entry| {
-            let staged = scratch.take::<u8>(entry.stored_bytes()).0;
-            stretches.push(Stretch::of_file(source, entry.plan.file_range.clone(), staged));
-            (staged, DeviceBuffer::ptr_or_null::<u8>(entry.memory.get()).0)
+            let Range { start, end } = entry.plan.file_range;
+            Transfer::append(&mut transfers, source, start - entry.gap_bytes..end, next);
+            next += entry.gap_bytes + entry.stored_bytes();
+            (next - entry.stored_bytes(), DeviceBuffer::ptr_or_null::<u8>(entry.memory.get()).0)
         });
-        let schedule = Schedule::side_by_side(jobs, worker.capacity, scratch).pop();
-        let compressed = self.entries_of(wave).filter(|entry| entry.codec().is_some());
-        // SAFETY: everything lies in the scratch, or in allocations that `self` keeps.
-        let outcomes = unsafe {
-            worker.mailbox.send(schedule.iter().flat_map(Schedule::parcels).collect())?;
-            let goes_on = worker.stage(stretches)?;
-            let Some(schedule) = schedule.filter(|_| goes_on) else {
-                return worker.mailbox.stream.synchronize();
-            };
-            schedule.launch(&worker.mailbox.stream)?;
-            worker.mark_decompressed()?;
-            worker.mailbox.fetch(
-                schedule.outcomes().0,
-                (compressed.clone().count() * size_of::<Outcome>()) as u64,
-            )?
-        };
-        for (entry, Outcome { fault, written }) in compressed.zip(pod_collect_to_vec(outcomes)) {
-            let is_short = u64::from(written) != entry.plan.bytes;
-            if let Some(fault) = Fault::from_code(fault).or(is_short.then_some(Fault::SizeMismatch))
-            {
-                return Err(self.plan.damaged(entry.column, fault));
+        // SAFETY: the transfers go to the scratch, and to allocations that `self` keeps.
+        if !unsafe { worker.stage(transfers) }? || jobs.is_empty() {
+            return stream.synchronize();
+        }
+        let schedules = Schedule::side_by_side(jobs, worker.capacity, scratch);
+        // SAFETY: the schedules lie in the scratch, and so do their inputs.
+        unsafe {
+            stream.send(schedules.iter().flat_map(Schedule::parcels).collect())?;
+            schedules.iter().try_for_each(|schedule| schedule.launch(stream))?;
+        }
+        worker.mark_decompressed()?;
+        for (schedule, (_, entries)) in schedules.iter().zip(self.by_codec(wave)) {
+            let entries: Vec<_> = entries.collect();
+            // SAFETY: a schedule has an outcome for each of its jobs.
+            let outcomes = unsafe { stream.fetch(schedule.outcomes(), entries.len()) }?;
+            for (entry, Outcome { fault, written }) in entries.into_iter().zip(outcomes) {
+                let is_short = u64::from(written) != entry.plan.bytes;
+                if let Some(fault) =
+                    Fault::from_code(fault).or(is_short.then_some(Fault::SizeMismatch))
+                {
+                    return Err(self.plans[entry.message].damaged(entry.column, fault));
+                }
             }
         }
         worker.note_decompression()
@@ -196,22 +249,21 @@ impl Job for MessageDecoder {
 
     fn finish(
         self: Box<Self>,
-        mailbox: &mut Mailbox,
+        stream: &Stream,
         arena: &Arena,
         peak: &mut u64,
-    ) -> Result<DeviceBatch> {
-        let mut buffers = self.entries.iter().filter_map(|entry| entry.memory.get().cloned());
-        let columns = self
-            .plan
-            .columns
-            .iter()
-            .map(|column| self.array(column, &mut buffers, &mailbox.stream));
-        let columns: Vec<_> = columns.collect::<Result<_>>()?;
-        validate(&self.plan, &columns, mailbox, arena, peak)?;
-        Ok(DeviceBatch {
-            schema: self.plan.schema,
+    ) -> Result<Vec<DeviceBatch>> {
+        let mut buffers = self.entries.into_iter().filter_map(|entry| entry.memory.into_inner());
+        let arrays = |plan: &MessagePlan| {
+            plan.columns.iter().map(|column| plan.array(column, &mut buffers, stream)).collect()
+        };
+        let columns: Vec<_> = self.plans.iter().map(arrays).collect::<Result<_>>()?;
+        validate(&self.plans, &columns, stream, arena, peak)?;
+        let batch = |(plan, columns): (MessagePlan, _)| DeviceBatch {
+            schema: plan.schema,
             columns,
-            num_rows: self.plan.message.rows as usize,
-        })
+            num_rows: plan.message.rows as usize,
+        };
+        Ok(self.plans.into_iter().zip(columns).map(batch).collect())
     }
 }

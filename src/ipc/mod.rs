@@ -16,6 +16,7 @@ use crate::abi::fault::Fault;
 use crate::array::{DeviceArray, DeviceBatch};
 use crate::error::{Error, Location, Result, catch_panic};
 use crate::plan::ipc::{ArrayPlan, Dictionary, IpcFile, Message};
+use crate::source::Hold;
 
 /// Some columns of a record batch, or the values of a dictionary batch.
 #[derive(Debug)]
@@ -27,6 +28,7 @@ pub struct MessagePlan {
     pub columns: Vec<ArrayPlan>,
     /// The values of those that the columns use, by id.
     pub dictionaries: HashMap<i64, DeviceArray>,
+    _hold: Hold,
 }
 
 impl MessagePlan {
@@ -38,11 +40,14 @@ impl MessagePlan {
         schema: &SchemaRef,
     ) -> Result<Self> {
         let (stored, chosen) = file.fields_of(dictionary);
+        let (columns, _hold) =
+            ArrayPlan::of_columns(&file.source.open()?, message, stored, chosen)?;
         Ok(Self {
             file: file.clone(),
             message: message.clone(),
             schema: dictionary.map_or(schema, |_| stored).clone(),
-            columns: ArrayPlan::of_columns(&file.source.open()?, message, stored, chosen)?,
+            columns,
+            _hold,
             dictionaries: HashMap::new(),
         })
     }

@@ -2,7 +2,7 @@
 
 use arrow::datatypes::DataType;
 use arrow::util::bit_util::get_bit;
-use bytemuck::{Zeroable, pod_collect_to_vec};
+use bytemuck::Zeroable;
 
 use super::MessagePlan;
 use crate::abi::Ptr;
@@ -10,25 +10,28 @@ use crate::abi::arrow::{ArrayCheck, CHECK_ROWS, Extent, Rule, ValidateArgs};
 use crate::abi::fault::Fault;
 use crate::abi::kernel::{self, BLOCK_WARPS};
 use crate::array::{DeviceArray, DeviceBuffer};
-use crate::device::{Arena, Bump, Mailbox, Parcel};
+use crate::device::{Arena, Bump, Parcel, Stream};
 use crate::error::Result;
 use crate::plan::ipc::ArrayPlan;
 use crate::schema::{Slots, tree};
 
 const UNION_TYPE_IDS: usize = i8::MAX as usize + 1;
 
+/// The place of a message, and that of a column in it.
+type Column = (usize, usize);
+
 #[derive(Debug, Default)]
 struct Checks {
     /// Their extents count from address zero.
     list: Vec<ArrayCheck>,
     /// For each, its column and the array's declared nulls.
-    owners: Vec<(usize, u64)>,
+    owners: Vec<(Column, u64)>,
     extents: Vec<Extent>,
     tiles: u32,
 }
 
 impl Checks {
-    fn push(&mut self, column: usize, array: &DeviceArray, check: ArrayCheck) {
+    fn push(&mut self, column: Column, array: &DeviceArray, check: ArrayCheck) {
         if check.rows > 0 {
             self.list.push(ArrayCheck { first_tile: self.tiles, ..check });
             self.owners.push((column, array.null_count as u64));
@@ -37,7 +40,7 @@ impl Checks {
     }
 
     /// Adds those of an array and its children. False if it is invalid on the face of it.
-    fn add(&mut self, column: usize, array: &DeviceArray) -> bool {
+    fn add(&mut self, column: Column, array: &DeviceArray) -> bool {
         use DataType as T;
         let width = match Slots::of(&array.data_type).first() {
             Some(Slots::Offsets(width)) => *width,
@@ -155,19 +158,28 @@ pub fn most_scratch_bytes(plan: &MessagePlan) -> u64 {
     scratch_bytes(2 * arrays.len(), arrays.iter().map(extents).sum())
 }
 
-/// The budget has room for `most_scratch_bytes`. Raises `peak` to the arena's use.
+/// `columns` has the arrays of each message. The budget has room for the `most_scratch_bytes` of any
+/// one. Raises `peak` to the arena's use.
 pub fn validate(
-    plan: &MessagePlan,
-    columns: &[DeviceArray],
-    mailbox: &mut Mailbox,
+    plans: &[MessagePlan],
+    columns: &[Vec<DeviceArray>],
+    stream: &Stream,
     arena: &Arena,
     peak: &mut u64,
 ) -> Result<()> {
+    if plans.len() > 1 && plans.iter().map(most_scratch_bytes).sum::<u64>() > arena.budget() {
+        let mut halves = plans.chunks(plans.len() / 2).zip(columns.chunks(plans.len() / 2));
+        return halves
+            .try_for_each(|(plans, columns)| validate(plans, columns, stream, arena, peak));
+    }
     let mut checks = Checks::default();
-    for (column, (array, stored)) in columns.iter().zip(&plan.columns).enumerate() {
-        let is_wrongly_null = array.validity.is_some() && !stored.field.is_nullable();
-        if is_wrongly_null || !checks.add(column, array) || !nulls_are_masked(array)? {
-            return Err(plan.damaged(column, Fault::BadArray));
+    for (message, (plan, arrays)) in plans.iter().zip(columns).enumerate() {
+        for (column, (array, stored)) in arrays.iter().zip(&plan.columns).enumerate() {
+            let is_wrongly_null = array.validity.is_some() && !stored.field.is_nullable();
+            if is_wrongly_null || !checks.add((message, column), array) || !nulls_are_masked(array)?
+            {
+                return Err(plan.damaged(column, Fault::BadArray));
+            }
         }
     }
     let Checks { mut list, owners, extents, tiles } = checks;
@@ -181,22 +193,18 @@ pub fn validate(
     let (checks, extents_at) = (scratch.take(check_count), scratch.take(extents.len() as u64));
     list.iter_mut().for_each(|check| check.extents.0 += extents_at.0);
     let args = ValidateArgs { checks, check_count: check_count as u32, tile_count: tiles };
-    // SAFETY: the stream is idle. The lease and the arrays outlive the wait, also after a failure.
-    let checked = unsafe {
-        let queued =
-            mailbox.send(vec![Parcel::new(checks, &list), Parcel::new(extents_at, &extents)]);
-        let queued = queued.and_then(|()| {
-            mailbox.stream.launch(kernel::validate_arrays, tiles.div_ceil(BLOCK_WARPS), &args)
-        });
-        let fetched = mailbox.fetch(checks.0, size_of_val(&list[..]) as u64);
-        pod_collect_to_vec::<_, ArrayCheck>(queued.and(fetched)?)
-    };
-    for (check, (column, nulls)) in checked.into_iter().zip(owners) {
+    // SAFETY: the lease and the arrays outlive the wait.
+    let checked = stream.settle(|| unsafe {
+        stream.send(vec![Parcel::new(checks, &list), Parcel::new(extents_at, &extents)])?;
+        stream.launch(kernel::validate_arrays, tiles.div_ceil(BLOCK_WARPS), &args)?;
+        stream.fetch(checks, list.len())
+    })?;
+    for (check, ((message, column), nulls)) in checked.into_iter().zip(owners) {
         let is_miscounted = check.rule == Rule::Nulls && check.total != nulls;
         if let Some(fault) =
             Fault::from_code(check.fault).or(is_miscounted.then_some(Fault::BadArray))
         {
-            return Err(plan.damaged(column, fault));
+            return Err(plans[message].damaged(column, fault));
         }
     }
     Ok(())

@@ -15,7 +15,7 @@ pub struct Choices {
     pub filter: Option<Filter>,
     pub pruning: Pruning,
     pub row_index: Option<String>,
-    /// For a split, those of the whole read.
+    /// For a split, enough of those of the whole read to give each key its type.
     pub partitions: Vec<Partition>,
 }
 
@@ -29,11 +29,19 @@ pub struct Pruning {
     pub page_index: bool,
     /// Bloom filters.
     pub bloom_filters: bool,
+    /// Dictionary pages that hold all values of their chunks.
+    #[serde(default)]
+    pub dictionaries: bool,
 }
 
 impl From<bool> for Pruning {
     fn from(uses_all: bool) -> Self {
-        Self { statistics: uses_all, page_index: uses_all, bloom_filters: uses_all }
+        Self {
+            statistics: uses_all,
+            page_index: uses_all,
+            bloom_filters: uses_all,
+            dictionaries: uses_all,
+        }
     }
 }
 

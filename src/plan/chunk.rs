@@ -15,12 +15,10 @@ use super::excerpt::{Excerpt, places_with};
 use super::file::{Leaf, ScannedFile};
 use super::header_reader::HeaderReader;
 use super::indexes::PageMap;
-use super::rows::RowSet;
 use crate::abi::fault::Fault;
 use crate::error::{Error, Location, Result};
 use crate::format::limits::{DEFLATE_RATIO, LZ4_RATIO, SNAPPY_RATIO, ZSTD_RATIO};
 use crate::format::{PageHeader, PageKind};
-use crate::source::OpenSource;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Page {
@@ -34,6 +32,19 @@ pub struct Page {
 }
 
 impl Page {
+    /// Whether it only stands for a page that an offset index has shown not to be needed.
+    pub fn is_skipped(&self) -> bool {
+        self.header.kind == PageKind::Other
+    }
+
+    pub fn check_fetched(&self) -> Result<()> {
+        if self.is_skipped() {
+            Err(Error::Internal("a page that was skipped is needed".into()))
+        } else {
+            Ok(())
+        }
+    }
+
     /// The header and all that follows it.
     pub fn file_range(&self) -> Range<u64> {
         self.offset
@@ -61,36 +72,59 @@ pub struct Chunk {
     /// the headers may not tell, and then it is only set once the levels have been counted.
     pub row_starts: OnceLock<Vec<u64>>,
     pub cipher: Option<ChunkCipher>,
-    /// The numbers of the pages that a reader has added to its metrics.
-    pub counted: Mutex<RowSet>,
+    /// By their numbers, whether a reader has added the pages to its metrics.
+    pub counted: Mutex<Vec<bool>>,
+    /// Whether its pages were found by an offset index.
+    pub is_indexed: bool,
 }
 
 impl Chunk {
-    pub fn scan(
-        file: &Arc<ScannedFile>,
-        open: &OpenSource,
-        row_group: usize,
-        leaf: &Leaf,
-        excerpt: &Excerpt,
-    ) -> Result<Self> {
-        let blank = || Self {
+    fn blank(file: &Arc<ScannedFile>, row_group: usize, leaf: usize) -> Self {
+        Self {
             file: file.clone(),
             row_group,
-            leaf: leaf.index,
+            leaf,
             dictionary: None,
             pages: Vec::new(),
             values: 0,
             row_starts: OnceLock::new(),
             cipher: None,
             counted: Mutex::default(),
-        };
-        if let Some(chunk) = blank().follow_index(open, excerpt)? {
+            is_indexed: false,
+        }
+    }
+
+    /// A chunk without its data pages. It has no dictionary unless one starts at `offset`.
+    pub fn dictionary_alone(
+        file: &Arc<ScannedFile>,
+        headers: &mut HeaderReader,
+        row_group: usize,
+        leaf: usize,
+        offset: u64,
+    ) -> Result<Self> {
+        let mut chunk = Self::blank(file, row_group, leaf);
+        let _ = headers
+            .read(offset)?
+            .and_then(|header| chunk.add(Page { header, offset, number: 0, first_value: 0 }));
+        Ok(chunk)
+    }
+
+    pub fn scan(
+        file: &Arc<ScannedFile>,
+        headers: &mut HeaderReader,
+        row_group: usize,
+        leaf: &Leaf,
+        excerpt: &Excerpt,
+    ) -> Result<Self> {
+        if let Some(chunk) =
+            Self::blank(file, row_group, leaf.index).follow_index(headers, excerpt)?
+        {
             return Ok(chunk);
         }
-        let mut chunk = blank();
+        let mut chunk = Self::blank(file, row_group, leaf.index);
         let rows = chunk.rows();
         chunk.cipher = chunk.find_cipher()?;
-        chunk.follow_headers(open, &excerpt.whole)?;
+        chunk.follow_headers(headers, &excerpt.whole)?;
         let declared = chunk.metadata().num_values() as u64;
         if chunk.values < rows || chunk.values != if chunk.is_repeated() { declared } else { rows }
         {
@@ -119,21 +153,35 @@ impl Chunk {
     }
 
     /// `None` without an offset index, or if the headers do not bear it out.
-    fn follow_index(mut self, open: &OpenSource, excerpt: &Excerpt) -> Result<Option<Self>> {
+    fn follow_index(
+        mut self,
+        headers: &mut HeaderReader,
+        excerpt: &Excerpt,
+    ) -> Result<Option<Self>> {
         let Some((PageMap { offsets, row_starts }, places)) = &excerpt.mapped else {
             return Ok(None);
         };
-        let [dictionary, data] = excerpt.file_ranges();
+        let dictionary = excerpt.dictionary_range();
         let first_number = usize::from(!dictionary.is_empty());
         let data_pages =
             places.clone().map(|place| (place + first_number, offsets[place]..offsets[place + 1]));
-        let mut headers = HeaderReader::new(open, self.file.file.footer_start);
+        headers.restart();
         self.values = row_starts[places.start];
         for (number, range) in
             (first_number > 0).then_some((0, dictionary)).into_iter().chain(data_pages)
         {
-            headers.likely_end = if number < first_number { range.end } else { data.end };
             let (offset, first_value) = (range.start, self.values);
+            if let Some(place) =
+                number.checked_sub(first_number).filter(|&place| excerpt.skips(place))
+            {
+                let rows = row_starts[place + 1] - row_starts[place];
+                let header = PageHeader::skipped(rows.min(i32::MAX as u64) as u32);
+                self.pages.push(Page { header, offset, number, first_value });
+                self.values += rows;
+                continue;
+            }
+            let is_alone = number < first_number || excerpt.needed.is_some();
+            headers.likely_end = if is_alone { range.end } else { offsets[places.end] };
             let end = headers
                 .read(offset)?
                 .and_then(|header| self.add(Page { header, offset, number, first_value }));
@@ -146,10 +194,10 @@ impl Chunk {
         let agrees = self.pages.len() == places.len()
             && self.dictionary.is_some() == (first_number > 0)
             && (self.is_repeated() || first_values.eq(starts.iter().copied()));
-        Ok(agrees.then(|| Self { row_starts: starts.to_vec().into(), ..self }))
+        Ok(agrees.then(|| Self { row_starts: starts.to_vec().into(), is_indexed: true, ..self }))
     }
 
-    fn follow_headers(&mut self, open: &OpenSource, range: &Range<u64>) -> Result<()> {
+    fn follow_headers(&mut self, headers: &mut HeaderReader, range: &Range<u64>) -> Result<()> {
         let (metadata, mut offset) = (self.metadata(), range.start);
         let sizes = [metadata.data_page_offset(), metadata.compressed_size()];
         if metadata.dictionary_page_offset().into_iter().chain(sizes).any(i64::is_negative) {
@@ -157,13 +205,13 @@ impl Chunk {
         }
         // Some leave a header out of the chunk's length, so the count of values says where it ends.
         let declared = metadata.num_values().max(0) as u64;
-        let mut headers = HeaderReader::new(open, self.file.file.footer_start);
+        headers.restart();
         headers.likely_end = range.end;
         for number in 0.. {
             if self.values >= declared {
                 break;
             }
-            open.source.cancellation.check()?;
+            headers.source.source.cancellation.check()?;
             let header = match &self.cipher {
                 None => headers.read(offset)?,
                 Some(cipher) => {
@@ -255,7 +303,7 @@ impl Chunk {
     }
 
     pub fn all_pages(&self) -> impl Iterator<Item = &Page> {
-        self.dictionary.iter().chain(&self.pages)
+        self.dictionary.iter().chain(&self.pages).filter(|page| !page.is_skipped())
     }
 
     /// The places in `pages` of those that may hold a part of these rows. Without `row_starts` the

@@ -6,6 +6,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::file::first_offset;
 use super::indexes::PageMap;
+use super::rows::RowSet;
 
 /// The part of a chunk that has some rows.
 #[derive(Debug)]
@@ -14,6 +15,9 @@ pub struct Excerpt {
     pub whole: Range<u64>,
     /// From the offset index, and the places in it of the pages that are wanted.
     pub mapped: Option<(PageMap, Range<usize>)>,
+    /// The places of those that are read, if some between them are skipped.
+    pub needed: Option<RowSet>,
+    is_repeated: bool,
 }
 
 impl Excerpt {
@@ -23,18 +27,53 @@ impl Excerpt {
             let places = places_with(&map.row_starts, &rows, is_repeated);
             (map, places)
         });
-        Self { whole: start..start.saturating_add(chunk.compressed_size().max(0) as u64), mapped }
+        Self {
+            whole: start..start.saturating_add(chunk.compressed_size().max(0) as u64),
+            mapped,
+            needed: None,
+            is_repeated,
+        }
     }
 
-    /// Of its dictionary, and of its data pages.
-    pub fn file_ranges(&self) -> [Range<u64>; 2] {
-        match &self.mapped {
-            Some((map, places)) => [
-                self.whole.start..map.offsets[0],
-                map.offsets[places.start]..map.offsets[places.end],
-            ],
-            None => [0..0, self.whole.clone()],
+    /// Skips the pages that these rows cannot need, if all leaves of a column have an index. A page
+    /// of one leaf may be decoded with all of its rows of the others.
+    pub fn skip_pages(leaves: &mut [Self], wanted: &RowSet) {
+        let maps = leaves.iter().map(|leaf| Some(&leaf.mapped.as_ref()?.0));
+        let Some(maps) = maps.collect::<Option<Vec<_>>>() else { return };
+        let pages =
+            maps.iter().flat_map(|map| map.row_starts.windows(2)).map(|ends| ends[0]..ends[1]);
+        let rows: RowSet =
+            pages.filter(|rows| wanted.within(rows.clone()).next().is_some()).collect();
+        for Self { mapped, needed, is_repeated, .. } in leaves {
+            *needed = mapped.as_ref().map(|(map, _)| {
+                let places = rows
+                    .ranges()
+                    .iter()
+                    .map(|rows| places_with(&map.row_starts, rows, *is_repeated));
+                places.map(|places| places.start as u64..places.end as u64).collect()
+            });
         }
+    }
+
+    pub fn skips(&self, place: usize) -> bool {
+        self.needed
+            .as_ref()
+            .is_some_and(|needed| needed.within(place as u64..place as u64 + 1).next().is_none())
+    }
+
+    /// What lies in front of the data pages of an index.
+    pub fn dictionary_range(&self) -> Range<u64> {
+        self.mapped.as_ref().map_or(0..0, |(map, _)| self.whole.start..map.offsets[0])
+    }
+
+    /// All that is read of it.
+    pub fn file_ranges(&self) -> Vec<Range<u64>> {
+        let Some((map, places)) = &self.mapped else { return vec![self.whole.clone()] };
+        let pages = places
+            .clone()
+            .filter(|&place| !self.skips(place))
+            .map(|place| map.offsets[place]..map.offsets[place + 1]);
+        pages.chain([self.dictionary_range()]).collect::<RowSet>().ranges().into()
     }
 }
 

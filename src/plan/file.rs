@@ -1,15 +1,17 @@
 //! The columns and row groups that a read takes from one Parquet file.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use arrow::datatypes::{DataType, FieldRef};
+use parquet::basic::Repetition;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+use parquet::schema::types::Type;
 
 use super::choices::Choices;
 use super::footer::ParquetFile;
 use super::input::{GroupSpan, Input};
 use crate::error::Result;
-use crate::schema::tree;
+use crate::schema::{Names, tree};
 
 /// A Parquet column.
 #[derive(Debug)]
@@ -20,6 +22,8 @@ pub struct Leaf {
     pub path: Vec<FieldRef>,
     /// How many of them lead to an earlier leaf too.
     pub shared: usize,
+    /// For each repeated field above it, the definition level from which that has an item.
+    pub item_levels: Vec<u32>,
 }
 
 impl Leaf {
@@ -50,17 +54,43 @@ pub struct FileColumn {
 
 impl FileColumn {
     /// The part of a top-level field that has these leaves.
-    fn new(whole: &FieldRef, root: (usize, usize), leaves: BTreeSet<usize>) -> Self {
+    fn new(whole: &FieldRef, stored: &Type, root: (usize, usize), leaves: BTreeSet<usize>) -> Self {
         let is_part = leaves.len() < tree::leaf_count(whole);
         let part = is_part.then(|| tree::prune(whole, &leaves, &mut root.1.clone())).flatten();
         let field = part.unwrap_or_else(|| whole.clone());
+        let mut levels = Vec::new();
+        if whole.data_type().is_nested() {
+            item_levels(stored, 0, &mut Vec::new(), &mut levels);
+        }
         let leaves = leaves
             .into_iter()
             .zip(tree::leaf_paths(&field))
-            .map(|(index, (path, shared))| Leaf { index, path, shared })
+            .map(|(index, (path, shared))| Leaf {
+                index,
+                path,
+                shared,
+                item_levels: levels.get_mut(index - root.1).map(std::mem::take).unwrap_or_default(),
+            })
             .collect();
         Self { field, root, leaves }
     }
+}
+
+/// Adds [`Leaf::item_levels`] for each leaf of a field, above which there are these levels.
+fn item_levels(field: &Type, definition: u32, above: &mut Vec<u32>, all: &mut Vec<Vec<u32>>) {
+    let repetition = field.get_basic_info().repetition();
+    let (definition, depth) =
+        (definition + u32::from(repetition != Repetition::REQUIRED), above.len());
+    above.extend((repetition == Repetition::REPEATED).then_some(definition));
+    match field {
+        Type::PrimitiveType { .. } => all.push(above.clone()),
+        Type::GroupType { fields, .. } => {
+            for child in fields {
+                item_levels(child, definition, above, all);
+            }
+        }
+    }
+    above.truncate(depth);
 }
 
 #[derive(Debug)]
@@ -76,7 +106,12 @@ impl ScannedFile {
         let fields = file.schema.fields();
         let first_leaves: Vec<_> = tree::numbered(fields, 0).map(|(_, first)| first).collect();
         let columns = choose(&file, choices).into_iter().map(|(root, leaves)| {
-            FileColumn::new(&fields[root], (root, first_leaves[root]), leaves)
+            FileColumn::new(
+                &fields[root],
+                file.stored.standard.get_column_root(first_leaves[root]),
+                (root, first_leaves[root]),
+                leaves,
+            )
         });
         let groups = file.metadata().row_groups();
         // A row group starts with its first page, and at the latest where the footer does.
@@ -113,18 +148,19 @@ fn choose(file: &ParquetFile, choices: &Choices) -> Vec<(usize, BTreeSet<usize>)
             .map(|(field, first)| (first..first + tree::leaf_count(field)).collect());
         return leaves.enumerate().collect();
     };
-    let mut chosen = Vec::<(usize, BTreeSet<usize>)>::new();
-    for (root, leaves) in names.iter().filter_map(|name| tree::find_nearest(fields, name)) {
-        let is_nested = fields[root].data_type().is_nested();
-        match chosen.iter_mut().find(|(earlier, _)| is_nested && *earlier == root) {
+    let (stored, mut chosen) = (Names::new(fields), Vec::<(usize, BTreeSet<usize>)>::new());
+    // For each top-level field, the first output column that it has given.
+    let mut places = HashMap::new();
+    for (root, leaves) in names.iter().filter_map(|name| stored.find_nearest(name)) {
+        let first = *places.entry(root).or_insert(chosen.len());
+        match chosen.get_mut(first).filter(|_| fields[root].data_type().is_nested()) {
             Some((_, earlier)) => earlier.extend(leaves),
             None => chosen.push((root, leaves.into_iter().collect())),
         }
     }
-    for (root, leaves) in
-        choices.filter_columns().into_iter().filter_map(|name| tree::find(fields, 0, name))
+    for (root, leaves) in choices.filter_columns().into_iter().filter_map(|name| stored.find(name))
     {
-        if chosen.iter().all(|(earlier, _)| *earlier != root) {
+        if places.insert(root, chosen.len()).is_none() {
             chosen.push((root, leaves.into_iter().collect()));
         }
     }

@@ -44,12 +44,13 @@ pub struct ParquetFile {
 }
 
 impl Footer {
-    /// `trailer` is the end of the file, and has one of the magic numbers.
+    /// `tail` is the end of the file, and has a trailer with one of the magic numbers.
     pub fn read(
         open: &OpenSource,
-        trailer: [u8; 8],
+        tail: &Bytes,
         keys: Option<&Keys>,
     ) -> Result<(Self, Option<FileCipher>)> {
+        let trailer: [u8; TRAILER_BYTES as usize] = *tail.last_chunk().expect("it has a trailer");
         let ([a, b, c, d, magic @ ..], source, size) = (trailer, open.source, open.source.bytes());
         let footer_bytes = u64::from(u32::from_le_bytes([a, b, c, d]));
         let footer_start = (size - TRAILER_BYTES).checked_sub(footer_bytes).ok_or_else(|| {
@@ -62,7 +63,10 @@ impl Footer {
                 source.over_limit(format!("the footer has more than {MAX_FOOTER_BYTES} bytes"))
             );
         }
-        let encoded = open.read(footer_start..size)?;
+        let encoded = match tail.len().checked_sub((size - footer_start) as usize) {
+            Some(start) => tail.slice(start..),
+            None => open.read(footer_start..size)?,
+        };
         let (metadata, outline, cipher) = parse(source, &encoded, magic == ENCRYPTED_MAGIC, keys)?;
         let stored = guarded(source, || stored_schema(&metadata))?;
         Ok((

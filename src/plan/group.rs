@@ -1,4 +1,4 @@
-//! A row group, and its rows as batches take them.
+//! A row group, and its rows as units take them.
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -9,12 +9,18 @@ use parking_lot::Mutex;
 use super::chunk::Chunk;
 use super::excerpt::Excerpt;
 use super::file::{Leaf, ScannedFile};
+use super::header_reader::HeaderReader;
 use super::indexes::Indexes;
 use super::input::GroupSpan;
 use super::rows::RowSet;
 use crate::error::Result;
 use crate::format::limits::MAX_OUTPUT_BYTES;
-use crate::source::Hold;
+use crate::source::{Hold, MAX_GAP_BYTES};
+
+/// The headers of a row group of up to this size come from one read of it.
+const SMALL_GROUP_BYTES: u64 = 1 << 20;
+/// So do those of neighbouring chunks of this average size: copying it takes as long as two reads.
+const SMALL_CHUNK_BYTES: u64 = 8 << 10;
 
 /// What one row takes of some columns, as the footer has it.
 #[derive(Debug, Clone, Copy, Default)]
@@ -26,7 +32,7 @@ pub struct RowBytes {
     pub output: f64,
 }
 
-/// A row group, and the chunks of it that have been scanned. The batches that it spans share it.
+/// A row group, and the chunks of it that have been scanned. The units that it spans share it.
 #[derive(Debug)]
 pub struct RowGroup {
     pub file: Arc<ScannedFile>,
@@ -38,13 +44,15 @@ pub struct RowGroup {
     pub first_row: u64,
     /// A chunk may lack the pages before the first of these, and after the last.
     pub wanted: RowSet,
+    /// Whether a chunk may also lack those between them that have none.
+    pub skips_pages: bool,
     /// Of all chosen columns.
     pub(super) row_bytes: RowBytes,
     /// For each output column.
     chunks: Vec<OnceLock<Arc<[Arc<Chunk>]>>>,
     /// The bytes of a remote file's chunks.
     holds: Mutex<Vec<Hold>>,
-    /// Held by the batch that finds out where the rows of repeated columns start.
+    /// Held by the unit that finds out where the rows of repeated columns start.
     pub survey: Mutex<()>,
 }
 
@@ -63,6 +71,7 @@ impl RowGroup {
             rows: span.rows,
             first_row: span.first_row,
             wanted,
+            skips_pages: false,
             row_bytes: RowBytes::default(),
             chunks: file.columns.iter().map(|_| OnceLock::new()).collect(),
             holds: Mutex::default(),
@@ -84,6 +93,63 @@ impl RowGroup {
         sum
     }
 
+    /// A row group that fetches only the pages of these rows, if the file is remote, the columns have
+    /// offset indexes, and enough lies between the rows; or else this one.
+    pub fn skipping_pages(
+        self: &Arc<Self>,
+        columns: &[usize],
+        wanted: impl Iterator<Item = Range<u64>>,
+    ) -> Arc<Self> {
+        if !self.file.file.source.is_remote()
+            || self.indexes(columns).any(|indexes| indexes.offset_index_range().is_none())
+        {
+            return self.clone();
+        }
+        let max_gap =
+            (MAX_GAP_BYTES as f64 / self.row_bytes(columns.iter().copied()).stored) as u64;
+        let wanted: RowSet = wanted.collect();
+        let (ours, theirs) = (wanted.hull(), self.wanted.hull());
+        if (ours.start - theirs.start).max(theirs.end - ours.end) <= max_gap
+            && wanted.clusters(max_gap).count() == 1
+        {
+            return self.clone();
+        }
+        let span = GroupSpan { index: self.index, rows: self.rows, first_row: self.first_row };
+        Arc::new(Self {
+            skips_pages: true,
+            ..Self::new(&self.file, self.file_number, span, wanted)
+        })
+    }
+
+    fn indexes(&self, columns: &[usize]) -> impl Iterator<Item = Indexes<'_>> + Clone {
+        let leaves = columns.iter().flat_map(|&column| &self.file.columns[column].leaves);
+        leaves.map(|leaf| Indexes::of(&self.file.file, self.index, leaf.index))
+    }
+
+    fn is_small(&self) -> bool {
+        self.row_bytes.stored * self.rows as f64 <= SMALL_GROUP_BYTES as f64
+    }
+
+    /// How many columns one call of [`Self::scan`] should take, if a large group's take `usual`.
+    pub fn columns_per_scan(&self, usual: usize) -> usize {
+        if self.is_small() { usize::MAX } else { usual }
+    }
+
+    /// Has the disk start on these columns, unless they have been scanned or an index will lead past
+    /// most of them.
+    pub fn prefetch(&self, columns: &[usize]) -> Result<()> {
+        let is_mostly_wanted = self.wanted.hull().end - self.wanted.hull().start > self.rows / 2;
+        let columns: Vec<_> =
+            columns.iter().copied().filter(|&column| self.chunks[column].get().is_none()).collect();
+        let chunks = self
+            .indexes(&columns)
+            .filter(|indexes| is_mostly_wanted || indexes.offset_index_range().is_none());
+        self.file
+            .file
+            .source
+            .prefetch(chunks.map(|indexes| Excerpt::new(indexes.chunk, None, 0..0).whole))
+    }
+
     /// The chunks of an output column: one, unless it is nested. It is scanned if it has not been.
     pub fn chunks(&self, column: usize) -> Result<&[Arc<Chunk>]> {
         if self.chunks[column].get().is_none() {
@@ -102,17 +168,17 @@ impl RowGroup {
                 self.index
             )));
         }
-        // Another batch may be fetching the same bytes.
+        // Another unit may be fetching the same bytes.
         let mut holds = source.is_remote().then(|| self.holds.lock());
         let columns: Vec<_> =
-            columns.iter().filter(|&&column| self.chunks[column].get().is_none()).collect();
-        let leaves = columns.iter().flat_map(|&&column| &file.columns[column].leaves);
-        let indexes = leaves.map(|leaf| Indexes::of(&file.file, self.index, leaf.index));
-        // In a list, the index also tells where rows start, which a batch may need to cut it.
+            columns.iter().copied().filter(|&column| self.chunks[column].get().is_none()).collect();
+        let indexes = self.indexes(&columns);
+        // In a list, the index also tells where rows start, which a unit may need to cut it.
         let is_helped = |indexes: &Indexes| {
             may_excerpt
                 && (self.wanted.hull() != (0..self.rows)
-                    || indexes.chunk.column_descr().max_rep_level() > 0)
+                    || self.skips_pages
+                    || (indexes.chunk.column_descr().max_rep_level() > 0 && !self.is_small()))
         };
         let _indexes = source.hold(
             indexes.clone().filter(is_helped).filter_map(|indexes| indexes.offset_index_range()),
@@ -121,23 +187,68 @@ impl RowGroup {
             let map = if is_helped(&indexes) { indexes.page_map()? } else { None };
             Ok(Excerpt::new(indexes.chunk, map, self.wanted.hull()))
         };
-        let excerpts: Vec<_> = indexes.map(excerpt).collect::<Result<_>>()?;
-        if let Some(holds) = &mut holds {
-            holds.push(source.hold(excerpts.iter().flat_map(Excerpt::file_ranges))?);
+        let mut excerpts: Vec<_> = indexes.map(excerpt).collect::<Result<_>>()?;
+        let mut rest = &mut excerpts[..];
+        let own = |&column: &usize| {
+            rest.split_off_mut(..file.columns[column].leaves.len()).expect("each leaf has one")
+        };
+        let mut by_column: Vec<_> = columns.iter().map(own).collect();
+        for leaves in by_column.iter_mut().filter(|_| self.skips_pages) {
+            Excerpt::skip_pages(leaves, &self.wanted);
         }
-        let (open, mut excerpts) = (source.open()?, excerpts.iter());
-        for &column in columns {
-            let scan =
-                |(leaf, excerpt)| Chunk::scan(file, &open, self.index, leaf, excerpt).map(Arc::new);
-            let chunks = file.columns[column]
-                .leaves
-                .iter()
-                .zip(&mut excerpts)
-                .map(scan)
-                .collect::<Result<_>>()?;
+        let ranges =
+            || by_column.iter().flat_map(|leaves| leaves.iter()).flat_map(Excerpt::file_ranges);
+        let open = source.open()?;
+        let mut headers = HeaderReader::new(&open, file.file.footer_start);
+        if let Some(holds) = &mut holds {
+            holds.push(source.hold(ranges())?);
+        } else if let Some(window) = source.is_file().then(|| self.window(ranges())).flatten() {
+            headers.load(window)?;
+        }
+        for (&column, excerpts) in columns.iter().zip(by_column) {
+            let chunks = self.scan_column(column, excerpts, &mut headers)?;
             self.chunks[column].get_or_init(|| chunks);
         }
         Ok(())
+    }
+
+    /// One range for all of these, if that is quicker to read than their headers one by one.
+    fn window(&self, ranges: impl Iterator<Item = Range<u64>>) -> Option<Range<u64>> {
+        let (mut hull, mut count, mut bytes) = (None::<Range<u64>>, 0, 0u64);
+        for Range { start, end } in ranges {
+            hull = Some(hull.map_or(start..end, |hull| hull.start.min(start)..hull.end.max(end)));
+            (count, bytes) = (count + 1, bytes.saturating_add(end - start));
+        }
+        let most_bytes = if self.is_small() { bytes.saturating_mul(2) } else { 0 };
+        hull.filter(|hull| {
+            hull.end - hull.start
+                <= most_bytes.max(count * SMALL_CHUNK_BYTES).min(2 * SMALL_GROUP_BYTES)
+        })
+    }
+
+    fn scan_column(
+        &self,
+        column: usize,
+        excerpts: &mut [Excerpt],
+        headers: &mut HeaderReader,
+    ) -> Result<Arc<[Arc<Chunk>]>> {
+        let scan = |(leaf, excerpt)| {
+            Chunk::scan(&self.file, headers, self.index, leaf, excerpt).map(Arc::new)
+        };
+        let chunks: Arc<[_]> = self.file.columns[column]
+            .leaves
+            .iter()
+            .zip(&*excerpts)
+            .map(scan)
+            .collect::<Result<_>>()?;
+        if excerpts[0].needed.is_none() || chunks.iter().all(|chunk| chunk.is_indexed) {
+            return Ok(chunks);
+        }
+        // An index is false, and the skipping relied on all of them.
+        for excerpt in &mut *excerpts {
+            excerpt.needed = None;
+        }
+        self.scan_column(column, excerpts, headers)
     }
 }
 
@@ -163,6 +274,10 @@ pub struct Segment {
 impl Segment {
     pub fn len(&self) -> u64 {
         self.rows.end - self.rows.start
+    }
+
+    pub fn shares_group(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.group, &other.group)
     }
 
     pub fn is_whole(&self) -> bool {

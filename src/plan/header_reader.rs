@@ -1,4 +1,6 @@
-//! Reads page headers through a small window of a file.
+//! Reads page headers through a window of a file, which is small unless the pages are.
+
+use std::ops::Range;
 
 use super::encryption::ChunkCipher;
 use crate::abi::fault::Fault;
@@ -15,7 +17,7 @@ const SMALL_PAGE_BYTES: u64 = 4 << 10;
 const SMALL_PAGES_READ_BYTES: u64 = 32 << 10;
 
 pub struct HeaderReader<'a> {
-    source: &'a OpenSource<'a>,
+    pub source: &'a OpenSource<'a>,
     end: u64,
     /// Where the pages are expected to end. Nothing further is read on a guess.
     pub likely_end: u64,
@@ -36,7 +38,19 @@ impl<'a> HeaderReader<'a> {
         }
     }
 
-    /// Offsets only go up.
+    /// Reads a range at once, in which the next headers are expected.
+    pub fn load(&mut self, range: Range<u64>) -> Result<()> {
+        self.window = vec![0; range.end.min(self.end).saturating_sub(range.start) as usize];
+        self.window_start = range.start.min(self.end);
+        self.source.read_at(self.window_start, &mut self.window)
+    }
+
+    /// Says that another chunk's pages come next.
+    pub fn restart(&mut self) {
+        self.last_offset = None;
+    }
+
+    /// Offsets only go up within a chunk.
     pub fn read(&mut self, offset: u64) -> Result<Result<PageHeader, Fault>> {
         let is_small =
             self.last_offset.replace(offset).is_some_and(|last| offset - last < SMALL_PAGE_BYTES);
@@ -47,7 +61,8 @@ impl<'a> HeaderReader<'a> {
         let limit = self.end.saturating_sub(offset).min(MAX_HEADER_BYTES);
         loop {
             let known =
-                self.window.get((offset - self.window_start) as usize..).unwrap_or_default();
+                offset.checked_sub(self.window_start).and_then(|at| self.window.get(at as usize..));
+            let known = known.unwrap_or_default();
             match PageHeader::parse(known) {
                 Ok(header) => return Ok(Ok(header)),
                 Err(ThriftError::Incomplete) if (known.len() as u64) < limit => {

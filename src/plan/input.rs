@@ -9,7 +9,7 @@ use parquet::arrow::arrow_reader::RowSelection;
 
 use super::rows::RowSet;
 use crate::error::{Error, Result};
-use crate::source::{Backing, ByteSource, Url};
+use crate::source::{Backing, ByteSource, Url, is_cold};
 
 /// A Hive partition's key and value.
 pub type Partition = (String, Option<String>);
@@ -122,6 +122,15 @@ impl Input {
         });
         self.rows = Some(Arc::new(ranges.collect()));
         self
+    }
+
+    pub(crate) fn is_remote(&self) -> bool {
+        matches!(self.backing, Backing::Url(_) | Backing::Remote(_))
+    }
+
+    /// Whether it is a file whose footer has to come from the disk.
+    pub(crate) fn is_cold(&self) -> bool {
+        matches!(self.backing, Backing::FileSystem) && is_cold(&self.path)
     }
 
     /// The row groups to read. `groups` has the rows of each of the file's, and where it starts.

@@ -1,8 +1,9 @@
-//! From footers to row groups, batches and pages. Nothing here touches a device.
+//! From footers to row groups, units and pages. Nothing here touches a device.
 
-mod batch;
+mod body;
 mod choices;
 mod chunk;
+mod dictionary_page;
 #[cfg_attr(not(feature = "encryption"), path = "no_encryption.rs")]
 mod encryption;
 mod excerpt;
@@ -26,8 +27,9 @@ mod scan;
 mod split;
 mod statistics;
 mod unify;
+mod unit;
 
-pub use self::batch::{BatchPlan, Batches, FileRows, MADE_ROW_BYTES};
+pub use self::body::{Body, needs_host, open_on_host};
 pub use self::choices::Pruning;
 pub use self::chunk::{Chunk, Page};
 pub use self::file::{FileColumn, Leaf};
@@ -36,10 +38,11 @@ pub use self::footer_cache::FooterCache;
 pub use self::group::{RowGroup, Segment};
 pub use self::input::Input;
 pub use self::message_rows::MessageRows;
-pub use self::open::{File, Request};
-pub use self::parallel::map_files;
+pub use self::open::{File, Opening, Request};
+pub use self::parallel::{map_files, map_waiting};
 pub use self::rows::RowSet;
 pub use self::scan::Scan;
 pub use self::split::Split;
 pub use self::statistics::has_true_statistics;
 pub use self::unify::{Column, Origin};
+pub use self::unit::{DEFAULT_BATCH_ROWS, FileRows, MADE_ROW_BYTES, Unit, UnitLimits, Units};

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::datatypes::{FieldRef, Schema};
 
@@ -14,13 +15,22 @@ use super::input::{GroupSpan, Input};
 use super::ipc::{self, IpcFile};
 use crate::cancel::Cancellation;
 use crate::error::Result;
-use crate::schema::tree;
 use crate::source::Source;
 
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
 const FEATHER_V1_MAGIC: &[u8] = b"FEA1";
-/// A remote file's last bytes are fetched at once, since most footers fit in them.
-const TAIL_BYTES: u64 = 64 << 10;
+/// A file's last bytes are read at once, since most footers fit in them.
+const TAIL_BYTES: u64 = 32 << 10;
+const REMOTE_TAIL_BYTES: u64 = 64 << 10;
+
+/// What the files of one read share while they are opened.
+#[derive(Debug)]
+pub struct Opening {
+    /// Whether the first is not in the page cache.
+    pub is_cold: bool,
+    /// The host memory that is left for remote files whose first request gets all of them.
+    pub room_to_keep: AtomicU64,
+}
 
 /// What a read wants.
 #[derive(Debug, Clone, Default)]
@@ -41,9 +51,10 @@ pub enum File {
 
 impl File {
     /// Reads the metadata.
-    pub fn open(input: &Input, request: &Request) -> Result<Self> {
+    pub fn open(input: &Input, request: &Request, opening: &Opening) -> Result<Self> {
         request.cancellation.check()?;
-        let source = Source::new(&input.path, &input.backing, &request.cancellation)?;
+        let mut source = Source::new(&input.path, &input.backing, &request.cancellation)?;
+        source.is_cold = opening.is_cold;
         let choices = &request.choices;
         if let Some((bytes, fingerprint)) = &input.known_as
             && (*bytes != source.bytes()
@@ -51,7 +62,7 @@ impl File {
         {
             return Err(source.invalid("the file has changed since the read was split".into()));
         }
-        let Some(footer) = find_footer(&source, request)? else {
+        let Some(footer) = find_footer(&source, request, opening)? else {
             let start = source.open()?.read(0..source.bytes().min(LFS_POINTER.len() as u64))?;
             return match ipc::is_ipc(&start) {
                 true => {
@@ -60,16 +71,13 @@ impl File {
                 false => Err(source.invalid(explain_unknown(&start).into())),
             };
         };
+        source.rest();
         let file = ParquetFile::new(source, footer, &choices.types);
         Ok(Self::Parquet(Arc::new(ScannedFile::new(file, input, choices)?)))
     }
 
     pub fn as_parquet(&self) -> Option<&Arc<ScannedFile>> {
         if let Self::Parquet(file) = self { Some(file) } else { None }
-    }
-
-    pub(super) fn has_column(&self, name: &str) -> bool {
-        tree::find(self.stored_schema().fields(), 0, name).is_some()
     }
 
     pub fn source(&self) -> &Source {
@@ -109,21 +117,33 @@ impl File {
 }
 
 /// `None` if the file does not end as Parquet does.
-fn find_footer(source: &Source, request: &Request) -> Result<Option<(Footer, Option<FileCipher>)>> {
+fn find_footer(
+    source: &Source,
+    request: &Request,
+    opening: &Opening,
+) -> Result<Option<(Footer, Option<FileCipher>)>> {
     let cache = request.footers.as_ref().and_then(|cache| Some((cache, source.identity()?)));
     if let Some(footer) = cache.as_ref().and_then(|(cache, file)| cache.get(file)) {
         return Ok(Some((footer, None)));
     }
-    let (size, mut trailer) = (source.bytes(), [0; TRAILER_BYTES as usize]);
-    let (open, _hold) =
-        (source.open()?, source.hold(std::iter::once(size.saturating_sub(TAIL_BYTES)..size))?);
-    if size >= footer::MAGIC.len() as u64 + TRAILER_BYTES {
-        open.read_at(size - TRAILER_BYTES, &mut trailer)?;
+    let (size, open) = (source.bytes(), source.open()?);
+    let tail =
+        size.saturating_sub(if source.is_remote() { REMOTE_TAIL_BYTES } else { TAIL_BYTES })..size;
+    let hold = source.hold([tail.clone()])?;
+    let (is_whole, tail) = (tail.start == 0, open.read(tail)?);
+    let take_room = || {
+        opening
+            .room_to_keep
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |room| room.checked_sub(size))
+    };
+    if is_whole && source.is_remote() && take_room().is_ok() {
+        source.keep(hold);
     }
-    if !trailer.ends_with(footer::MAGIC) && !trailer.ends_with(footer::ENCRYPTED_MAGIC) {
+    let has_magic = tail.ends_with(footer::MAGIC) || tail.ends_with(footer::ENCRYPTED_MAGIC);
+    if !has_magic || size < footer::MAGIC.len() as u64 + TRAILER_BYTES {
         return Ok(None);
     }
-    let (footer, cipher) = Footer::read(&open, trailer, request.keys.as_ref())?;
+    let (footer, cipher) = Footer::read(&open, &tail, request.keys.as_ref())?;
     if let Some((cache, file)) =
         cache.filter(|_| cipher.is_none() && footer.encrypted_leaves.is_empty())
     {

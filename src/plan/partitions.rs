@@ -19,20 +19,31 @@ impl Input {
     }
 }
 
+fn integer(text: &str) -> Option<i64> {
+    text.parse::<i64>().ok().filter(|integer| integer.to_string() == text)
+}
+
+/// For each key in order, one value that is enough to give it its type.
+pub fn typical_partitions(inputs: &[Input], others: &[Partition]) -> Vec<Partition> {
+    let mut typical = Vec::<Partition>::new();
+    for (key, value) in others.iter().chain(inputs.iter().flat_map(|input| &input.partitions)) {
+        let text = value.as_ref().filter(|value| integer(value).is_none());
+        match typical.iter_mut().find(|(known, _)| known == key) {
+            Some((_, known)) => *known = known.take().or_else(|| text.cloned()),
+            None => typical.push((key.clone(), text.cloned())),
+        }
+    }
+    typical
+}
+
 /// A key whose values all are integers as Rust prints them is an `Int64`, and any other is text.
 /// `others` count as if more files had them.
 pub fn partition_columns(inputs: &[Input], others: &[Partition]) -> Vec<Column> {
-    let (mut keys, all) =
-        (Vec::new(), others.iter().chain(inputs.iter().flat_map(|input| &input.partitions)));
-    for (key, _) in all.clone() {
-        keys.extend((!keys.contains(&key)).then_some(key));
-    }
-    let column = |key: &String| {
+    let all = others.iter().chain(inputs.iter().flat_map(|input| &input.partitions));
+    let column = |(key, text): &Partition| {
         let known =
             all.clone().filter(|(own, _)| own == key).filter_map(|(_, value)| value.as_ref());
-        let integer =
-            |text: &String| text.parse::<i64>().ok().filter(|integer| integer.to_string() == *text);
-        let (data_type, texts) = if known.clone().all(|text| integer(text).is_some()) {
+        let (data_type, texts) = if text.is_none() {
             (DataType::Int64, Vec::new())
         } else {
             let texts: BTreeSet<_> = known.cloned().collect();
@@ -50,7 +61,7 @@ pub fn partition_columns(inputs: &[Input], others: &[Partition]) -> Vec<Column> 
             .collect();
         Column { texts, ..Column::new(Arc::new(Field::new(key, data_type, true)), origins) }
     };
-    keys.into_iter().map(column).collect()
+    typical_partitions(inputs, others).iter().map(column).collect()
 }
 
 /// Gives the files that lack a stored column the values of their folders, as the column's type.

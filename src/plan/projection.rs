@@ -1,7 +1,7 @@
 //! Which columns a read returns, and which it only tests.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
-use std::slice;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields};
@@ -12,7 +12,7 @@ use super::open::File;
 use super::partitions::{fill_from_folders, partition_columns};
 use super::unify::{Column, Origin, stored_columns};
 use crate::error::{Error, Result};
-use crate::schema::tree;
+use crate::schema::{Names, tree};
 
 /// The columns of a scan, and how many of them it returns. There is at least one file.
 pub fn choose_columns(
@@ -21,13 +21,17 @@ pub fn choose_columns(
     repeats: &[bool],
     choices: &Choices,
 ) -> Result<(Vec<Column>, usize)> {
-    let is_stored = |name: &str| files.iter().any(|file| file.has_column(name));
+    let stored: Vec<_> = files
+        .iter()
+        .map(|file| LazyCell::new(|| Names::new(file.stored_schema().fields())))
+        .collect();
+    let is_stored = |name: &str| stored.iter().any(|names| names.find(name).is_some());
     let mut partitions = partition_columns(inputs, &choices.partitions);
     let stored_keys: Vec<_> =
         partitions.extract_if(.., |column| is_stored(column.field.name())).collect();
     let exists =
-        |name: &str| is_stored(name) || partitions.iter().any(|column| column.field.name() == name);
-    let mut tested = choices.filter_columns();
+        |name: &str| partitions.iter().any(|column| column.field.name() == name) || is_stored(name);
+    let mut tested = BTreeSet::from_iter(choices.filter_columns());
     tested.retain(|name| choices.row_index.as_deref() != Some(name));
     let names =
         choices.columns.iter().flatten().chain(&choices.types.dictionaries).map(String::as_str);
@@ -72,33 +76,27 @@ pub fn choose_columns(
 
 /// Each name takes the next stored column that it names or leads into, or else a partition column.
 fn take_in_order(names: &[String], stored: &mut Vec<Column>, partitions: &[Column]) -> Vec<Column> {
-    let mut ordered = Vec::new();
+    let fields: Vec<_> = stored.iter().map(|column| column.field.clone()).collect();
+    let (index, mut named_leaves) = (Names::new(&fields), vec![BTreeSet::new(); fields.len()]);
+    for (place, leaves) in names.iter().flat_map(|name| index.find_all(name)) {
+        named_leaves[place].extend(leaves);
+    }
+    let (mut left, mut ordered): (Vec<_>, _) = (stored.drain(..).map(Some).collect(), Vec::new());
     for name in names {
-        let is_named = |column: &Column| column.field.name() == name;
-        let leads_into =
-            |column: &Column| tree::find(slice::from_ref(&column.field), 0, name).is_some();
-        match (partitions.iter().find(|column| is_named(column)), stored.iter().position(is_named))
+        if let Some(partition) = partitions.iter().find(|column| column.field.name() == name) {
+            ordered.push(partition.clone());
+        } else if let Some((place, mut column)) =
+            index.find_all(name).find_map(|(place, _)| Some((place, left[place].take()?)))
         {
-            (Some(partition), _) => ordered.push(partition.clone()),
-            (None, named) => ordered.extend(
-                named
-                    .or_else(|| stored.iter().position(leads_into))
-                    .map(|place| named_part(stored.remove(place), names)),
-            ),
+            // Some fields may only have been read for their parents' sake.
+            let (all, named) = (index.leaves(place), &named_leaves[place]);
+            if named.len() < all.len() {
+                column.field =
+                    tree::prune(&column.field, named, &mut { all.start }).unwrap_or(column.field);
+            }
+            ordered.push(column);
         }
     }
+    stored.extend(left.into_iter().flatten());
     ordered
-}
-
-/// Leaves out the fields that were only read for their parents' sake.
-fn named_part(mut column: Column, names: &[String]) -> Column {
-    if column.field.data_type().is_nested() {
-        let found =
-            names.iter().filter_map(|name| tree::find(slice::from_ref(&column.field), 0, name));
-        let leaves: BTreeSet<_> = found.flat_map(|(_, leaves)| leaves).collect();
-        if leaves.len() < tree::leaf_count(&column.field) {
-            column.field = tree::prune(&column.field, &leaves, &mut 0).unwrap_or(column.field);
-        }
-    }
-    column
 }

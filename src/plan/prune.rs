@@ -3,73 +3,97 @@
 use std::ops::Range;
 
 use super::choices::Pruning;
+use super::dictionary_page::DictionaryPage;
 use super::indexes::Indexes;
 use super::rows::RowSet;
-use super::scan::{Scan, Unit};
+use super::scan::{GroupRows, Scan};
 use super::statistics::{Contents, StoredColumn};
 use super::unify::Origin;
 use crate::error::Result;
 use crate::filter::{Domain, KeySet, Predicate, Test, key_at};
 
-/// What a test of one column looks at in one unit.
+/// What a test of one column looks at in one row group.
 enum Evidence<'a> {
     Known(Contents),
-    Chunk(StoredColumn<'a>, Indexes<'a>),
+    Chunk(StoredColumn<'a>, Indexes<'a>, Option<DictionaryPage<'a>>),
+}
+
+impl Evidence<'_> {
+    /// The dictionary page, unless the chunk's least or greatest value passes anyway.
+    fn dictionary(&self, keys: &KeySet, pruning: Pruning) -> Option<&DictionaryPage<'_>> {
+        let Self::Chunk(stored, indexes, dictionary) = self else { return None };
+        let bounds =
+            indexes.chunk.statistics().map(|own| [own.min_bytes_opt(), own.max_bytes_opt()]);
+        let is_settled =
+            bounds.into_iter().flatten().flatten().any(|bound| stored.may_be_in(bound, keys));
+        dictionary.as_ref().filter(|_| pruning.dictionaries && !is_settled)
+    }
 }
 
 impl Scan {
-    /// `units` are of one file. The footer comes first, so that indexes are only read where it has
+    /// `groups` are of one file. The footer comes first, so that indexes are only read where it has
     /// left something.
     pub(super) fn prune(
         &self,
         predicate: &Predicate,
         pruning: Pruning,
-        units: &[Unit],
-    ) -> Result<Vec<Unit>> {
-        let by_footer = Pruning { page_index: false, bloom_filters: false, ..pruning };
-        let (mut units, mut ranges) = (self.narrow(predicate, units, by_footer)?, Vec::new());
-        for unit in &units {
+        groups: &[GroupRows],
+    ) -> Result<Vec<GroupRows>> {
+        let by_footer =
+            Pruning { page_index: false, bloom_filters: false, dictionaries: false, ..pruning };
+        let (mut groups, mut ranges) = (self.narrow(predicate, groups, by_footer)?, Vec::new());
+        for wanted in &groups {
             let mut gather = |test: &Test| {
                 if let Test::Values { column, keys, .. } = test
-                    && let Evidence::Chunk(_, indexes) = self.evidence(unit, *column)
+                    && let evidence @ Evidence::Chunk(_, indexes, _) =
+                        &self.evidence(wanted, *column)
                 {
-                    ranges.extend(index_ranges(&indexes, keys, pruning));
+                    ranges.extend(index_ranges(indexes, keys, pruning));
+                    ranges.extend(
+                        evidence.dictionary(keys, pruning).map(|page| page.file_range.clone()),
+                    );
                 }
                 Ok(())
             };
             predicate.fold(&mut gather, &|_, _| ())?;
         }
         if !ranges.is_empty() {
-            let _hold = self.files[units[0].file_number].source().hold(ranges)?;
-            units = self.narrow(predicate, &units, pruning)?;
+            let _hold = self.files[groups[0].file_number].source().hold(ranges)?;
+            groups = self.narrow(predicate, &groups, pruning)?;
         }
-        Ok(units)
+        Ok(groups)
     }
 
-    fn narrow(&self, predicate: &Predicate, units: &[Unit], pruning: Pruning) -> Result<Vec<Unit>> {
+    fn narrow(
+        &self,
+        predicate: &Predicate,
+        groups: &[GroupRows],
+        pruning: Pruning,
+    ) -> Result<Vec<GroupRows>> {
         let mut kept = Vec::new();
-        for unit in units {
-            let all = RowSet::all(unit.group.rows);
+        for wanted in groups {
+            let all = RowSet::all(wanted.group.rows);
             let join = |parts: Vec<RowSet>, needs_all| match needs_all {
                 true => parts.iter().fold(all.clone(), |rows, part| rows.intersection(part)),
                 false => parts.iter().fold(RowSet::default(), |rows, part| rows.union(part)),
             };
             let possible =
-                predicate.fold(&mut |test| self.possible_rows(unit, test, pruning), &join)?;
-            let rows = unit.rows.intersection(&possible);
-            kept.extend((!rows.is_empty()).then_some(Unit { rows, ..*unit }));
+                predicate.fold(&mut |test| self.possible_rows(wanted, test, pruning), &join)?;
+            let rows = wanted.rows.intersection(&possible);
+            kept.extend((!rows.is_empty()).then_some(GroupRows { rows, ..*wanted }));
         }
         Ok(kept)
     }
 
-    fn evidence(&self, unit: &Unit, column: usize) -> Evidence<'_> {
+    fn evidence(&self, wanted: &GroupRows, column: usize) -> Evidence<'_> {
         let column = &self.columns[column];
         let key = |value: i64| match column.texts.get(value as usize) {
             Some(text) => text.clone().into_bytes(),
             None => Domain::Signed(size_of::<i64>()).key(&value.to_le_bytes()),
         };
         let contents =
-            match (column.origins[unit.file_number], self.files[unit.file_number].as_parquet()) {
+            match (column.origins[wanted.file_number], self.files[wanted.file_number].as_parquet())
+            {
                 (Origin::Missing, _) => Contents::only(None),
                 (Origin::Partition(value), _) => Contents::only(value.map(key)),
                 (Origin::Constant(place), _) => column
@@ -80,11 +104,12 @@ impl Scan {
                 (Origin::Stored(place), Some(file)) => {
                     let column = &file.columns[place];
                     let leaf = column.leaves[0].index;
-                    match StoredColumn::new(&file.file, unit.group.index, column) {
+                    match StoredColumn::new(&file.file, wanted.group.index, column) {
                         Some(stored) => {
                             return Evidence::Chunk(
                                 stored,
-                                Indexes::of(&file.file, unit.group.index, leaf),
+                                Indexes::of(&file.file, wanted.group.index, leaf),
+                                DictionaryPage::of(file, wanted.group.index, leaf),
                             );
                         }
                         None => Contents::anything(),
@@ -95,16 +120,17 @@ impl Scan {
         Evidence::Known(contents)
     }
 
-    fn possible_rows(&self, unit: &Unit, test: &Test, pruning: Pruning) -> Result<RowSet> {
-        let rows = unit.group.rows;
+    fn possible_rows(&self, wanted: &GroupRows, test: &Test, pruning: Pruning) -> Result<RowSet> {
+        let rows = wanted.group.rows;
         let all_if = |may_pass: bool| Ok(RowSet::all(if may_pass { rows } else { 0 }));
         let Test::Values { column, keys, passes_null } = test else { return all_if(true) };
         let may_pass = |contents: &Contents| {
             keys.overlaps(&contents.keys) || (*passes_null && contents.has_nulls)
         };
-        let (stored, indexes) = match self.evidence(unit, *column) {
-            Evidence::Known(contents) => return all_if(may_pass(&contents)),
-            Evidence::Chunk(stored, indexes) => (stored, indexes),
+        let evidence = self.evidence(wanted, *column);
+        let (stored, indexes) = match &evidence {
+            Evidence::Known(contents) => return all_if(may_pass(contents)),
+            Evidence::Chunk(stored, indexes, _) => (stored, indexes),
         };
         let mut chunk = indexes
             .chunk
@@ -123,6 +149,12 @@ impl Scan {
             if !may_pass(&chunk) {
                 return all_if(false);
             }
+        }
+        if let Some(dictionary) = evidence.dictionary(keys, pruning)
+            && !(*passes_null && chunk.has_nulls)
+            && !dictionary.any(|entry| stored.may_be_in(entry, keys))?
+        {
+            return all_if(false);
         }
         if !pruning.page_index {
             return all_if(true);

@@ -10,7 +10,7 @@ use super::group::RowGroup;
 use super::input::{GroupSpan, Input};
 use super::ipc::IpcFile;
 use super::open::{File, Request};
-use super::parallel::map_files;
+use super::parallel::{map_files, map_waiting};
 use super::projection::choose_columns;
 use super::rows::RowSet;
 use super::unify::{Column, find_repeats};
@@ -22,7 +22,7 @@ const FILES_FREED_IN_PLACE: usize = 128;
 
 /// The wanted rows of a row group or a record batch: at least one.
 #[derive(Debug, Clone)]
-pub struct Unit {
+pub struct GroupRows {
     pub file_number: usize,
     pub group: GroupSpan,
     pub rows: RowSet,
@@ -34,14 +34,16 @@ pub struct Scan {
     /// Those of the schema, and then those that only the filter needs.
     pub columns: Vec<Column>,
     pub files: Vec<File>,
-    /// For each file, the columns that are read of it. Neighbours that may share a batch share one.
+    /// For each file, the columns that are read of it. Neighbours that may share a unit share one.
     pub file_schemas: Vec<SchemaRef>,
-    pub units: Vec<Unit>,
+    pub groups: Vec<GroupRows>,
     pub predicate: Option<Predicate>,
-    /// The offset and the limit, among the rows that pass. Without a filter, the units have them.
+    /// The offset and the limit, among the rows that pass. Without a filter, the groups have them.
     pub passed: Range<u64>,
     /// The row groups and the rows that metadata has shown cannot pass.
     pub pruned: (u64, u64),
+    /// The host memory of the small remote files that are kept whole.
+    pub kept_bytes: u64,
 }
 
 impl Scan {
@@ -67,7 +69,8 @@ impl Scan {
             )),
             columns,
             file_schemas: file_schemas(&files, &repeats),
-            units: selected_units(inputs, &files),
+            groups: selected_groups(inputs, &files),
+            kept_bytes: files.iter().map(|file| file.source().kept_bytes()).sum(),
             files,
             predicate,
             passed: 0..u64::MAX,
@@ -75,28 +78,34 @@ impl Scan {
         };
         let (mut skip, mut take) = (request.offset, request.limit.unwrap_or(u64::MAX));
         let Some(predicate) = &scan.predicate else {
-            scan.units.iter_mut().for_each(|unit| unit.rows = unit.rows.page(&mut skip, &mut take));
-            scan.units.retain(|unit| !unit.rows.is_empty());
+            scan.groups
+                .iter_mut()
+                .for_each(|wanted| wanted.rows = wanted.rows.page(&mut skip, &mut take));
+            scan.groups.retain(|wanted| !wanted.rows.is_empty());
             return Ok(scan);
         };
-        let by_file: Vec<_> = scan.units.chunk_by(|a, b| a.file_number == b.file_number).collect();
-        let kept =
-            map_files(&by_file, |units| scan.prune(predicate, request.choices.pruning, units));
-        let (groups, rows) = (scan.units.len(), count_rows(&scan.units));
-        scan.units = kept.into_iter().collect::<Result<Vec<_>>>()?.concat();
-        scan.pruned = ((groups - scan.units.len()) as u64, rows - count_rows(&scan.units));
+        let by_file: Vec<_> = scan.groups.chunk_by(|a, b| a.file_number == b.file_number).collect();
+        let prune = |groups: &&[GroupRows]| scan.prune(predicate, request.choices.pruning, groups);
+        let kept = if scan.files.iter().any(|file| file.source().is_slow()) {
+            map_waiting(&by_file, prune)?
+        } else {
+            map_files(&by_file, prune).into_iter().collect::<Result<_>>()?
+        };
+        let (groups, rows) = (scan.groups.len(), count_rows(&scan.groups));
+        scan.groups = kept.concat();
+        scan.pruned = ((groups - scan.groups.len()) as u64, rows - count_rows(&scan.groups));
         scan.passed = skip..skip.saturating_add(take);
         Ok(scan)
     }
 
-    /// Whether rows have to be picked from some batches.
-    pub fn picks_rows(&self) -> bool {
-        self.predicate.is_some() || self.units.iter().any(|unit| unit.rows.ranges().len() > 1)
+    /// Whether rows have to be selected from some units.
+    pub fn selects_rows(&self) -> bool {
+        self.predicate.is_some() || self.groups.iter().any(|wanted| wanted.rows.ranges().len() > 1)
     }
 
     /// With a filter, the most that can pass.
     pub fn total_rows(&self) -> u64 {
-        count_rows(&self.units).min(self.passed.end).saturating_sub(self.passed.start)
+        count_rows(&self.groups).min(self.passed.end).saturating_sub(self.passed.start)
     }
 
     /// Of those of these columns that a file stores, among the ones that are read of it.
@@ -106,7 +115,7 @@ impl Scan {
 
     /// Every Parquet row group that has wanted rows.
     pub fn row_groups(&self) -> impl Iterator<Item = Arc<RowGroup>> {
-        self.units.iter().filter_map(|Unit { file_number, group, rows }| {
+        self.groups.iter().filter_map(|GroupRows { file_number, group, rows }| {
             let file = self.files[*file_number].as_parquet()?;
             Some(Arc::new(RowGroup::new(file, *file_number, *group, rows.clone())))
         })
@@ -134,12 +143,12 @@ impl Drop for Scan {
     }
 }
 
-fn count_rows(units: &[Unit]) -> u64 {
-    units.iter().map(|unit| unit.rows.count()).fold(0, u64::saturating_add)
+fn count_rows(groups: &[GroupRows]) -> u64 {
+    groups.iter().map(|wanted| wanted.rows.count()).fold(0, u64::saturating_add)
 }
 
-fn selected_units(inputs: &[Input], files: &[File]) -> Vec<Unit> {
-    let mut units = Vec::new();
+fn selected_groups(inputs: &[Input], files: &[File]) -> Vec<GroupRows> {
+    let mut groups = Vec::new();
     for (file_number, (input, file)) in inputs.iter().zip(files).enumerate() {
         let mut end = 0u64;
         for &group in file.groups() {
@@ -154,10 +163,10 @@ fn selected_units(inputs: &[Input], files: &[File]) -> Vec<Unit> {
                         .collect()
                 },
             );
-            units.extend((!rows.is_empty()).then_some(Unit { file_number, group, rows }));
+            groups.extend((!rows.is_empty()).then_some(GroupRows { file_number, group, rows }));
         }
     }
-    units
+    groups
 }
 
 fn file_schemas(files: &[File], repeats: &[bool]) -> Vec<SchemaRef> {

@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::choices::Choices;
 use super::input::{Input, Partition};
 use super::open::File;
+use super::partitions::typical_partitions;
 use super::rows::RowSet;
-use super::scan::{Scan, Unit};
+use super::scan::{GroupRows, Scan};
 use crate::error::{Error, Result};
 use crate::source::{Backing, Url};
 
@@ -63,8 +64,8 @@ impl Split {
 }
 
 impl FilePart {
-    /// `units` are of this file.
-    fn new(input: &Input, file: &File, units: &[Unit]) -> Result<Self> {
+    /// `groups` are of this file.
+    fn new(input: &Input, file: &File, groups: &[GroupRows]) -> Result<Self> {
         if input.has_secret {
             return Err(Error::InvalidArgument(format!(
                 "{}: a split would have to hold this URL's password or signature; name the object \
@@ -84,20 +85,20 @@ impl FilePart {
             ))
         };
         let (mut rows, mut before) = (Vec::new(), 0u64);
-        for unit in units {
+        for wanted in groups {
             rows.extend(
-                unit.rows.ranges().iter().map(|range| {
+                wanted.rows.ranges().iter().map(|range| {
                     before.saturating_add(range.start)..before.saturating_add(range.end)
                 }),
             );
-            before = before.saturating_add(unit.group.rows);
+            before = before.saturating_add(wanted.group.rows);
         }
         Ok(Self {
             path: path.ok_or_else(unnamed)?,
             bytes: file.source().bytes(),
             fingerprint: file.source().fingerprint()?,
             partitions: input.partitions.clone(),
-            row_groups: units.iter().map(|unit| unit.group.index).collect(),
+            row_groups: groups.iter().map(|wanted| wanted.group.index).collect(),
             rows: rows.into(),
         })
     }
@@ -106,9 +107,9 @@ impl FilePart {
 impl Scan {
     /// At most `count` splits of whole row groups, with about as many rows each.
     pub fn splits(&self, inputs: &[Input], choices: &Choices, count: usize) -> Result<Vec<Split>> {
-        // Each split opens the first file of each schema, and knows every partition, so that it
-        // unifies them as the whole read does.
-        let (mut schemas, mut partitions) = (HashSet::new(), HashSet::new());
+        // Each split opens the first file of each schema, and knows the type of each partition
+        // key, so that it unifies them as the whole read does.
+        let mut schemas = HashSet::new();
         let examples = inputs.iter().zip(&self.files).filter(|(_, file)| {
             let fields = file.stored_schema().fields();
             let orders =
@@ -117,31 +118,30 @@ impl Scan {
         });
         let examples: Vec<_> =
             examples.map(|(input, file)| FilePart::new(input, file, &[])).collect::<Result<_>>()?;
-        let all =
-            choices.partitions.iter().chain(inputs.iter().flat_map(|input| &input.partitions));
         let choices = Choices {
-            partitions: all.filter(|own| partitions.insert(*own)).cloned().collect(),
+            partitions: typical_partitions(inputs, &choices.partitions),
             ..choices.clone()
         };
 
         let (total, mut before) = (u128::from(self.total_rows()), 0);
-        let mut dealt = Vec::<(u128, Vec<Unit>)>::new();
-        for unit in &self.units {
-            let number =
-                (before + u128::from(unit.rows.count() / 2)).min(total - 1) * count as u128 / total;
-            before += u128::from(unit.rows.count());
+        let mut dealt = Vec::<(u128, Vec<GroupRows>)>::new();
+        for wanted in &self.groups {
+            let number = (before + u128::from(wanted.rows.count() / 2)).min(total - 1)
+                * count as u128
+                / total;
+            before += u128::from(wanted.rows.count());
             match dealt.last_mut() {
-                Some((last, units)) if *last == number => units.push(unit.clone()),
-                _ => dealt.push((number, vec![unit.clone()])),
+                Some((last, groups)) if *last == number => groups.push(wanted.clone()),
+                _ => dealt.push((number, vec![wanted.clone()])),
             }
         }
-        let split = |(_, units): &(u128, Vec<Unit>)| {
-            let by_file = units.chunk_by(|a, b| a.file_number == b.file_number);
-            let own = by_file.map(|units| {
+        let split = |(_, groups): &(u128, Vec<GroupRows>)| {
+            let by_file = groups.chunk_by(|a, b| a.file_number == b.file_number);
+            let own = by_file.map(|groups| {
                 FilePart::new(
-                    &inputs[units[0].file_number],
-                    &self.files[units[0].file_number],
-                    units,
+                    &inputs[groups[0].file_number],
+                    &self.files[groups[0].file_number],
+                    groups,
                 )
             });
             let files = examples.iter().cloned().map(Ok).chain(own).collect::<Result<_>>()?;

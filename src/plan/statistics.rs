@@ -217,6 +217,11 @@ impl<'a> StoredColumn<'a> {
         Some(value)
     }
 
+    /// Whether a value, as pages store it, may be in the set.
+    pub fn may_be_in(&self, stored: &[u8], keys: &KeySet) -> bool {
+        self.key(stored).is_none_or(|key| keys.contains(&key))
+    }
+
     pub fn may_hold(&self, bloom: &Sbbf, key: &[u8]) -> bool {
         self.stored(key).is_none_or(|stored| bloom.check(&stored))
     }

@@ -29,7 +29,7 @@ pub struct Column {
     pub field: FieldRef,
     /// For each file.
     pub origins: Vec<Origin>,
-    /// For a partition column of text, its dictionary.
+    /// For a partition column of text, all of its values in ascending order.
     pub texts: Vec<String>,
     pub constants: Option<ArrayRef>,
 }

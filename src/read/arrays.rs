@@ -4,6 +4,7 @@
 use std::ptr::with_exposed_provenance;
 use std::sync::Arc;
 
+use arrow::array::ArrayData;
 use arrow::buffer::{Buffer, MutableBuffer};
 use arrow::datatypes::{DataType, Field, SchemaRef};
 
@@ -11,15 +12,15 @@ use super::{Engine, ReadBuilder};
 use crate::abi::Ptr;
 use crate::abi::fault::Fault;
 use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer, DeviceSpan};
-use crate::device::{Device, Stream};
+use crate::device::{Device, PooledStream};
 use crate::error::Result;
-use crate::reshape::{self, Dense};
+use crate::reshape::{self, Copies, Dense};
 use crate::schema::tree;
 
 impl Engine {
     /// `None` on the CPU device.
-    pub(super) fn new_stream(&self) -> Result<Option<Stream>> {
-        self.kernel_device().map(Stream::new).transpose()
+    pub(super) fn new_stream(&self) -> Result<Option<PooledStream<'_>>> {
+        self.0.pipeline.as_ref().map(|pipeline| pipeline.submitter.stream()).transpose()
     }
 }
 
@@ -36,16 +37,40 @@ pub fn fault_of(code: u32) -> Option<Fault> {
 /// The arrays have the field's type, and are on the engine's device.
 pub fn concat(engine: &Engine, field: &Field, arrays: &[DeviceArray]) -> Result<DeviceArray> {
     let parts: Vec<_> = arrays.iter().map(|array| (array, 0..array.len as u64)).collect();
-    reshape::splice(field, &parts, engine.new_stream()?.as_ref())
+    reshape::splice(field, &parts, engine.new_stream()?.as_deref())
+}
+
+/// Gives a dictionary array a dictionary that starts with these entries, so that its keys are theirs.
+pub fn recode(
+    engine: &Engine,
+    field: &Field,
+    array: &DeviceArray,
+    entries: &ArrayData,
+) -> Result<DeviceArray> {
+    let stream = engine.new_stream()?;
+    let first = DeviceArray {
+        children: vec![reshape::place(entries, stream.as_deref())?],
+        ..array.clone()
+    };
+    reshape::splice(field, &[(&first, 0..0), (array, 0..array.len as u64)], stream.as_deref())
 }
 
 pub fn dense(engine: &Engine, name: &str, array: &DeviceArray, fill: Option<u64>) -> Result<Dense> {
-    reshape::dense(name, array, fill, engine.new_stream()?.as_ref())
+    reshape::dense(name, array, fill, engine.new_stream()?.as_deref())
 }
 
-/// Reads ahead as far as `ReadBuilder::read_all` does.
-pub fn keeping_all(read: ReadBuilder) -> ReadBuilder {
-    read.without_waiting()
+/// Reads everything as one table. The values of a fixed-width column lie end to end, so [`concat`]
+/// copies none of them; but a batch's buffers are then only aligned for one value.
+pub fn read_table(mut read: ReadBuilder) -> Result<(SchemaRef, Vec<DeviceBatch>)> {
+    read.settings.is_table = true;
+    let reader = read.without_waiting().build()?;
+    Ok((reader.schema().clone(), reader.collect::<Result<_>>()?))
+}
+
+/// With zero, a unit has no more rows than a batch, which lets small files test the cutting of pages.
+pub fn with_unit_bytes(mut read: ReadBuilder, bytes: u64) -> ReadBuilder {
+    read.settings.unit_bytes = Some(bytes);
+    read
 }
 
 /// Waits for all work on the engine's card, that of other libraries too.
@@ -91,7 +116,12 @@ pub unsafe fn copy(engine: &Engine, span: DeviceSpan) -> Result<DeviceBuffer> {
 /// The span is memory of the engine's device, and no work on it is unfinished.
 pub unsafe fn copy_ready(engine: &Engine, span: DeviceSpan) -> Result<DeviceBuffer> {
     match engine.new_stream()? {
-        Some(stream) => reshape::join_bytes([span].into_iter(), &stream),
+        Some(stream) => {
+            let mut copies = Copies::new(&stream);
+            let copy = copies.join_bytes([span]);
+            // SAFETY: the caller vouches for the span until this returns.
+            stream.settle(|| unsafe { copies.launch(&stream) }).map(|()| copy)
+        }
         // SAFETY: the caller's promise.
         None => unsafe { download(engine, span) }.map(DeviceBuffer::from_host),
     }

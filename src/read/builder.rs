@@ -13,18 +13,19 @@ use crate::decode::{Probe, check_schema};
 use crate::device::StreamHandle;
 use crate::error::{Error, Result};
 use crate::filter::Filter;
-use crate::plan::{File, FooterCache, Input, Pruning, Request, Scan, Split, map_files};
+use crate::plan::{
+    File, FooterCache, Input, Opening, Pruning, Request, Scan, Split, map_files, map_waiting,
+};
 use crate::schema::{Int96Unit, StringLayout};
 
-/// Two row groups of most writers. Half of it read lineitem 14% slower on an H100: a wave does not
-/// span batches, and its cost in driver calls is fixed.
-const DEFAULT_BATCH_ROWS: usize = 1 << 21;
-/// Kernels count the rows of a batch in 32 bits.
-const MAX_BATCH_ROWS: usize = i32::MAX as usize;
 /// Enough to keep every stream of the pipeline busy.
 const DEFAULT_READ_AHEAD: usize = 8;
 /// When everything is kept anyway, this only bounds the page headers held on the host.
 const READ_ALL_AHEAD: usize = 32;
+/// Each unit that is read ahead may have a thread.
+const MAX_READ_AHEAD: usize = 256;
+/// Small remote files are kept whole from their first request, in this fraction of the fetch limit.
+const KEPT_DIVISOR: u64 = 2;
 
 /// A read that has not started, from [`Engine::read`].
 #[derive(Debug, Clone)]
@@ -47,7 +48,9 @@ impl Engine {
             inputs: inputs.into_iter().map(Into::into).collect(),
             request: Request::default(),
             settings: Settings {
-                batch_rows: DEFAULT_BATCH_ROWS,
+                batch_rows: None,
+                unit_bytes: None,
+                is_table: false,
                 exact_rows: None,
                 read_ahead: DEFAULT_READ_AHEAD,
                 checksums: Checksums::default(),
@@ -162,24 +165,23 @@ impl ReadBuilder {
 
     /// The most rows in a batch; 2,097,152 by default. Small row groups are joined up to it.
     ///
-    /// A page that two batches share is decompressed for each, so very small batches are slow;
-    /// [`Self::exact_rows`] gives those.
+    /// Small batches are slices of larger decoded *units*, so they cost little more than large ones.
     pub fn batch_rows(mut self, batch_rows: usize) -> Self {
-        self.settings.batch_rows = batch_rows.min(MAX_BATCH_ROWS);
+        self.settings.batch_rows = Some(batch_rows.min(i32::MAX as usize) as u64);
         self
     }
 
-    /// Cuts and joins the batches that are read into ones of this many rows, for the price of a
-    /// copy on the device. Only the last has fewer, and any whose rows would not fit in one array.
+    /// Gives every batch this many rows. Only the last has fewer, and any whose rows would not fit
+    /// in one array.
     pub fn exact_rows(mut self, rows: usize) -> Self {
-        self.settings.exact_rows = Some(rows);
+        self.settings.exact_rows = Some(rows as u64);
         self
     }
 
-    /// How many batches are read ahead of the one that was last returned; 8 by default. Their
-    /// buffers are output, so they are not part of the scratch budget.
+    /// How many units are read ahead of the batch that was last returned; 8 by default. A unit is
+    /// one batch, or several small ones. Their buffers are output, so they are not part of the scratch budget.
     pub fn read_ahead(mut self, read_ahead: usize) -> Self {
-        self.settings.read_ahead = read_ahead;
+        self.settings.read_ahead = read_ahead.min(MAX_READ_AHEAD);
         self
     }
 
@@ -208,7 +210,7 @@ impl ReadBuilder {
     /// Reads the footers, and the indexes that a filter can use. No page is read until the first
     /// batch is asked for.
     pub fn build(mut self) -> Result<Reader> {
-        if self.settings.batch_rows == 0 || self.settings.exact_rows == Some(0) {
+        if self.settings.batch_rows == Some(0) || self.settings.exact_rows == Some(0) {
             return Err(Error::InvalidArgument("a batch must be allowed at least one row".into()));
         }
         // The reader stops its own work with this, and not that of the caller's other reads.
@@ -261,17 +263,28 @@ impl ReadBuilder {
     pub(super) fn scan(&self) -> Result<(Vec<Input>, Scan)> {
         let expand =
             |input: &Input| input.expand(&self.engine.0.stores, &self.request.cancellation);
-        let inputs = self.inputs.iter().map(expand).collect::<Result<Vec<_>>>()?.concat();
-        let open = |input: &Input| File::open(input, &self.request);
+        let listed = if self.inputs.iter().any(Input::is_remote) {
+            map_waiting(&self.inputs, expand)?
+        } else {
+            self.inputs.iter().map(expand).collect::<Result<_>>()?
+        };
+        let inputs: Vec<_> = listed.into_iter().flatten().collect();
+        let is_cold = inputs.len() > 1 && inputs[0].is_cold();
+        let opening =
+            Opening { is_cold, room_to_keep: (self.engine.0.fetch_limit / KEPT_DIVISOR).into() };
+        let open = |input: &Input| File::open(input, &self.request, &opening);
+        let is_slow = is_cold || inputs.iter().any(Input::is_remote);
+        let opened = is_slow.then(|| map_waiting(&inputs, open)).transpose()?;
         let scan = self.for_files(inputs.len(), || {
-            let files = map_files(&inputs, open).into_iter().collect::<Result<_>>()?;
+            let files =
+                opened.map_or_else(|| map_files(&inputs, open).into_iter().collect(), Ok)?;
             Scan::new(&inputs, files, &self.request)
         })?;
         Ok((inputs, scan))
     }
 
     /// Runs `work` in the engine's pool, unless it is for one file. Waking the pool takes longer
-    /// than one footer, and other reads' batches may hold all of its threads.
+    /// than one footer, and other reads' units may hold all of its threads.
     fn for_files<T: Send>(&self, count: usize, work: impl FnOnce() -> T + Send) -> T {
         if count == 1 { work() } else { self.engine.0.threads.install(work) }
     }

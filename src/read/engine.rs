@@ -11,11 +11,13 @@ use super::pipeline::Pipeline;
 use crate::array::{DeviceBatch, DeviceBuffer, DeviceSpan};
 use crate::codec::{Codec, Decompression};
 use crate::device::cuda::Cuda;
-use crate::device::{Device, DeviceAllocator, Stream};
+use crate::device::{Device, DeviceAllocator};
 use crate::error::{Error, Result};
 use crate::source::objects::Stores;
 
 const MAX_DEFAULT_BUDGET: u64 = 2 << 30;
+/// Enough for the requests that a fast store needs in flight.
+const DEFAULT_FETCH_LIMIT: u64 = 1 << 30;
 
 /// Settings for an [`Engine`].
 #[derive(Debug, Clone, Default)]
@@ -24,6 +26,7 @@ pub struct EngineBuilder {
     device: DeviceChoice,
     scratch_budget: Option<u64>,
     cache_limit: Option<u64>,
+    fetch_limit: Option<u64>,
     threads: usize,
     seed: u64,
     allocator: Option<Arc<dyn DeviceAllocator>>,
@@ -47,6 +50,12 @@ impl EngineBuilder {
     /// card.
     pub fn cache_limit(self, bytes: u64) -> Self {
         Self { cache_limit: Some(bytes), ..self }
+    }
+
+    /// How many bytes of remote files each reader holds in host memory at once; 1 GiB by default.
+    /// It starts no more work while that would be exceeded, but always has one row group under way.
+    pub fn fetch_limit(self, bytes: u64) -> Self {
+        Self { fetch_limit: Some(bytes), ..self }
     }
 
     /// Takes all device memory from the caller. The engine then keeps none but its scratch arena.
@@ -107,7 +116,8 @@ impl EngineBuilder {
         Ok(Engine(Arc::new(Inner {
             choice,
             fallback_reason,
-            threads,
+            threads: threads.into(),
+            fetch_limit: self.fetch_limit.unwrap_or(DEFAULT_FETCH_LIMIT),
             pipeline,
             stores: self.stores,
         })))
@@ -133,7 +143,8 @@ pub(super) struct Inner {
     choice: DeviceChoice,
     fallback_reason: Option<String>,
     /// Parses footers and headers; on the CPU device, also decodes.
-    pub threads: ThreadPool,
+    pub threads: Arc<ThreadPool>,
+    pub fetch_limit: u64,
     /// `None` on the CPU device.
     pub pipeline: Option<Pipeline>,
     pub stores: Stores,
@@ -205,21 +216,20 @@ impl Engine {
 
     /// Device memory with unspecified contents, ready for any stream. It is not part of the budget.
     pub fn allocate(&self, bytes: u64) -> Result<DeviceBuffer> {
-        let Some(device) = self.kernel_device() else {
+        let Some(stream) = self.new_stream()? else {
             return Ok(DeviceBuffer::from_host(
                 MutableBuffer::from_len_zeroed(bytes as usize).into(),
             ));
         };
-        let stream = Stream::new(device)?;
         stream.settle(|| stream.allocate(bytes)).map(DeviceBuffer::new)
     }
 
     /// Copies bytes to new device memory, ready for any stream.
     pub fn upload(&self, bytes: &[u8]) -> Result<DeviceBuffer> {
-        let Some(device) = self.kernel_device() else {
+        let Some(stream) = self.new_stream()? else {
             return Ok(DeviceBuffer::from_host(Buffer::from(bytes)));
         };
-        DeviceBuffer::upload(bytes, &Stream::new(device)?)
+        DeviceBuffer::upload(bytes, &stream)
     }
 
     /// Copies a batch to the host, at the speed of the link and without validating it again.
@@ -231,7 +241,7 @@ impl Engine {
             return batch.download(None);
         };
         match batch.device().is_some_and(|device| Arc::ptr_eq(device, &resources.device)) {
-            true => batch.download(Some((&Stream::new(&resources.device)?, &resources.host_pool))),
+            true => batch.download(Some((&*resources.streams.take()?, &resources.host_pool))),
             false => batch.download(None),
         }
     }
@@ -244,6 +254,11 @@ impl Engine {
         buffers: impl IntoIterator<Item = (DeviceSpan, DeviceSpan)>,
     ) -> Result<Decompression> {
         Decompression::new(self.kernel_device().cloned(), codec, buffers.into_iter())
+    }
+
+    /// `None` on the CPU device.
+    pub(super) fn budget(&self) -> Option<u64> {
+        self.0.pipeline.as_ref().map(|pipeline| pipeline.submitter.budget())
     }
 
     pub(crate) fn kernel_device(&self) -> Option<&Arc<dyn Device>> {

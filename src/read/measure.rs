@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 use super::{Engine, ReadBuilder};
 use crate::array::{DeviceBuffer, DeviceSpan};
 use crate::codec::Codec;
-use crate::decode::{Body, Probe};
+use crate::decode::Probe;
 use crate::device::{Stream, StreamHandle};
 use crate::error::{Error, Result};
-use crate::source::Stretch;
+use crate::plan::Body;
+use crate::source::Transfer;
 
 /// Pages start at multiples of this, which some other decompressors need.
 const PAGE_ALIGNMENT: u64 = 16;
@@ -113,21 +114,21 @@ impl ResidentPages {
                     // The padding comes from the file too: at least its footer follows.
                     let file_range = start..start + (end - start).next_multiple_of(PAGE_ALIGNMENT);
                     by_codec.entry(codec).or_default().extend([(
-                        Stretch::of_file(&chunk.file.file.source, file_range, 0),
+                        Transfer::of_file(&chunk.file.file.source, file_range, 0),
                         (end - start, bytes.into()),
                     )]);
                 }
             }
         }
         let stream = Stream::new(&resources.device)?;
-        let upload = |(codec, (mut stretches, sizes)): (Codec, (Vec<Stretch>, Vec<_>))| {
-            let input = stream.allocate(stretches.iter().map(Stretch::bytes).sum())?;
-            stretches.iter_mut().fold(input.address(), |to, stretch| {
-                stretch.to = to;
-                to + stretch.bytes()
+        let upload = |(codec, (mut transfers, sizes)): (Codec, (Vec<Transfer>, Vec<_>))| {
+            let input = stream.allocate(transfers.iter().map(Transfer::bytes).sum())?;
+            transfers.iter_mut().fold(input.address(), |to, transfer| {
+                transfer.to = to;
+                to + transfer.bytes()
             });
-            // SAFETY: the allocation has room for the stretches, and outlives the wait.
-            stream.settle(|| unsafe { resources.stager.stage(stretches, 1, &stream) })?;
+            // SAFETY: the allocation has room for the transfers, and outlives the wait.
+            stream.settle(|| unsafe { resources.stager.stage(transfers, &stream) })?;
             Self::new(engine, codec, DeviceBuffer::new(input), &sizes)
         };
         by_codec.into_iter().map(upload).collect()

@@ -7,13 +7,15 @@ mod choice;
 mod engine;
 pub mod measure;
 mod metrics;
-mod picking;
 mod pipeline;
 mod progress;
 mod reader;
+mod selecting;
+mod slicer;
 pub mod stored;
 mod stream;
 mod task;
+mod whole_columns;
 
 pub use self::builder::ReadBuilder;
 pub use self::choice::DeviceChoice;

@@ -15,7 +15,7 @@ use super::progress::Progress;
 use crate::array::DeviceBatch;
 use crate::codec::{Capacity, Codec, Jobs, Schedule};
 use crate::decode::{Job, Probe, StageTimes, Worker};
-use crate::device::{Arena, Device, HostPool, Mailbox, Stager};
+use crate::device::{Arena, Device, Event, HostPool, PooledStream, Stager, Stream, StreamPool};
 use crate::error::{Error, Result, catch_internal};
 
 /// The driver has eight hardware queues, and streams that share one wait for each other.
@@ -32,14 +32,16 @@ const EXTRA_DIVISOR: u64 = 4;
 /// With no more waves than this left, their latency is that of the read.
 const URGENT_WAVES: u32 = 2;
 
-pub type Reply = Sender<Result<DeviceBatch>>;
+/// What a job gives: one batch, or one for each IPC message.
+pub type Decoded = Result<Vec<DeviceBatch>>;
+pub type Reply = Sender<Decoded>;
 
 /// The scratch that a wave should aim for.
 pub fn wave_bytes(budget: u64) -> u64 {
     (budget / WORKERS).max(MIN_WAVE_BYTES.min(budget / 2)).min(MAX_WAVE_BYTES)
 }
 
-struct BatchJob {
+struct SubmittedJob {
     job: Box<dyn Job>,
     /// The error of the earliest wave that has failed.
     failure: Mutex<Option<(usize, Error)>>,
@@ -48,7 +50,7 @@ struct BatchJob {
 }
 
 struct WaveJob {
-    batch: Arc<BatchJob>,
+    batch: Arc<SubmittedJob>,
     number: usize,
 }
 
@@ -58,11 +60,12 @@ pub struct Resources {
     pub arena: Arena,
     pub stager: Stager,
     pub host_pool: HostPool,
+    pub streams: StreamPool,
     /// Waves that are queued or running.
     unfinished: AtomicU32,
 }
 
-/// Hands batches to the workers. They stop when the last clone is gone.
+/// Hands jobs to the workers. They stop when the last clone is gone.
 #[derive(Debug, Clone)]
 pub struct Submitter {
     resources: Arc<Resources>,
@@ -90,6 +93,7 @@ impl Pipeline {
         let (arena, stager) = (Arena::new(&device, budget), Stager::new(&device, threads)?);
         let resources = Arc::new(Resources {
             host_pool: HostPool::new(&device),
+            streams: StreamPool::new(&device),
             device,
             arena,
             stager,
@@ -98,11 +102,12 @@ impl Pipeline {
         let (queue, jobs) = mpsc::channel();
         let jobs = Arc::new(Mutex::new(jobs));
         let spawn = |index| {
-            let (mailbox, resources, jobs) =
-                (Mailbox::new(&resources.device)?, resources.clone(), jobs.clone());
+            let (device, resources, jobs) = (&resources.device, resources.clone(), jobs.clone());
+            let (stream, marks) =
+                (Stream::new(device)?, [Event::timed(device)?, Event::timed(device)?]);
             let thread = thread::Builder::new().name(format!("pagelift-wave-{index}"));
             thread
-                .spawn(move || resources.work(&jobs, mailbox))
+                .spawn(move || resources.work(&jobs, &stream, &marks))
                 .map_err(|error| Error::Internal(error.to_string()))
         };
         let workers = (0..WORKERS).map(spawn).collect::<Result<_>>()?;
@@ -115,8 +120,8 @@ impl Pipeline {
 }
 
 impl Submitter {
-    pub fn device(&self) -> &Arc<dyn Device> {
-        &self.resources.device
+    pub fn stream(&self) -> Result<PooledStream<'_>> {
+        self.resources.streams.take()
     }
 
     pub fn budget(&self) -> u64 {
@@ -131,7 +136,7 @@ impl Submitter {
     pub fn submit(&self, job: Box<dyn Job>, progress: &Arc<Progress>, reply: &Reply) -> Result<()> {
         // A job with no wave still needs a worker to finish it.
         let turns = job.wave_count().max(1);
-        let batch = Arc::new(BatchJob {
+        let batch = Arc::new(SubmittedJob {
             job,
             failure: Mutex::default(),
             progress: progress.clone(),
@@ -149,7 +154,7 @@ impl Submitter {
 }
 
 impl Resources {
-    fn work(&self, jobs: &Mutex<Receiver<WaveJob>>, mut mailbox: Mailbox) {
+    fn work(&self, jobs: &Mutex<Receiver<WaveJob>>, stream: &Stream, marks: &[Event; 2]) {
         let next = || jobs.lock().recv();
         while let Ok(WaveJob { batch, number }) = next() {
             let is_earliest = |failure: &Option<(usize, Error)>| {
@@ -159,7 +164,7 @@ impl Resources {
                 && !batch.progress.is_cancelled()
                 && is_earliest(&batch.failure.lock());
             if is_wanted
-                && let Err(error) = catch_internal(|| self.run_wave(&batch, number, &mut mailbox))
+                && let Err(error) = catch_internal(|| self.run_wave(&batch, number, stream, marks))
             {
                 let mut failure = batch.failure.lock();
                 if is_earliest(&failure) {
@@ -168,7 +173,7 @@ impl Resources {
             }
             self.unfinished.fetch_sub(1, Ordering::Relaxed);
             if let Some(batch) = Arc::into_inner(batch) {
-                self.finish(batch, &mut mailbox);
+                self.finish(batch, stream);
             }
         }
     }
@@ -185,9 +190,10 @@ impl Resources {
 
     fn run_wave(
         &self,
-        BatchJob { job, progress, .. }: &BatchJob,
+        SubmittedJob { job, progress, .. }: &SubmittedJob,
         wave: usize,
-        mailbox: &mut Mailbox,
+        stream: &Stream,
+        marks: &[Event; 2],
     ) -> Result<()> {
         let _range = nvtx::range!("pagelift wave");
         let needed = job.scratch_bytes(wave);
@@ -196,17 +202,17 @@ impl Resources {
             .load(Ordering::Relaxed)
             .min(WORKERS.min(self.arena.budget() / needed) as u32)
             .max(1);
-        mailbox.stream.set_urgent(sharers <= URGENT_WAVES);
+        stream.set_urgent(sharers <= URGENT_WAVES);
         let lease =
             self.arena.lease(needed + self.extra_bytes(job.compressed(wave), needed, sharers))?;
         progress.note_scratch(lease.arena_bytes_in_use);
 
         let decode_time = (progress.probe == Probe::Decode).then(|| progress.decode_time.lock());
         let mut worker = Worker {
-            mailbox,
+            stream,
+            marks,
             stager: &self.stager,
             scratch: lease.bump(),
-            sharers,
             capacity: Capacity::share(&*self.device, sharers),
             probe: progress.probe,
             decode_time: Duration::ZERO,
@@ -216,21 +222,27 @@ impl Resources {
         // SAFETY: the stream is idle between waves. The lease and the job outlive its work, which
         // `run` waits for if it succeeds.
         let result = catch_internal(|| unsafe { job.run(wave, &mut worker) });
-        decode_time.into_iter().for_each(|mut total| *total += worker.decode_time);
+        if let Some(mut total) = decode_time {
+            *total += worker.decode_time;
+        }
         progress.note_wave(worker.times, start.elapsed());
         // SAFETY: nothing is lent.
-        unsafe { mailbox.stream.lend(None) };
-        result.or_else(|error| mailbox.stream.synchronize().and(Err(error)))
+        unsafe { stream.lend(None) };
+        result.or_else(|error| stream.synchronize().and(Err(error)))
     }
 
-    fn finish(&self, BatchJob { job, failure, progress, reply }: BatchJob, mailbox: &mut Mailbox) {
+    fn finish(
+        &self,
+        SubmittedJob { job, failure, progress, reply }: SubmittedJob,
+        stream: &Stream,
+    ) {
         let mut peak = 0;
         // The job's memory is freed before the reader hears of its end.
         let result = match (failure.into_inner(), job) {
             (Some((_, error)), _) => Err(error),
             // Some waves were skipped, so there is nothing to assemble.
             _ if progress.is_cancelled() || progress.probe == Probe::Upload => return,
-            (None, job) => catch_internal(|| job.finish(mailbox, &self.arena, &mut peak)),
+            (None, job) => catch_internal(|| job.finish(stream, &self.arena, &mut peak)),
         };
         progress.note_scratch(peak);
         // The reader may be gone.

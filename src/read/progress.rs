@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 use super::metrics::Metrics;
 use crate::array::DeviceArray;
 use crate::cancel::Cancellation;
-use crate::decode::{Probe, StageTimes, needs_host};
+use crate::decode::{Probe, StageTimes};
 use crate::error::Result;
 use crate::plan::ipc::{BufferPlan, Dictionary};
-use crate::plan::{Page, Scan, Segment};
+use crate::plan::{Scan, Segment, needs_host};
 
 /// An IPC dictionary, and its values once they are loaded.
 type Loaded = (Arc<Dictionary>, Arc<Mutex<Option<DeviceArray>>>);
@@ -128,16 +128,20 @@ impl Progress {
             segments.iter().flat_map(|segment| columns.iter().map(move |column| (segment, column)))
         {
             for chunk in group.chunks(column)? {
-                let mut counted = chunk.counted.lock();
+                let (mut counted, on_host) = (chunk.counted.lock(), on_host || needs_host(chunk));
                 let pages = chunk.dictionary.iter().chain(&chunk.pages[chunk.pages_with(rows)]);
-                let numbers = |page: &Page| page.number as u64..page.number as u64 + 1;
-                let on_host = on_host || needs_host(chunk);
-                for page in
-                    pages.clone().filter(|page| counted.within(numbers(page)).next().is_none())
-                {
-                    tally.add(page.file_range(), page.header.uncompressed_bytes.into(), on_host);
+                for page in pages {
+                    if counted.len() <= page.number {
+                        counted.resize(page.number + 1, false);
+                    }
+                    if !std::mem::replace(&mut counted[page.number], true) {
+                        tally.add(
+                            page.file_range(),
+                            page.header.uncompressed_bytes.into(),
+                            on_host,
+                        );
+                    }
                 }
-                *counted = pages.map(numbers).chain(counted.ranges().iter().cloned()).collect();
             }
         }
         self.count(tally);

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
@@ -14,45 +15,79 @@ use arrow::datatypes::SchemaRef;
 use super::advice::advise;
 use super::engine::Engine;
 use super::metrics::Metrics;
+use super::pipeline::Decoded;
 use super::progress::Progress;
+use super::slicer::{BatchSize, Slicer};
 use super::task::{CHUNKS_PER_TASK, SharedMessage, Task};
+use super::whole_columns::WholeColumns;
 use crate::array::DeviceBatch;
 use crate::cancel::Cancellation;
 use crate::codec::Checksums;
 use crate::decode::Probe;
-use crate::device::{Stream, StreamHandle};
+use crate::device::StreamHandle;
 use crate::error::{Error, Result, catch_internal};
-use crate::plan::{BatchPlan, Batches, Column, File, Scan};
-use crate::reshape::{conform, splice};
+use crate::plan::{Column, DEFAULT_BATCH_ROWS, File, Scan, Unit, UnitLimits, Units};
+use crate::reshape::conform;
 
-/// A batch from which rows are picked is sized to take this fraction of the budget.
-const UNSIFTED_DIVISOR: u64 = 4;
+/// A unit is sized by this fraction of the budget, so a small budget also means little output; and
+/// by the same of the fetch limit.
+const UNIT_DIVISOR: u64 = 4;
+const MAX_UNIT_BYTES: u64 = 512 << 20;
+/// The CPU device has no budget, and no launches to share.
+const CPU_UNIT_BYTES: u64 = 64 << 20;
 /// How long the caller polls for a small read before it sleeps.
 const MAX_POLLING: Duration = Duration::from_millis(4);
 
 /// The options that still matter once the files are open.
 #[derive(Debug, Clone)]
 pub(super) struct Settings {
-    pub batch_rows: usize,
-    pub exact_rows: Option<usize>,
+    pub batch_rows: Option<u64>,
+    pub exact_rows: Option<u64>,
+    /// In place of the size that follows from the budget.
+    pub unit_bytes: Option<u64>,
     pub read_ahead: usize,
+    /// Whether the batches are kept as one table, and so need not be aligned, nor small.
+    pub is_table: bool,
     pub checksums: Checksums,
     pub probe: Probe,
     /// The caller has vouched for it.
     pub stream: Option<StreamHandle>,
 }
 
+impl Settings {
+    /// The CPU device has no budget.
+    pub fn unit_limits(&self, budget: Option<u64>, fetch_limit: u64) -> UnitLimits {
+        let candidate_bytes = budget.map_or(u64::MAX, |budget| budget / UNIT_DIVISOR);
+        let own_bytes = budget.map_or(CPU_UNIT_BYTES, |_| candidate_bytes.min(MAX_UNIT_BYTES));
+        UnitLimits {
+            batch_rows: self.batch_rows.unwrap_or(DEFAULT_BATCH_ROWS),
+            bytes: self.unit_bytes.unwrap_or(own_bytes),
+            candidate_bytes,
+            fetched_bytes: fetch_limit / UNIT_DIVISOR,
+        }
+    }
+}
+
+/// A unit, and where it stands in its read.
 #[derive(Debug)]
-pub(super) struct Started {
-    plan: BatchPlan,
-    result: Receiver<Result<DeviceBatch>>,
-    is_urgent: bool,
+struct Planned {
+    unit: Unit,
+    /// The rows of the units before it.
+    first_row: u64,
     message: SharedMessage,
 }
 
+#[derive(Debug)]
+pub(super) struct Started {
+    planned: Planned,
+    fetched_bytes: u64,
+    result: Receiver<Decoded>,
+    is_urgent: bool,
+}
+
 impl Started {
-    /// `None` if the batch was given up.
-    fn wait(&self) -> Option<Result<DeviceBatch>> {
+    /// `None` if the unit was given up.
+    fn wait(&self) -> Option<Decoded> {
         let start = Instant::now();
         while self.is_urgent && start.elapsed() < MAX_POLLING {
             match self.result.try_recv() {
@@ -72,12 +107,15 @@ pub struct Reader {
     pub(crate) engine: Engine,
     scan: Arc<Scan>,
     /// `None` once the read has stopped.
-    unstarted: Option<Batches>,
+    unstarted: Option<Units>,
+    /// The unit that waits for the fetch limit.
+    held_back: Option<Planned>,
+    planned_rows: u64,
     started: VecDeque<Started>,
-    /// The IPC record batch that the last batch to be planned was cut from, while it has rows left.
+    /// The IPC record batch that the last unit to be planned was cut from, while it has rows left.
     message: SharedMessage,
-    /// Batches that have ended, and their rows that are still to come.
-    waiting: VecDeque<(DeviceBatch, Range<usize>)>,
+    whole_columns: WholeColumns,
+    slicer: Slicer,
     /// The rows that have passed the filter, also those before the offset.
     passed: u64,
     settings: Settings,
@@ -92,17 +130,26 @@ impl Reader {
         cancellation: Cancellation,
     ) -> Self {
         let progress = Arc::new(Progress::new(scan, settings.probe, cancellation));
-        let (scan, pipeline) = (progress.scan.clone(), engine.0.pipeline.as_ref());
-        let max_unsifted_bytes =
-            pipeline.map_or(u64::MAX, |pipeline| pipeline.submitter.budget() / UNSIFTED_DIVISOR);
-        let unstarted = Some(Batches::new(&scan, settings.batch_rows as u64, max_unsifted_bytes));
+        let (scan, limits) =
+            (progress.scan.clone(), settings.unit_limits(engine.budget(), engine.0.fetch_limit));
+        let size = match settings {
+            Settings { exact_rows: Some(rows), .. } => BatchSize::Exactly(rows),
+            Settings { is_table: true, batch_rows: None, .. } => BatchSize::AtMost(u64::MAX),
+            _ => BatchSize::AtMost(limits.batch_rows),
+        };
+        // If they cannot be had, the units say why, or do without.
+        let stream = settings.is_table.then(|| engine.new_stream().ok().flatten()).flatten();
+        let whole_columns = stream.and_then(|stream| WholeColumns::allocate(&scan, &stream).ok());
         Self {
             engine,
+            unstarted: Some(Units::new(&scan, limits)),
+            held_back: None,
+            planned_rows: 0,
             scan,
-            unstarted,
             started: VecDeque::new(),
             message: SharedMessage::default(),
-            waiting: VecDeque::new(),
+            whole_columns: whole_columns.unwrap_or_default(),
+            slicer: Slicer::new(size),
             passed: 0,
             settings,
             progress,
@@ -132,58 +179,79 @@ impl Reader {
 
     /// Whether a few chunks are all that is left of the read. Each thread that has to be woken for
     /// them then adds a tenth of a millisecond, so the caller's own plans them and polls.
-    fn is_urgent(&self, plan: &BatchPlan) -> bool {
-        let BatchPlan::Parquet(segments) = plan else { return false };
+    fn is_urgent(&self, unit: &Unit) -> bool {
+        let Unit::Parquet(segments) = unit else { return false };
         let is_last =
-            self.started.is_empty() && self.unstarted.as_ref().is_some_and(Batches::is_empty);
+            self.started.is_empty() && self.unstarted.as_ref().is_some_and(Units::is_empty);
         is_last
             && self.engine.0.pipeline.is_some()
             && segments.len() * self.scan.columns.len() <= CHUNKS_PER_TASK
-            && (segments.len() == 1
-                || !segments.iter().any(|segment| segment.group.file.file.source.is_remote()))
     }
 
-    fn is_picked(&self, plan: &BatchPlan) -> bool {
-        self.scan.predicate.is_some() || plan.has_gaps()
+    fn is_selected(&self, unit: &Unit) -> bool {
+        self.scan.predicate.is_some() || unit.has_gaps()
     }
 
-    fn start(&self, plan: BatchPlan, message: SharedMessage) -> Started {
-        let (reply, result) = mpsc::channel();
+    /// A unit has a thread of its own while it waits for its files or for its filter, so that no
+    /// thread of a pool does.
+    fn start(&self, planned: Planned) -> Started {
+        let ((reply, result), unit) = (mpsc::channel(), planned.unit.clone());
+        let (file_number, first_row) = (unit.files()[0].file_number, planned.first_row);
         let task = Task {
             submitter: self.engine.0.pipeline.as_ref().map(|pipeline| pipeline.submitter.clone()),
-            schema: self.scan.file_schemas[plan.files()[0].file_number].clone(),
+            threads: self.engine.0.threads.clone(),
+            schema: self.scan.file_schemas[file_number].clone(),
             checksums: self.settings.checksums,
             progress: self.progress.clone(),
-            message: message.clone(),
+            message: planned.message.clone(),
+            placed: self.whole_columns.ranges(
+                &self.scan,
+                file_number,
+                first_row..first_row.saturating_add(unit.rows()),
+            ),
         };
-        let (batch, is_urgent, is_picked) =
-            (plan.clone(), self.is_urgent(&plan), self.is_picked(&plan));
+        let (is_urgent, is_selected, own_reply) =
+            (self.is_urgent(&unit), self.is_selected(&unit), reply.clone());
+        // The reader may be gone by the time of an error.
         let run = move || {
-            if let Err(error) = catch_internal(|| task.start(&batch, is_picked, &reply)) {
-                // The reader may be gone.
-                let _ = reply.send(Err(error));
-            }
+            let started = catch_internal(|| task.start(&unit, is_selected, &reply));
+            drop(task);
+            started.unwrap_or_else(|error| drop(reply.send(Err(error))));
         };
         if is_urgent {
-            run()
-        } else {
-            self.engine.0.threads.spawn_fifo(run)
+            run();
+        } else if let Err(error) = thread::Builder::new().name("pagelift-unit".into()).spawn(run) {
+            drop(own_reply.send(Err(Error::Internal(error.to_string()))));
         }
-        Started { plan, result, is_urgent, message }
+        Started { fetched_bytes: planned.unit.fetched_bytes(), planned, result, is_urgent }
     }
 
-    /// Waits for the next batch to end. The inner `None` is one that was given up.
-    pub(super) fn next_ended(&mut self) -> Option<(Started, Option<Result<DeviceBatch>>)> {
+    fn plan_next(&mut self) -> Option<Planned> {
+        let (unit, first_row) = (self.unstarted.as_mut()?.next()?, self.planned_rows);
+        self.planned_rows = first_row.saturating_add(unit.rows());
+        let message = match &unit {
+            Unit::Ipc(messages) if messages[0].rows.end < messages[0].wanted.hull().end => {
+                self.message.clone()
+            }
+            _ => std::mem::take(&mut self.message),
+        };
+        Some(Planned { unit, first_row, message })
+    }
+
+    /// Waits for the next unit to end. The inner `None` is one that was given up.
+    pub(super) fn next_ended(&mut self) -> Option<(Started, Option<Decoded>)> {
         while self.started.len() <= self.settings.read_ahead
-            && let Some(plan) = self.unstarted.as_mut()?.next()
+            && let Some(planned) = self.held_back.take().or_else(|| self.plan_next())
         {
-            let message = match &plan {
-                BatchPlan::Ipc(part) if part.rows.end < part.wanted.hull().end => {
-                    self.message.clone()
-                }
-                _ => std::mem::take(&mut self.message),
-            };
-            self.started.push_back(self.start(plan, message));
+            let fetched = self.started.iter().map(|started| started.fetched_bytes);
+            let fetched = fetched.fold(planned.unit.fetched_bytes(), u64::saturating_add);
+            if !self.started.is_empty()
+                && fetched.saturating_add(self.scan.kept_bytes) > self.engine.0.fetch_limit
+            {
+                self.held_back = Some(planned);
+                break;
+            }
+            self.started.push_back(self.start(planned));
         }
         let started = self.started.pop_front()?;
         let result = started.wait();
@@ -192,75 +260,85 @@ impl Reader {
 
     fn stop(&mut self) {
         self.progress.cancel();
-        self.unstarted = None;
-        self.waiting.clear();
-        self.message = SharedMessage::default();
-        self.started.drain(..).for_each(|started| drop(started.result.recv()));
+        (self.unstarted, self.held_back) = (None, None);
+        self.slicer.clear();
+        (self.message, self.whole_columns) = Default::default();
+        for started in self.started.drain(..) {
+            // The channel closes once nothing works on the unit any more.
+            started.result.iter().for_each(drop);
+        }
     }
 
     /// Gives a batch of its files' columns those of the read.
-    fn conform(&self, batch: &DeviceBatch, plan: &BatchPlan) -> Result<DeviceBatch> {
-        // Most reads need none.
-        let (stream, files) = (OnceCell::new(), plan.files());
-        let stream = || match (self.engine.kernel_device(), stream.get()) {
-            (Some(device), None) => Stream::new(device).map(|new| Some(stream.get_or_init(|| new))),
-            (_, made) => Ok(made),
+    fn conform(&self, batch: DeviceBatch, unit: &Unit) -> Result<DeviceBatch> {
+        // Most reads need no stream.
+        let (stream, files) = (OnceCell::new(), unit.files());
+        let stream = || match stream.get() {
+            None => self.engine.new_stream().map(|new| stream.get_or_init(|| new).as_deref()),
+            Some(made) => Ok(made.as_deref()),
         };
+        let mut stored: Vec<_> = batch.columns.into_iter().map(Some).collect();
         let array = |column: &Column| {
             let stored =
-                column.place_in(files[0].file_number).map(|place| batch.columns[place].clone());
+                column.place_in(files[0].file_number).and_then(|place| stored[place].take());
             conform(column, stored, &files, stream)
         };
         let columns = self.scan.columns.iter().map(array).collect::<Result<_>>()?;
         Ok(DeviceBatch { schema: self.scan.schema.clone(), columns, num_rows: batch.num_rows })
     }
 
-    /// Those of a picked batch's rows that are past the offset and within the limit.
-    fn pass(&mut self, rows: usize) -> Range<usize> {
+    /// Those of some selected rows that are past the offset and within the limit.
+    fn pass(&mut self, rows: u64) -> Range<u64> {
         let (Range { start, end }, before) = (self.scan.passed.clone(), self.passed);
-        self.passed += rows as u64;
-        let [start, end] =
-            [start, end].map(|row| row.saturating_sub(before).min(rows as u64) as usize);
+        self.passed += rows;
+        let [start, end] = [start, end].map(|row| row.saturating_sub(before).min(rows));
         start..end
     }
 
-    /// The next batch that has wanted rows, and those rows. One that is too large is halved.
-    fn next_whole(&mut self) -> Result<Option<(DeviceBatch, Range<usize>)>> {
-        while self.passed < self.scan.passed.end
-            && let Some((Started { plan, message, .. }, result)) = self.next_ended()
-        {
-            self.check_cancellation()?;
-            let (result, is_picked) = (
-                result.unwrap_or_else(|| Err(Error::Internal("a batch was lost".into()))),
-                self.is_picked(&plan),
-            );
-            let batch = match if is_picked {
-                result
-            } else {
-                result.and_then(|batch| self.conform(&batch, &plan))
-            } {
-                Ok(batch) => batch,
-                Err(error) => {
-                    let is_too_large = matches!(error, Error::OutOfRoom | Error::TooLarge { .. });
-                    for half in
-                        plan.halves().filter(|_| is_too_large).ok_or(error)?.into_iter().rev()
-                    {
-                        self.started.push_front(self.start(half, message.clone()));
-                    }
-                    continue;
-                }
-            };
-            let hull = || plan.wanted().hull();
-            let rows = if is_picked {
-                self.pass(batch.num_rows)
-            } else {
-                hull().start as usize..hull().end as usize
-            };
-            if !rows.is_empty() {
-                return Ok(Some((batch, rows)));
+    /// Hands the rows of a unit to the slicer: all of them, or else none.
+    fn accept(&mut self, unit: &Unit, decoded: Vec<DeviceBatch>) -> Result<()> {
+        if self.is_selected(unit) {
+            for batch in decoded {
+                let rows = self.pass(batch.num_rows as u64);
+                self.slicer.push(batch, [rows]);
             }
+            return Ok(());
         }
-        Ok(None)
+        let conform = |(batch, unit)| Ok((self.conform(batch, &unit)?, unit));
+        let conformed: Vec<_> =
+            decoded.into_iter().zip(unit.results()).map(conform).collect::<Result<_>>()?;
+        for (batch, unit) in conformed {
+            self.slicer.push(batch, unit.runs(self.slicer.max_run_rows()));
+        }
+        Ok(())
+    }
+
+    /// Waits for a unit, and says whether there was one. One that is too large is halved.
+    fn take_unit(&mut self) -> Result<bool> {
+        let ended = if self.passed < self.scan.passed.end { self.next_ended() } else { None };
+        let Some((Started { planned, .. }, result)) = ended else { return Ok(false) };
+        self.check_cancellation()?;
+        let Planned { unit, first_row, message } = planned;
+        let result = result.unwrap_or_else(|| Err(Error::Internal("a unit was lost".into())));
+        let Err(error) = result.and_then(|decoded| self.accept(&unit, decoded)) else {
+            return Ok(true);
+        };
+        let is_too_large = match error {
+            Error::OutOfMemory { .. } => {
+                self.settings.batch_rows.is_some_and(|rows| unit.rows() > rows)
+            }
+            _ => matches!(error, Error::OutOfRoom | Error::TooLarge { .. }),
+        };
+        let [front, back] = unit.halves().filter(|_| is_too_large).ok_or(error)?;
+        let middle = first_row.saturating_add(front.rows());
+        for (unit, first_row) in [(back, middle), (front, first_row)] {
+            self.started.push_front(self.start(Planned {
+                unit,
+                first_row,
+                message: message.clone(),
+            }));
+        }
+        Ok(true)
     }
 
     fn check_cancellation(&self) -> Result<()> {
@@ -269,53 +347,13 @@ impl Reader {
 
     fn try_next(&mut self) -> Result<Option<DeviceBatch>> {
         self.check_cancellation()?;
-        let Settings { exact_rows, batch_rows, .. } = self.settings;
-        while self.waiting.iter().map(|(_, rows)| rows.len()).sum::<usize>()
-            < exact_rows.unwrap_or(1)
-            && let Some(whole) = self.next_whole()?
-        {
-            self.waiting.push_back(whole);
-        }
-        let batch = match self.take_rows(exact_rows.unwrap_or(batch_rows), self.waiting.len()) {
-            Err(Error::TooLarge { .. }) => self.take_rows(exact_rows.unwrap_or(batch_rows), 1),
-            other => other,
-        }?;
+        while self.slicer.needs_rows() && self.take_unit()? {}
+        let batch = self.slicer.next(&self.engine)?;
         if let Some((batch, stream)) = batch.as_ref().zip(self.settings.stream) {
-            // SAFETY: the promise of `ReadBuilder::stream`'s caller.
+            // SAFETY: the caller of `ReadBuilder::stream` has vouched for it.
             unsafe { batch.use_on(stream) };
         }
         Ok(batch)
-    }
-
-    /// The first rows that are waiting: up to so many, of up to so many batches.
-    fn take_rows(&mut self, max_rows: usize, batches: usize) -> Result<Option<DeviceBatch>> {
-        let (mut num_rows, mut parts) = (0, Vec::new());
-        for (batch, rows) in self.waiting.iter().take(batches) {
-            let count = rows.len().min(max_rows - num_rows);
-            parts.push((batch, rows.start as u64..(rows.start + count) as u64));
-            num_rows += count;
-        }
-        let taken = match &parts[..] {
-            [] => return Ok(None),
-            [(whole, _)] if whole.num_rows == num_rows => (*whole).clone(),
-            _ => {
-                let (schema, stream) = (self.scan.schema.clone(), self.engine.new_stream()?);
-                let column = |(index, field): (usize, &Arc<_>)| {
-                    let parts =
-                        parts.iter().map(|(batch, rows)| (&batch.columns[index], rows.clone()));
-                    splice(field, &parts.collect::<Vec<_>>(), stream.as_ref())
-                };
-                let columns =
-                    schema.fields().iter().enumerate().map(column).collect::<Result<_>>()?;
-                DeviceBatch { schema, columns, num_rows }
-            }
-        };
-        self.waiting.retain_mut(|(_, rows)| {
-            let count = rows.len().min(num_rows);
-            (rows.start, num_rows) = (rows.start + count, num_rows - count);
-            rows.start < rows.end
-        });
-        Ok(Some(taken))
     }
 }
 
@@ -324,13 +362,8 @@ impl Iterator for Reader {
 
     fn next(&mut self) -> Option<Self::Item> {
         self.unstarted.as_ref()?;
-        let budget = self
-            .engine
-            .0
-            .pipeline
-            .as_ref()
-            .map_or(u64::MAX, |pipeline| pipeline.submitter.budget());
-        // One batch only knows its own pages, so the advice looks through all.
+        let budget = self.engine.budget().unwrap_or(u64::MAX);
+        // One unit only knows its own pages, so the advice looks through all.
         let next = self
             .try_next()
             .map_err(|error| advise(error, &self.scan, budget, self.settings.checksums));
@@ -338,6 +371,11 @@ impl Iterator for Reader {
             self.stop();
         }
         next.transpose()
+    }
+
+    /// The lower bound is above zero only if `next` would return without waiting.
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.slicer.is_ready().into(), None)
     }
 }
 

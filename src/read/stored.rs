@@ -13,18 +13,19 @@ use rayon::prelude::*;
 
 use super::ReadBuilder;
 use super::pipeline::wave_bytes;
+use super::reader::Settings;
 use crate::codec::Checksums;
 use crate::cpu::{Failure, Pages};
-use crate::decode::{BatchDecoder, Job, check_schema, needs_host};
+use crate::decode::{Job, UnitDecoder, check_schema};
 use crate::error::Result;
 use crate::format::PageKind;
-use crate::plan::{BatchPlan, Batches, Chunk, RowGroup, Scan, Segment, TRAILER_BYTES};
+use crate::plan::{Chunk, RowGroup, Scan, Segment, TRAILER_BYTES, Unit, Units, needs_host};
 use crate::source::Source;
 
 #[derive(Debug)]
 pub struct StoredScan {
     scan: Arc<Scan>,
-    batch_rows: u64,
+    settings: Settings,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -54,7 +55,7 @@ impl StoredScan {
                 .source
                 .invalid("this is Arrow IPC, and only Parquet has pages".into()));
         }
-        Ok(Self { scan: Arc::new(scan), batch_rows: read.settings.batch_rows as u64 })
+        Ok(Self { scan: Arc::new(scan), settings: read.settings.clone() })
     }
 
     /// That of the read's batches.
@@ -81,19 +82,19 @@ impl StoredScan {
 
     /// The smallest budget that a read on a card works with.
     pub fn min_scratch_bytes(&self) -> Result<u64> {
-        Ok(self.plan(0)?.into_iter().max().unwrap_or(0))
+        Ok(self.plan(0, 0)?.into_iter().max().unwrap_or(0))
     }
 
     /// The waves of that read, with a budget that works.
     pub fn waves(&self, budget: u64) -> Result<u64> {
-        Ok(self.plan(wave_bytes(budget))?.len() as u64)
+        Ok(self.plan(budget, wave_bytes(budget))?.len() as u64)
     }
 
     /// The scratch of each wave.
-    fn plan(&self, wave_bytes: u64) -> Result<Vec<u64>> {
+    fn plan(&self, budget: u64, wave_bytes: u64) -> Result<Vec<u64>> {
         self.scan.files.iter().try_for_each(check_schema)?;
         let sizes = |plan| {
-            let BatchPlan::Parquet(mut segments) = plan else { return Ok(Vec::new()) };
+            let Unit::Parquet(mut segments) = plan else { return Ok(Vec::new()) };
             let schema = &self.scan.file_schemas[segments[0].group.file_number];
             let columns: Vec<_> = (0..schema.fields().len()).collect();
             // Only a device can find the rows of some lists' pages, so such a group stays whole.
@@ -110,11 +111,11 @@ impl StoredScan {
             }
             segments.iter().try_for_each(|segment| segment.group.scan(&columns, true))?;
             let decoder =
-                BatchDecoder::plan(schema, &columns, &segments, Checksums::default(), wave_bytes)?;
+                UnitDecoder::plan_all(schema, &segments, &[], Checksums::default(), wave_bytes)?;
             Ok((0..decoder.wave_count()).map(|wave| decoder.scratch_bytes(wave)).collect())
         };
-        let batches = Batches::new(&self.scan, self.batch_rows, u64::MAX);
-        Ok(batches.par_bridge().map(sizes).collect::<Result<Vec<_>>>()?.concat())
+        let units = Units::new(&self.scan, self.settings.unit_limits(Some(budget), u64::MAX));
+        Ok(units.par_bridge().map(sizes).collect::<Result<Vec<_>>>()?.concat())
     }
 }
 

@@ -1,46 +1,50 @@
-//! Starts the work for one batch, on one of the engine's threads.
+//! Starts the work for one unit.
 
+use std::slice;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::concat;
-use arrow::datatypes::{FieldRef, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
+use rayon::ThreadPool;
 use rayon::prelude::*;
 
-use super::pipeline::{Reply, Submitter};
+use super::pipeline::{Decoded, Reply, Submitter};
 use super::progress::Progress;
-use crate::array::{DeviceArray, DeviceBatch};
+use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer};
 use crate::codec::Checksums;
 use crate::cpu;
-use crate::decode::{BatchDecoder, Job, largest_demand};
-use crate::device::Stream;
+use crate::decode::UnitDecoder;
+use crate::device::PooledStream;
 use crate::error::{Error, Result};
 use crate::ipc::{MessageDecoder, MessagePlan};
 use crate::plan::ipc::{ArrayPlan, Dictionary, IpcFile, Message};
-use crate::plan::{BatchPlan, MessageRows, Segment};
-use crate::reshape::{place, splice};
+use crate::plan::{MessageRows, Segment, Unit, map_waiting};
+use crate::reshape::{Splice, place, splice_all};
 
-/// About two milliseconds of headers. A thread that waits for a finer task takes up a later batch
-/// meanwhile, and the batches then start out of order.
+/// Fewer chunks are not worth waking a thread for.
 pub const CHUNKS_PER_TASK: usize = 32;
 
-/// An IPC record batch that several batches take their rows from, once the first has decoded it.
+/// An IPC record batch that several units take their rows from, once the first has decoded it.
 pub type SharedMessage = Arc<Mutex<Option<DeviceBatch>>>;
 
 pub struct Task {
     /// `None` on the CPU device.
     pub submitter: Option<Submitter>,
-    /// Of the columns that the batch's files have.
+    pub threads: Arc<ThreadPool>,
+    /// Of the columns that the unit's files have.
     pub schema: SchemaRef,
     pub checksums: Checksums,
     pub progress: Arc<Progress>,
     pub message: SharedMessage,
+    /// Where the values of some of those columns go.
+    pub placed: Vec<(usize, DeviceBuffer)>,
 }
 
 /// A job that has been started.
-pub struct Pending(pub Receiver<Result<DeviceBatch>>);
+pub struct Pending(pub Receiver<Decoded>);
 
 impl Pending {
     pub fn start(start: impl FnOnce(&Reply) -> Result<()>) -> Result<Self> {
@@ -48,33 +52,31 @@ impl Pending {
         start(&reply).map(|()| Self(result))
     }
 
-    /// `None` if it is given up.
+    /// Its one batch; `None` if it is given up.
     pub fn wait(self) -> Result<Option<DeviceBatch>> {
-        self.0.recv().ok().transpose()
+        Ok(self.0.recv().ok().transpose()?.and_then(|mut batches| batches.pop()))
     }
 }
 
 impl Task {
-    /// If this succeeds, the batch is sent to `reply`, unless the read is given up first. It has
-    /// the read's columns if it `is_picked`, and otherwise those of its files.
-    pub fn start(&self, plan: &BatchPlan, is_picked: bool, reply: &Reply) -> Result<()> {
+    /// If this succeeds, the result is sent to `reply`, unless the read is given up first. It has
+    /// the read's columns if it `is_selected`, and otherwise those of its files.
+    pub fn start(&self, unit: &Unit, is_selected: bool, reply: &Reply) -> Result<()> {
         let _range = nvtx::range!("pagelift plan");
-        match plan {
-            _ if self.progress.is_cancelled() => Ok(()),
-            _ if is_picked => self
-                .pick(plan)
-                .map(|batch| batch.into_iter().for_each(|batch| answer(reply, batch))),
-            BatchPlan::Parquet(segments) => self.start_rows(segments, reply),
-            BatchPlan::Ipc(rows) if rows.is_whole() => {
-                self.start_message(&rows.file, &rows.message, None, reply)
+        let finished = match unit {
+            _ if self.progress.is_cancelled() => None,
+            _ if is_selected => self.select(unit)?,
+            Unit::Parquet(segments) => return self.start_rows(segments, reply),
+            Unit::Ipc(messages) if messages[0].is_whole() => {
+                let wholes: Vec<_> = messages.iter().map(|rows| rows.message.clone()).collect();
+                return self.start_messages(&messages[0].file, &wholes, None, reply);
             }
-            BatchPlan::Ipc(rows) => {
-                if let Some(batch) = self.message_rows(rows)? {
-                    answer(reply, batch);
-                }
-                Ok(())
-            }
+            Unit::Ipc(messages) => self.message_rows(&messages[0])?,
+        };
+        if let Some(batch) = finished {
+            answer(reply, vec![batch]);
         }
+        Ok(())
     }
 
     /// With the columns of its file. `None` if the read is given up.
@@ -84,23 +86,24 @@ impl Task {
     ) -> Result<Option<DeviceBatch>> {
         let mut shared = self.message.lock();
         if shared.is_none() {
-            *shared =
-                Pending::start(|reply| self.start_message(file, message, None, reply))?.wait()?;
+            *shared = Pending::start(|reply| {
+                self.start_messages(file, slice::from_ref(message), None, reply)
+            })?
+            .wait()?;
         }
         let Some(whole) = shared.clone() else { return Ok(None) };
         drop(shared);
-        let stream = self.new_stream()?;
-        let cut = |(field, column): (&FieldRef, _)| {
-            splice(field, &[(column, rows.clone())], stream.as_ref())
-        };
-        let columns =
-            whole.schema.fields().iter().zip(&whole.columns).map(cut).collect::<Result<_>>()?;
+        let columns = whole.schema.fields().iter().zip(&whole.columns);
+        let cuts: Vec<_> = columns
+            .map(|(field, column)| Splice::new(field, vec![(column, rows.clone())]))
+            .collect();
+        let columns = splice_all(&cuts, self.new_stream()?.as_deref())?;
         Ok(Some(DeviceBatch { columns, num_rows: (rows.end - rows.start) as usize, ..whole }))
     }
 
     /// `None` on the CPU device.
-    fn new_stream(&self) -> Result<Option<Stream>> {
-        self.submitter.as_ref().map(|submitter| Stream::new(submitter.device())).transpose()
+    fn new_stream(&self) -> Result<Option<PooledStream<'_>>> {
+        self.submitter.as_ref().map(Submitter::stream).transpose()
     }
 
     fn start_rows(&self, segments: &[Segment], reply: &Reply) -> Result<()> {
@@ -110,56 +113,70 @@ impl Task {
         }
         self.progress.count_pages(segments, &columns, self.submitter.is_none())?;
         let Some(submitter) = &self.submitter else {
-            return self.read_on_cpu(segments, &columns).map(|batch| answer(reply, batch));
+            let columns = self.read_on_cpu(&Vec::from_iter(
+                columns.into_iter().map(|column| (column, segments)),
+            ))?;
+            let num_rows = segments.iter().map(Segment::len).sum::<u64>() as usize;
+            answer(reply, vec![DeviceBatch { schema: self.schema.clone(), columns, num_rows }]);
+            return Ok(());
         };
-        let decoder = BatchDecoder::plan(
+        let decoder = UnitDecoder::plan_all(
             &self.schema,
-            &columns,
             segments,
+            &self.placed,
             self.checksums,
             submitter.wave_bytes(),
         )?;
-        self.check_budget(&decoder, segments, 1)?;
+        self.check_budget(&decoder, 1)?;
         submitter.submit(Box::new(decoder), &self.progress, reply)
     }
 
-    pub fn read_on_cpu(&self, segments: &[Segment], columns: &[usize]) -> Result<DeviceBatch> {
+    pub fn read_on_cpu(&self, columns: &[(usize, &[Segment])]) -> Result<Vec<DeviceArray>> {
         self.progress.timed(
             |times| &mut times.decode,
-            || cpu::read_batch(&self.schema, columns, segments, self.checksums),
+            || self.threads.install(|| cpu::read_columns(&self.schema, columns, self.checksums)),
         )
     }
 
-    /// Reads the page headers of these columns in parallel, and finds out which rows the pages have
-    /// where a row group is cut. False if the read is given up.
-    pub fn find_pages(&self, segments: &[Segment], columns: &[usize]) -> Result<bool> {
-        let is_remote = |segment: &Segment| segment.group.file.file.source.is_remote();
-        // A remote row group's columns are fetched together, and each row group by a thread.
-        let (task_columns, min_tasks) = match segments.iter().any(is_remote) {
-            true => (usize::MAX, 1),
-            false => (CHUNKS_PER_TASK, CHUNKS_PER_TASK.div_ceil(columns.len().max(1))),
-        };
-        let tasks: Vec<_> = segments
+    /// Reads the page headers of these columns.
+    fn scan(&self, segments: &[Segment], columns: &[usize]) -> Result<()> {
+        let groups: Vec<_> =
+            segments.chunk_by(Segment::shares_group).map(|own| &own[0].group).collect();
+        if groups.iter().any(|group| group.file.file.source.is_remote()) {
+            return map_waiting(&groups, |group| group.scan(columns, true)).map(drop);
+        }
+        groups.iter().try_for_each(|group| group.prefetch(columns))?;
+        let tasks: Vec<_> = groups
             .iter()
-            .flat_map(|segment| columns.chunks(task_columns).map(move |columns| (segment, columns)))
+            .flat_map(|group| {
+                columns
+                    .chunks(group.columns_per_scan(CHUNKS_PER_TASK))
+                    .map(move |columns| (group, columns))
+            })
             .collect();
-        let scan = |&(segment, columns): &(&Segment, _)| segment.group.scan(columns, true);
-        let scanned: Vec<_> = self.progress.timed(
-            |times| &mut times.plan,
-            || tasks.par_iter().with_min_len(min_tasks).map(scan).collect(),
-        );
-        scanned.into_iter().collect::<Result<()>>()?;
+        if tasks.len() == 1 || groups.len() * columns.len() <= CHUNKS_PER_TASK {
+            return tasks.iter().try_for_each(|(group, columns)| group.scan(columns, true));
+        }
+        let scans = tasks.par_iter().with_min_len(CHUNKS_PER_TASK.div_ceil(columns.len().max(1)));
+        let scans = scans.map(|(group, columns)| group.scan(columns, true));
+        // Collected in two steps, so that the error is that of the first bad chunk.
+        self.threads.install(|| scans.collect::<Vec<_>>()).into_iter().collect()
+    }
 
+    /// Finds the pages of these columns, and which rows they have where a row group is cut. False if
+    /// the read is given up.
+    pub fn find_pages(&self, segments: &[Segment], columns: &[usize]) -> Result<bool> {
+        self.progress.timed(|times| &mut times.plan, || self.scan(segments, columns))?;
         let Some(submitter) = &self.submitter else { return Ok(true) };
         for Segment { group, .. } in segments.iter().filter(|segment| !segment.is_whole()) {
-            // Its other batches wait here. Workers never wait for these threads, so that ends.
+            // Its other units wait here. Workers never wait for these threads, so that ends.
             let _surveying = group.survey.lock();
             let Some(survey) =
-                BatchDecoder::survey(group, columns, self.checksums, submitter.wave_bytes())?
+                UnitDecoder::survey(group, columns, self.checksums, submitter.wave_bytes())?
             else {
                 continue;
             };
-            self.check_budget(&survey, segments, 1)?;
+            self.check_budget(&survey, 1)?;
             if Pending::start(|reply| submitter.submit(Box::new(survey), &self.progress, reply))?
                 .wait()?
                 .is_none()
@@ -171,56 +188,48 @@ impl Task {
     }
 
     /// Refuses a wave that needs more than the budget over `divisor`.
-    pub fn check_budget(
-        &self,
-        decoder: &BatchDecoder,
-        segments: &[Segment],
-        divisor: u64,
-    ) -> Result<()> {
+    pub fn check_budget(&self, decoder: &UnitDecoder, divisor: u64) -> Result<()> {
         let budget = self.submitter.as_ref().map_or(u64::MAX, Submitter::budget);
-        if (0..decoder.wave_count()).all(|wave| decoder.scratch_bytes(wave) <= budget / divisor) {
-            return Ok(());
-        }
-        let demands: Vec<_> =
-            segments.iter().map(|segment| largest_demand(&segment.group)).collect::<Result<_>>()?;
-        match demands.into_iter().flatten().max_by_key(|(bytes, _)| *bytes) {
+        match decoder.largest_demand().filter(|(needed, _)| *needed > budget / divisor) {
             Some((needed, location)) => Err(Error::BudgetTooSmall { location, budget, needed }),
-            None => Err(Error::OutOfRoom),
+            None => Ok(()),
         }
     }
 
-    /// A record batch, or else a part of `dictionary`.
-    pub fn start_message(
+    /// Record batches, or else parts of `dictionary`.
+    fn start_messages(
         &self,
         file: &Arc<IpcFile>,
-        message: &Arc<Message>,
+        messages: &[Arc<Message>],
         dictionary: Option<&Dictionary>,
         reply: &Reply,
     ) -> Result<()> {
-        let mut plan = MessagePlan::new(file, message, dictionary, &self.schema)?;
-        self.progress.count_buffers(
-            plan.columns.iter().flat_map(ArrayPlan::all_buffers),
-            self.submitter.is_none(),
-        );
-        for id in plan
-            .columns
-            .iter()
-            .flat_map(ArrayPlan::all_arrays)
-            .filter_map(|array| array.dictionary_id)
-        {
-            if let Some(dictionary) = file.dictionary(id, message) {
-                let Some(values) =
-                    self.progress.dictionary(id, dictionary, || self.load(file, dictionary))?
-                else {
-                    return Ok(());
-                };
+        let plan = |message| MessagePlan::new(file, message, dictionary, &self.schema);
+        let mut plans = if file.source.is_remote() {
+            map_waiting(messages, plan)?
+        } else {
+            file.source.prefetch(messages.iter().map(|message| message.body.clone()))?;
+            messages.iter().map(plan).collect::<Result<_>>()?
+        };
+        for plan in &mut plans {
+            let buffers = plan.columns.iter().flat_map(ArrayPlan::all_buffers);
+            self.progress.count_buffers(buffers, self.submitter.is_none());
+            let arrays = plan.columns.iter().flat_map(ArrayPlan::all_arrays);
+            for id in arrays.filter_map(|array| array.dictionary_id) {
+                let Some(dictionary) = file.dictionary(id, &plan.message) else { continue };
+                let loaded =
+                    self.progress.dictionary(id, dictionary, || self.load(file, dictionary))?;
+                let Some(values) = loaded else { return Ok(()) };
                 plan.dictionaries.insert(id, values);
             }
         }
         let Some(submitter) = &self.submitter else {
-            return plan.read_on_host(dictionary).map(|batch| answer(reply, batch));
+            let reads = plans.par_iter().map(|plan| plan.read_on_host(dictionary));
+            let batches: Result<_> =
+                self.threads.install(|| reads.collect::<Vec<_>>()).into_iter().collect();
+            return batches.map(|batches| answer(reply, batches));
         };
-        let decoder = MessageDecoder::plan(plan, self.checksums, submitter.wave_bytes());
+        let decoder = MessageDecoder::plan(plans, self.checksums, submitter.wave_bytes());
         if let Some((needed, location)) =
             decoder.largest_demand().filter(|demand| demand.0 > submitter.budget())
         {
@@ -233,9 +242,10 @@ impl Task {
     fn load(&self, file: &Arc<IpcFile>, dictionary: &Dictionary) -> Result<Option<DeviceArray>> {
         let mut parts = Vec::new();
         for message in &dictionary.parts {
-            let Some(batch) =
-                Pending::start(|reply| self.start_message(file, message, Some(dictionary), reply))?
-                    .wait()?
+            let Some(batch) = Pending::start(|reply| {
+                self.start_messages(file, slice::from_ref(message), Some(dictionary), reply)
+            })?
+            .wait()?
             else {
                 return Ok(None);
             };
@@ -246,11 +256,11 @@ impl Task {
         }
         let parts: Vec<ArrayRef> = parts.iter().map(DeviceArray::to_host).collect::<Result<_>>()?;
         let joined = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?.to_data();
-        place(&joined, self.new_stream()?.as_ref()).map(Some)
+        place(&joined, self.new_stream()?.as_deref()).map(Some)
     }
 }
 
-pub fn answer(reply: &Reply, batch: DeviceBatch) {
+pub fn answer(reply: &Reply, batches: Vec<DeviceBatch>) {
     // The reader may be gone.
-    let _ = reply.send(Ok(batch));
+    let _ = reply.send(Ok(batches));
 }

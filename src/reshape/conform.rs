@@ -1,6 +1,6 @@
 //! Gives a column, as its files have it, the type that it has in the whole read.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use arrow::array::{Array, StringArray, UInt64Array};
 use arrow::compute::take;
@@ -55,14 +55,22 @@ pub fn conform<'a>(
             files.iter().map(|file| file.rows.end - file.rows.start).sum(),
             stream,
         ),
-        (Some(values), DataType::Dictionary(keys, _)) => Ok(DeviceArray {
-            data_type: data_type.clone(),
-            children: vec![place(
-                &StringArray::from_iter_values(&column.texts).into_data(),
-                stream,
-            )?],
-            ..runs((**keys).clone(), &values, stream)?
-        }),
+        (Some(mut values), DataType::Dictionary(keys, _)) => {
+            // The dictionary has only the values of these files, however many the read has.
+            let own =
+                Vec::from_iter(BTreeSet::from_iter(values.iter().filter_map(|run| run.first)));
+            for key in values.iter_mut().filter_map(|run| run.first.as_mut()) {
+                *key = own.partition_point(|earlier| earlier < key) as i64;
+            }
+            let texts =
+                StringArray::from_iter_values(own.iter().map(|&key| &column.texts[key as usize]));
+            let children = vec![place(&texts.into_data(), stream)?];
+            Ok(DeviceArray {
+                data_type: data_type.clone(),
+                children,
+                ..runs((**keys).clone(), &values, stream)?
+            })
+        }
         (Some(values), _) => runs(data_type.clone(), &values, stream),
     }
 }

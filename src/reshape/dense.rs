@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, UInt64Type};
 use arrow::util::bit_util::get_bit;
 use bytemuck::Zeroable;
 
-use super::splice::{items, splice};
+use super::splice::{item_ranges, splice};
 use super::{blocks, has_fixed_sizes};
 use crate::abi::arrow::DenseArgs;
 use crate::abi::kernel;
@@ -120,7 +120,7 @@ fn common_size(
         let fits = sizes.as_primitive::<UInt64Type>().iter().flatten().all(|own| own == size);
         return Ok((fits && size * valid == items.end - items.start).then_some((size, items)));
     };
-    let items = items(&(lists, 0..rows), width, stream)?;
+    let items = item_ranges([(&(lists, 0..rows), width)].into_iter(), stream)?.remove(0);
     let Ok(size) = u32::try_from(size_of(&items)) else { return Ok(None) };
     let fits = has_fixed_sizes(&lists.buffers[0], width, lists.validity.as_ref(), size, stream)?;
     Ok(fits.then_some((size.into(), items)))

@@ -7,7 +7,7 @@ use arrow::compute::{cast, interleave, take};
 use arrow::datatypes::{DataType, Field};
 use arrow::row::{RowConverter, SortField};
 
-use super::splice::{Part, splice};
+use super::splice::{Rows, Splice, splice};
 use super::{blocks, place};
 use crate::abi::Ptr;
 use crate::abi::arrow::RemapArgs;
@@ -16,29 +16,30 @@ use crate::array::{DeviceArray, DeviceBuffer};
 use crate::device::Stream;
 use crate::error::{Error, Result};
 
-/// There is at least one part.
-pub fn merge(field: &Field, parts: &[Part], stream: Option<&Stream>) -> Result<DeviceArray> {
-    let DataType::Dictionary(key_type, _) = field.data_type() else {
+/// The sources are dictionary arrays.
+pub fn merge(job: &Splice, stream: Option<&Stream>) -> Result<DeviceArray> {
+    let sources = &job.sources;
+    let DataType::Dictionary(key_type, _) = job.data_type() else {
         return Err(Error::Internal("only dictionary arrays are merged".into()));
     };
-    let as_keys = |(array, _): &Part| DeviceArray {
+    let as_keys = |(array, _): &Rows| DeviceArray {
         data_type: (**key_type).clone(),
         children: Vec::new(),
         ..(*array).clone()
     };
-    let mut keys: Vec<_> = parts.iter().map(as_keys).collect();
-    let mut values = parts[0].0.children[0].clone();
-    let mut ranges: Vec<_> = parts.iter().map(|(_, rows)| rows.clone()).collect();
-    let key_field = Field::new(field.name(), (**key_type).clone(), true);
-    if parts.len() > 1 {
-        let dictionaries = parts.iter().map(|(array, _)| array.children[0].to_trusted_data());
+    let mut keys: Vec<_> = sources.iter().map(as_keys).collect();
+    let mut values = sources[0].0.children[0].clone();
+    let mut ranges: Vec<_> = sources.iter().map(|(_, rows)| rows.clone()).collect();
+    let key_field = Field::new(job.column, (**key_type).clone(), true);
+    if sources.len() > 1 {
+        let dictionaries = sources.iter().map(|(array, _)| array.children[0].to_trusted_data());
         let (mut merged, mut places) = distinct(&dictionaries.collect::<Result<Vec<_>>>()?)?;
-        if field.dict_is_ordered() == Some(true) {
+        if job.is_ordered {
             let order = merge_orders(&places, merged.len()).ok_or_else(|| {
                 Error::InvalidArgument(format!(
                     "column {:?} has its categories in different orders, so its batches cannot be joined; \
                      read it as plain strings, or a batch at a time",
-                    field.name()
+                    job.column
                 ))
             })?;
             let mut ranks = vec![0; order.len()];
@@ -53,7 +54,7 @@ pub fn merge(field: &Field, parts: &[Part], stream: Option<&Stream>) -> Result<D
         let key_bits = 8 * key_type.primitive_width().unwrap_or_default() as u32;
         let key_bits = key_bits - u32::from(key_type.is_signed_integer());
         if merged.len() as u128 > 1 << key_bits {
-            return Err(Error::TooLarge { column: field.name().clone() });
+            return Err(job.too_large());
         }
         values = place(&merged.to_data(), stream)?;
         for ((keys, rows), places) in keys.iter_mut().zip(&mut ranges).zip(places) {
@@ -62,7 +63,7 @@ pub fn merge(field: &Field, parts: &[Part], stream: Option<&Stream>) -> Result<D
         }
     }
     let keys = splice(&key_field, &keys.iter().zip(ranges).collect::<Vec<_>>(), stream)?;
-    Ok(DeviceArray { data_type: field.data_type().clone(), children: vec![values], ..keys })
+    Ok(DeviceArray { data_type: job.data_type().clone(), children: vec![values], ..keys })
 }
 
 /// The values in the order of their first appearance, and for each dictionary, their places there.

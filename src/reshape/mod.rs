@@ -2,21 +2,21 @@
 
 mod conform;
 mod constant;
+mod copies;
 mod dense;
 mod dictionaries;
-mod join;
 mod lists;
 mod masked;
 mod splice;
 mod upload;
 
 pub use self::conform::conform;
+pub use self::copies::{Copies, ShiftedOffsets, UNCOUNTED, count_nulls};
 pub use self::dense::{Dense, dense, element_type};
 pub use self::dictionaries::merge_orders;
-pub use self::join::{concat, join_bits, join_bytes, join_offsets};
 pub use self::lists::{has_fixed_sizes, list_sizes, spread};
 pub use self::masked::drop_masked_nulls;
-pub use self::splice::splice;
+pub use self::splice::{Splice, splice, splice_all};
 pub use self::upload::place;
 use crate::abi::kernel::BLOCK_THREADS;
 

@@ -5,6 +5,7 @@
 
 mod hints;
 mod merge;
+mod names;
 mod slots;
 mod standard;
 pub mod tree;
@@ -12,6 +13,7 @@ mod types;
 
 pub use self::hints::{StoredSchema, stored_schema};
 pub use self::merge::{merge, nullable};
+pub use self::names::Names;
 pub use self::slots::Slots;
 pub use self::standard::{annotated, regrouped};
 pub use self::types::{Int96Unit, OutputTypes, StringLayout};

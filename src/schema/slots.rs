@@ -15,16 +15,25 @@ pub enum Slots {
 impl Slots {
     /// For the first buffers of a type. Any that follow hold the bytes of strings.
     pub fn of(data_type: &DataType) -> Vec<Self> {
-        use DataType as T;
         let slots = |spec| match spec {
             BufferSpec::BitMap => Some(Self::Bits),
             BufferSpec::FixedWidth { byte_width, .. } => Some(Self::Bytes(byte_width as u64)),
             BufferSpec::VariableWidth | BufferSpec::AlwaysNull => None,
         };
+        match (Self::offset_bytes(data_type), data_type.primitive_width()) {
+            (Some(width), _) => vec![Self::Offsets(width)],
+            (_, Some(width)) => vec![Self::Bytes(width as u64)],
+            _ => layout(data_type).buffers.into_iter().map_while(slots).collect(),
+        }
+    }
+
+    /// The width of a type's offsets, if it has one more of them than rows.
+    pub fn offset_bytes(data_type: &DataType) -> Option<u32> {
+        use DataType as T;
         match data_type {
-            T::Utf8 | T::Binary | T::List(_) | T::Map(..) => vec![Self::Offsets(4)],
-            T::LargeUtf8 | T::LargeBinary | T::LargeList(_) => vec![Self::Offsets(8)],
-            other => layout(other).buffers.into_iter().map_while(slots).collect(),
+            T::Utf8 | T::Binary | T::List(_) | T::Map(..) => Some(4),
+            T::LargeUtf8 | T::LargeBinary | T::LargeList(_) => Some(8),
+            _ => None,
         }
     }
 

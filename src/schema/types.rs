@@ -1,5 +1,6 @@
 //! The Arrow types that a read chooses, where a column can have several.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use parquet::basic::Type as Physical;
 use serde::{Deserialize, Serialize};
 
 use super::hints::StoredSchema;
-use super::tree;
+use super::{Names, tree};
 
 /// The Arrow layout of strings and binary values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,7 +76,8 @@ impl OutputTypes {
     }
 
     pub fn apply(&self, fields: &Fields, is_int96: &dyn Fn(usize) -> bool) -> Fields {
-        let named = self.dictionaries.iter().filter_map(|name| tree::find(fields, 0, name));
+        let names = LazyCell::new(|| Names::new(fields));
+        let named = self.dictionaries.iter().filter_map(|name| names.find(name));
         let dictionaries = named.flat_map(|(_, leaves)| leaves).collect();
         let mut retyping = Retyping { types: self, is_int96, dictionaries, next_leaf: 0 };
         fields.iter().map(|field| retyping.field(field)).collect()

@@ -1,32 +1,39 @@
 //! Byte ranges of a file, of memory, or of the caller's own storage.
 
+mod local;
 #[cfg_attr(not(feature = "object_store"), path = "no_objects.rs")]
 pub mod objects;
+mod quota;
 mod reader;
 mod remote;
-mod stretch;
+mod transfer;
 mod url;
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
+use self::local::LocalFile;
+pub use self::local::is_cold;
+pub use self::quota::Quota;
 pub use self::reader::SourceReader;
 use self::remote::Remote;
-pub use self::remote::{ByteSource, Hold};
-pub use self::stretch::Stretch;
+pub use self::remote::{ByteSource, Hold, MAX_GAP_BYTES};
+pub use self::transfer::Transfer;
 pub use self::url::Url;
 use crate::cancel::Cancellation;
 use crate::error::{Error, Result};
 
 /// A fingerprint sums this much of each end of a file.
 const SAMPLE_BYTES: u64 = 64 << 10;
+/// For fewer bytes, asking whether they are cached would be a large part of reading them.
+const MIN_PROBED_BYTES: u64 = 1 << 20;
 
 /// What a path stands for.
 #[derive(Debug, Clone)]
@@ -45,35 +52,9 @@ pub struct Listed {
     pub source: Arc<dyn ByteSource>,
 }
 
-/// What changes when a file of the file system is written or replaced. Times are seconds and
-/// nanoseconds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-struct Stamp {
-    bytes: u64,
-    inode: u64,
-    modified: (i64, i64),
-    /// Unlike `modified`, no program can set it back.
-    changed: (i64, i64),
-}
-
-impl Stamp {
-    fn of(file: &Metadata) -> Self {
-        Self {
-            bytes: file.len(),
-            inode: file.ino(),
-            modified: (file.mtime(), file.mtime_nsec()),
-            changed: (file.ctime(), file.ctime_nsec()),
-        }
-    }
-}
-
 #[derive(Debug)]
 enum Storage {
-    /// Reopening does not depend on the working directory.
-    File {
-        absolute: PathBuf,
-        stamp: Stamp,
-    },
+    File(LocalFile),
     Memory(Bytes),
     Remote(Remote),
 }
@@ -82,33 +63,28 @@ enum Storage {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Identity(PathBuf, u64, String);
 
-/// A file as it was when the read began. It holds no descriptor, so a read may have any number.
+/// A file as it was when the read began. A read may have any number.
 #[derive(Debug)]
 pub struct Source {
     path: PathBuf,
     storage: Storage,
     bytes: u64,
     bytes_read: AtomicU64,
+    /// Whether its read has found that its files are not in the page cache.
+    pub is_cold: bool,
+    /// All of a small remote file.
+    kept: OnceLock<Hold>,
     /// That of the read.
     pub cancellation: Cancellation,
 }
 
 impl Source {
     pub fn new(path: &Path, backing: &Backing, cancellation: &Cancellation) -> Result<Self> {
-        let inspect = || {
-            let metadata = path.metadata()?;
-            if !metadata.is_file() {
-                return Err(io::Error::new(
-                    io::ErrorKind::InvalidInput,
-                    "this is not a regular file",
-                ));
-            }
-            let (absolute, stamp) = (std::path::absolute(path)?, Stamp::of(&metadata));
-            Ok((metadata.len(), Storage::File { absolute, stamp }))
-        };
         let (bytes, storage) = match backing {
             Backing::FileSystem => {
-                inspect().map_err(|cause| Error::Io { path: path.to_owned(), cause })?
+                let file = LocalFile::new(path)
+                    .map_err(|cause| Error::Io { path: path.to_owned(), cause })?;
+                (file.stamp.bytes, Storage::File(file))
             }
             Backing::Url(_) => return Err(Error::Internal("a URL has not been listed".into())),
             Backing::Memory(bytes) => (bytes.len() as u64, Storage::Memory(bytes.clone())),
@@ -121,6 +97,8 @@ impl Source {
             storage,
             bytes,
             bytes_read: 0.into(),
+            is_cold: false,
+            kept: OnceLock::new(),
             cancellation: cancellation.clone(),
         })
     }
@@ -143,7 +121,7 @@ impl Source {
     /// `None` if a change to the contents would not show.
     pub fn identity(&self) -> Option<Identity> {
         let (name, version) = match &self.storage {
-            Storage::File { absolute, stamp } => (absolute, format!("{stamp:?}")),
+            Storage::File(file) => (&file.absolute, format!("{:?}", file.stamp)),
             Storage::Memory(_) => return None,
             Storage::Remote(remote) => (&self.path, remote.source.version()?),
         };
@@ -154,7 +132,7 @@ impl Source {
     /// keeps its time of change.
     pub fn fingerprint(&self) -> Result<Option<String>> {
         let (seconds, nanoseconds) = match &self.storage {
-            Storage::File { stamp, .. } => stamp.modified,
+            Storage::File(file) => file.stamp.modified,
             Storage::Memory(_) => return Ok(None),
             Storage::Remote(remote) => return Ok(remote.source.version()),
         };
@@ -173,6 +151,49 @@ impl Source {
         matches!(self.storage, Storage::Remote(_))
     }
 
+    pub fn is_file(&self) -> bool {
+        matches!(self.storage, Storage::File(_))
+    }
+
+    /// Whether a thread that reads it mostly waits.
+    pub fn is_slow(&self) -> bool {
+        self.is_cold || self.is_remote()
+    }
+
+    /// Starts to read these ranges of a file into the page cache, if they seem not to be there.
+    pub fn prefetch(&self, ranges: impl Iterator<Item = Range<u64>>) -> Result<()> {
+        if !self.is_file() || !(self.is_cold || self.bytes >= MIN_PROBED_BYTES) {
+            return Ok(());
+        }
+        let ranges =
+            remote::join_near(ranges.map(|range| range.start..range.end.min(self.bytes)).collect());
+        let longest = ranges.iter().max_by_key(|range| range.end - range.start);
+        if let Some((file, longest)) = self.open()?.file.zip(longest)
+            && (self.is_cold || local::is_cold_at(&file, longest.start.midpoint(longest.end)))
+        {
+            for range in ranges {
+                local::start_reading(&file, range);
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps fetched bytes for as long as the source lives.
+    pub fn keep(&self, hold: Hold) {
+        self.kept.get_or_init(|| hold);
+    }
+
+    pub fn kept_bytes(&self) -> u64 {
+        self.kept.get().map_or(0, |_| self.bytes)
+    }
+
+    /// Says that it may not be read for a while.
+    pub fn rest(&self) {
+        if let Storage::File(file) = &self.storage {
+            file.rest();
+        }
+    }
+
     /// Fetches these ranges of a remote source together. Reads find them while the result lives.
     pub fn hold(&self, ranges: impl IntoIterator<Item = Range<u64>>) -> Result<Hold> {
         let Storage::Remote(remote) = &self.storage else { return Ok(Hold::default()) };
@@ -181,12 +202,8 @@ impl Source {
     }
 
     pub fn open(&self) -> Result<OpenSource<'_>> {
-        let Storage::File { absolute, .. } = &self.storage else {
-            return Ok(OpenSource { source: self, file: None });
-        };
-        let file = File::open(absolute).map_err(|cause| self.error(cause))?;
-        let open = OpenSource { source: self, file: Some(Arc::new(file)) };
-        open.check_unchanged().map(|()| open)
+        let file = if let Storage::File(file) = &self.storage { Some(file.open()) } else { None };
+        Ok(OpenSource { source: self, file: file.transpose().map_err(|cause| self.error(cause))? })
     }
 
     pub fn invalid(&self, reason: String) -> Error {
@@ -219,16 +236,10 @@ impl OpenSource<'_> {
 
     /// Fails if the file has been written to, which may have been during the reads so far.
     pub fn check_unchanged(&self) -> Result<()> {
-        let (Storage::File { stamp, .. }, Some(file)) = (&self.source.storage, &self.file) else {
+        let (Storage::File(local), Some(file)) = (&self.source.storage, &self.file) else {
             return Ok(());
         };
-        match file.metadata() {
-            Ok(now) if Stamp::of(&now) == *stamp => Ok(()),
-            Ok(_) => {
-                Err(self.source.error(io::Error::other("the file changed while it was being read")))
-            }
-            Err(cause) => Err(self.source.error(cause)),
-        }
+        local.check_unchanged(file).map_err(|cause| self.source.error(cause))
     }
 
     pub fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<()> {
@@ -239,7 +250,7 @@ impl OpenSource<'_> {
                 into.copy_from_slice(&bytes[offset as usize..][..into.len()])
             }
             (Storage::Remote(remote), _) => return remote.read_at(offset, into).map_err(failed),
-            (Storage::File { .. }, file) => file
+            (Storage::File(_), file) => file
                 .as_ref()
                 .expect("it has been opened")
                 .read_exact_at(into, offset)

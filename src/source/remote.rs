@@ -1,5 +1,6 @@
 //! Storage in which each request is slow, so that reads are gathered into few.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::io;
 use std::ops::Range;
@@ -12,9 +13,10 @@ use parking_lot::Mutex;
 use crate::cancel::Cancellation;
 
 /// Ranges that are no further apart become one request.
-const MAX_GAP_BYTES: u64 = 64 << 10;
-/// A longer range becomes several requests, which can run side by side.
-const MAX_REQUEST_BYTES: u64 = 8 << 20;
+pub const MAX_GAP_BYTES: u64 = 64 << 10;
+/// A longer range becomes several requests, which can run side by side. A connection to a
+/// store takes about three times as long for this as for its first byte.
+const MAX_REQUEST_BYTES: u64 = 4 << 20;
 
 /// One file in the caller's own storage, for [`Input::source`](crate::Input::source).
 ///
@@ -56,7 +58,8 @@ pub struct Hold(Vec<Arc<Piece>>);
 #[derive(Debug)]
 pub struct Remote {
     pub source: Arc<dyn ByteSource>,
-    pieces: Mutex<Vec<Weak<Piece>>>,
+    /// By where they start and end.
+    pieces: Mutex<BTreeMap<(u64, u64), Weak<Piece>>>,
     bytes_fetched: AtomicU64,
     cancellation: Cancellation,
 }
@@ -75,9 +78,9 @@ impl Remote {
         let (pieces, mut found) = (self.pieces.lock(), Vec::new());
         while !range.is_empty()
             && let Some(piece) = pieces
-                .iter()
-                .filter_map(Weak::upgrade)
-                .find(|piece| piece.range.contains(&range.start))
+                .range((range.start.saturating_sub(MAX_REQUEST_BYTES), 0)..=(range.start, u64::MAX))
+                .rev()
+                .find_map(|((_, end), piece)| (*end > range.start).then(|| piece.upgrade())?)
         {
             range.start = piece.range.end.min(range.end);
             found.push(piece);
@@ -110,8 +113,12 @@ impl Remote {
         let mut hold = Hold(ranges.iter_mut().flat_map(|range| self.find(range)).collect());
         let fetched = self.fetch(ranges)?;
         let mut pieces = self.pieces.lock();
-        pieces.retain(|piece| piece.strong_count() > 0);
-        pieces.extend(fetched.iter().map(Arc::downgrade));
+        pieces.retain(|_, piece| piece.strong_count() > 0);
+        pieces.extend(
+            fetched
+                .iter()
+                .map(|piece| ((piece.range.start, piece.range.end), Arc::downgrade(piece))),
+        );
         hold.0.extend(fetched);
         Ok(hold)
     }
@@ -129,8 +136,8 @@ impl Remote {
     }
 }
 
-/// Ascending requests that cover the ranges.
-fn plan_requests(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+/// Ascending ranges that cover these, and the small gaps between them.
+pub fn join_near(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
     ranges.retain(|range| !range.is_empty());
     ranges.sort_by_key(|range| range.start);
     ranges.dedup_by(|next, last| {
@@ -138,9 +145,13 @@ fn plan_requests(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
         last.end = if is_near { last.end.max(next.end) } else { last.end };
         is_near
     });
+    ranges
+}
+
+fn plan_requests(ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
     let cut = |range: Range<u64>| {
         let starts = range.clone().step_by(MAX_REQUEST_BYTES as usize);
         starts.map(move |start| start..range.end.min(start + MAX_REQUEST_BYTES))
     };
-    ranges.into_iter().flat_map(cut).collect()
+    join_near(ranges).into_iter().flat_map(cut).collect()
 }

@@ -14,7 +14,9 @@ use parquet::encryption::decrypt::FileDecryptionProperties;
 use rayon::prelude::*;
 
 use crate::support::compress::{assert_bytes, decompress_one};
-use crate::support::files::{assert_reads, assert_survives, reference, reference_with, save};
+use crate::support::files::{
+    UnitRows, assert_reads, assert_survives, reference, reference_with, save,
+};
 use crate::support::oracle::{any_filter, keep};
 use crate::support::{builder, cpu_engine, engine, engines, needs_card, on_card, seed, skip};
 
@@ -44,7 +46,7 @@ fn files_of_every_writer() {
         println!("{}", name(file));
         let expected = reference(file);
         assert_reads(engine().read([file]), &expected);
-        assert_reads(tight.read([file]).batch_rows(expected.num_rows() / 2 + 1), &expected);
+        assert_reads(tight.read([file]).unit_rows(expected.num_rows() / 2 + 1), &expected);
         assert_reads(cpu_engine().read([file]), &expected);
     }
 }

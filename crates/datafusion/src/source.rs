@@ -52,6 +52,7 @@ impl PageliftSource {
                 statistics: options.pruning,
                 page_index: options.enable_page_index,
                 bloom_filters: options.bloom_filter_on_read,
+                dictionaries: options.pruning,
             },
             int96_unit: options.coerce_int96.map(Into::into),
             batch_size: ConfigOptions::new().execution.batch_size.into(),

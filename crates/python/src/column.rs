@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::Array;
 use arrow::datatypes::{DataType, FieldRef};
-use pagelift::internal::{array_of, concat, dense, element_type};
+use pagelift::internal::{array_of, concat, dense, element_type, recode};
 use pagelift::{DeviceArray, DeviceBuffer, Engine};
 use parking_lot::Mutex;
 use pyo3::exceptions::PyTypeError;
@@ -210,6 +210,19 @@ impl Column {
             }
             _ => Err(self.lacks("dictionary")),
         }
+    }
+
+    /// Makes the keys of a dictionary column the places of its values among these entries.
+    fn recode(&self, py: Python<'_>, entries: Bound<'_, PyAny>) -> PyResult<()> {
+        let (engine, array, entries) =
+            (self.engine.get()?, self.whole(py)?, import_array(&entries)?);
+        if !matches!(self.field.data_type(), DataType::Dictionary(_, own) if **own == *entries.data_type())
+        {
+            return Err(self.lacks("dictionary of that type"));
+        }
+        let recoded = detached(py, || recode(engine, &self.field, &array, &entries.to_data()))?;
+        *self.chunks.get()?.lock() = vec![recoded];
+        Ok(())
     }
 
     fn values(&self, py: Python<'_>) -> PyResult<Self> {

@@ -38,12 +38,14 @@ impl Engine {
         device: &str,
         scratch: Option<u64>,
         cache_limit: Option<u64>,
+        fetch_limit: Option<u64>,
         threads: usize,
     ) -> PyResult<Self> {
         let builder =
             pagelift::Engine::builder().device(device.parse().map_err(exception)?).threads(threads);
         let builder = scratch.into_iter().fold(builder, EngineBuilder::scratch_budget);
         let builder = cache_limit.into_iter().fold(builder, EngineBuilder::cache_limit);
+        let builder = fetch_limit.into_iter().fold(builder, EngineBuilder::fetch_limit);
         detached(py, || builder.build()).map(Unforked::new).map(Self)
     }
 

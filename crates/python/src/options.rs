@@ -12,8 +12,8 @@ use pagelift::parquet::encryption::decrypt::FileDecryptionProperties;
 use pagelift::{Checksums, Input, ReadBuilder, StringLayout};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::{PyBytes, PyDict};
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyType};
 
 use crate::filter::Filter;
 
@@ -27,6 +27,38 @@ impl FooterCache {
     #[pyo3(signature = (max_bytes = 256 << 20))]
     fn new(max_bytes: u64) -> Self {
         Self(pagelift::FooterCache::new(max_bytes))
+    }
+}
+
+/// The memory of a `pyarrow.Buffer`, which is not copied.
+struct HostBuffer {
+    _owner: Py<PyAny>,
+    address: usize,
+    bytes: usize,
+}
+
+impl HostBuffer {
+    fn of(source: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
+        static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        let class = CLASS.import(source.py(), "pyarrow", "Buffer")?;
+        if !source.is_exact_instance(class) || !source.getattr("is_cpu")?.is_truthy()? {
+            return Ok(None);
+        }
+        let (address, bytes) =
+            (source.getattr("address")?.extract()?, source.getattr("size")?.extract()?);
+        Ok(Some(Self { _owner: source.clone().unbind(), address, bytes }))
+    }
+}
+
+impl AsRef<[u8]> for HostBuffer {
+    fn as_ref(&self) -> &[u8] {
+        if self.bytes == 0 {
+            return &[];
+        }
+        // SAFETY: `of` has checked that the owner is a buffer of the host, whose memory lives with it.
+        unsafe {
+            std::slice::from_raw_parts(std::ptr::with_exposed_provenance(self.address), self.bytes)
+        }
     }
 }
 
@@ -61,17 +93,15 @@ impl<'py> Options<'py> {
         self.take(name)?.map(find).transpose()
     }
 
-    /// Each source is `bytes` or a path.
+    /// Each source is a `pyarrow.Buffer` or a path.
     pub fn inputs(&self, sources: &[Bound<'py, PyAny>]) -> PyResult<Vec<Input>> {
         let row_groups: Option<Vec<usize>> = self.take("row_groups")?;
         let byte_range: Option<(u64, u64)> = self.take("byte_range")?;
         let selection = self.take("row_selection")?.map(row_selection).transpose()?;
         let input = |source: &Bound<'py, PyAny>| {
-            let input = match source.cast::<PyBytes>() {
-                Ok(bytes) => {
-                    Input::bytes("<bytes>", Bytes::from_owner(PyBackedBytes::from(bytes.clone())))
-                }
-                Err(_) => Input::file(source.extract::<PathBuf>()?),
+            let input = match HostBuffer::of(source)? {
+                Some(buffer) => Input::bytes("<bytes>", Bytes::from_owner(buffer)),
+                None => Input::file(source.extract::<PathBuf>()?),
             };
             let input = row_groups.iter().cloned().fold(input, Input::row_groups);
             let input =

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::capsules::{self, Capsule, Schema, refuse_keywords};
+use crate::errors::exception;
 use crate::process::{Unforked, interruptible};
 use crate::table::Table;
 
@@ -43,11 +44,9 @@ impl Read {
     }
 
     fn table(&self, py: Python<'_>) -> PyResult<Table> {
-        let (schema, batches) = self.run(py, &Cancellation::new(), |read| {
-            let reader = pagelift::internal::keeping_all(read).build()?;
-            Ok((reader.schema().clone(), reader.collect::<Result<Vec<_>, _>>()?))
-        })?;
-        Table::new(py, &self.0.get()?.0, schema, &batches)
+        let (schema, batches) =
+            self.run(py, &Cancellation::new(), pagelift::internal::read_table)?;
+        Ok(Table::new(&self.0.get()?.0, schema, batches))
     }
 
     fn batches(&self, py: Python<'_>) -> PyResult<Batches> {
@@ -87,10 +86,17 @@ impl Batches {
 
     fn next(&self, py: Python<'_>) -> PyResult<Option<Table>> {
         let (engine, reader) = (self.engine.get()?, self.reader.get()?);
-        let batch = interruptible(py, &self.cancellation, || {
-            reader.lock().as_mut().and_then(Iterator::next).transpose()
-        })?;
-        batch.map(|batch| Table::new(py, engine, self.schema.0.clone(), &[batch])).transpose()
+        // A batch that is ready is not worth a thread.
+        let is_ready = |reader: &&mut Reader| reader.size_hint().0 > 0;
+        let ready =
+            reader.try_lock().and_then(|mut reader| reader.as_mut().filter(is_ready)?.next());
+        let batch = match ready {
+            Some(batch) => Some(batch.map_err(exception)?),
+            None => interruptible(py, &self.cancellation, || {
+                reader.lock().as_mut().and_then(Iterator::next).transpose()
+            })?,
+        };
+        Ok(batch.map(|batch| Table::new(engine, self.schema.0.clone(), vec![batch])))
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {

@@ -113,7 +113,7 @@ functions! {
     cuMemcpyDtoH_v2(to: *mut c_void, from: CUdeviceptr, bytes: usize);
     cuMemsetD8Async(to: CUdeviceptr, value: u8, bytes: usize, stream: CUstream);
 
-    cuStreamCreate(stream: *mut CUstream, flags: c_uint);
+    cuStreamCreateWithPriority(stream: *mut CUstream, flags: c_uint, priority: c_int);
     cuStreamDestroy_v2(stream: CUstream);
     cuStreamSynchronize(stream: CUstream);
     cuEventCreate(event: *mut CUevent, flags: c_uint);

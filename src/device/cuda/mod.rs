@@ -22,7 +22,7 @@ pub use self::driver::{Card, driver_version};
 use self::driver::{Context, check, query};
 pub use self::nvrtc::Nvrtc;
 use super::allocator::allocate_from;
-use super::{Device, DeviceAllocator, EventHandle, Heap, Module, StreamHandle};
+use super::{Device, DeviceAllocator, EventHandle, Heap, Module, Priority, StreamHandle};
 use crate::abi::kernel::{BLOCK_THREADS, KERNELS, KernelId, MODULES};
 use crate::error::{Error, Result};
 
@@ -95,7 +95,7 @@ impl Cuda {
                 cache.load(module, &binary, |binary| cuda.load_binary(binary, &kernels))?;
             cuda.modules.get_mut().insert(module, handle);
         }
-        cuda.freeing = cuda.create_stream()?.as_raw().cast();
+        cuda.freeing = cuda.create_stream(Priority::Usual)?.as_raw().cast();
         if cuda.card.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0 {
             cuda.create_pool(cache_limit.unwrap_or(cuda.card.memory_bytes / 4))?;
         }
@@ -292,9 +292,11 @@ impl Device for Cuda {
         release(unsafe { call!(self, cuMemFreeHost(memory.as_ptr().cast())) });
     }
 
-    fn create_stream(&self) -> Result<StreamHandle> {
+    fn create_stream(&self, priority: Priority) -> Result<StreamHandle> {
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        unsafe { call!(self, cuStreamCreate(out, flags)) }
+        // A lower number goes first.
+        let number = if priority == Priority::High { -1 } else { 0 };
+        unsafe { call!(self, cuStreamCreateWithPriority(out, flags, number)) }
             .map(|stream| StreamHandle::from_raw(stream.cast()))
     }
 

@@ -90,7 +90,7 @@ extern "C" fn pagelift_find_range(at: usize, bytes: usize) -> Range {
         // As on a card, kernels reach pinned memory too.
         let global = [Space::Device, Space::Pinned]
             .into_iter()
-            .find_map(|space| context.memory.find(space, at as u64, bytes as u64));
+            .find_map(|space| context.memory.find_buffer(space, at as u64, bytes as u64));
         let global = global.map(|range| Range {
             begin: range.start as usize,
             size: (range.end - range.start) as usize,

@@ -18,6 +18,8 @@ pub enum Space {
 struct Region {
     space: Space,
     bytes: u64,
+    /// The buffers of a slab, from its start; or none.
+    buffers: Vec<Range<u64>>,
     /// Only reached through its exposed address.
     _storage: Vec<u8>,
 }
@@ -30,13 +32,35 @@ impl Memory {
         let mut storage = bytemuck::try_zeroed_vec::<u8>((bytes + ALIGNMENT) as usize)
             .map_err(|()| crate::Error::OutOfMemory { bytes })?;
         let address = (storage.as_mut_ptr().expose_provenance() as u64).next_multiple_of(ALIGNMENT);
-        self.0.insert(address, Region { space, bytes, _storage: storage });
+        self.0.insert(address, Region { space, bytes, buffers: Vec::new(), _storage: storage });
         Ok(address)
     }
 
     /// Device memory that someone else owns.
     pub fn adopt(&mut self, address: u64, bytes: u64) {
-        self.0.insert(address, Region { space: Space::Device, bytes, _storage: Vec::new() });
+        self.0.insert(
+            address,
+            Region { space: Space::Device, bytes, buffers: Vec::new(), _storage: Vec::new() },
+        );
+    }
+
+    pub fn subdivide(&mut self, address: u64, ranges: &[Range<u64>]) {
+        if let Some(region) = self.0.get_mut(&address) {
+            region.buffers = ranges.to_vec();
+        }
+    }
+
+    /// Like [`Self::find`], but in a slab it is the one buffer that holds them.
+    pub fn find_buffer(&self, space: Space, address: u64, bytes: u64) -> Option<Range<u64>> {
+        let whole = self.find(space, address, bytes)?;
+        let buffers = &self.0[&whole.start].buffers;
+        let (start, place) = (whole.start, address - whole.start);
+        if buffers.is_empty() {
+            return Some(whole);
+        }
+        let own = buffers.get(buffers.partition_point(|buffer| buffer.end <= place))?;
+        (own.start <= place && place + bytes <= own.end)
+            .then_some(start + own.start..start + own.end)
     }
 
     pub fn free(&mut self, address: u64) {

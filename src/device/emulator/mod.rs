@@ -10,6 +10,7 @@ mod memory;
 mod tests;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,7 +20,10 @@ use parking_lot::Mutex;
 use self::block::{ENTRIES, Launcher};
 use self::memory::{Memory, Space};
 use super::allocator::allocate_from;
-use super::{Device, DeviceAllocator, Entry, EventHandle, Heap, Module, StreamHandle};
+use super::{
+    Allocation, Calls, Device, DeviceAllocator, Entry, EventHandle, Heap, Module, Priority,
+    StreamHandle,
+};
 use crate::abi::kernel::KernelId;
 use crate::error::{Error, Result};
 
@@ -44,6 +48,7 @@ struct State {
     queues: BTreeMap<StreamHandle, VecDeque<Work>>,
     random: fastrand::Rng,
     last_handle: usize,
+    calls: Calls,
     passed_at: HashMap<EventHandle, Instant>,
     /// As on a card, the first failure is permanent.
     failure: Option<String>,
@@ -117,6 +122,7 @@ impl Emulator {
                 queues: BTreeMap::new(),
                 random,
                 last_handle: 0,
+                calls: Calls::default(),
                 passed_at: HashMap::new(),
                 failure: None,
             }),
@@ -125,7 +131,11 @@ impl Emulator {
     }
 
     fn enqueue(&self, stream: StreamHandle, work: Work) -> Result<()> {
-        self.0.lock().queues.entry(stream).or_default().push_back(work);
+        let mut state = self.0.lock();
+        let calls = &mut state.calls;
+        *if matches!(work, Work::Record(_)) { &mut calls.records } else { &mut calls.launches } +=
+            1;
+        state.queues.entry(stream).or_default().push_back(work);
         Ok(())
     }
 }
@@ -171,10 +181,13 @@ impl Device for Emulator {
             return allocate_from(allocator, bytes, stream)
                 .inspect(|&address| self.0.lock().memory.adopt(address, bytes));
         }
-        let memory = &mut self.0.lock().memory;
-        if bytes > MEMORY_BYTES - memory.device_bytes() {
+        let State { memory, calls, .. } = &mut *self.0.lock();
+        let earlier_bytes = memory.device_bytes();
+        if bytes > MEMORY_BYTES - earlier_bytes {
             return Err(Error::OutOfMemory { bytes });
         }
+        calls.allocations += 1;
+        calls.peak_bytes = calls.peak_bytes.max(earlier_bytes + bytes);
         let address = memory.allocate(Space::Device, bytes)?;
         // The arena is large and mostly unused; its parts are spoiled as they are lent.
         if heap != Heap::Direct {
@@ -200,6 +213,18 @@ impl Device for Emulator {
         self.0.lock().memory.spoil(address, bytes);
     }
 
+    fn guard_bytes(&self) -> u64 {
+        Allocation::PADDING_BYTES
+    }
+
+    fn subdivide(&self, address: u64, ranges: &[Range<u64>]) {
+        self.0.lock().memory.subdivide(address, ranges);
+    }
+
+    fn calls(&self) -> Calls {
+        self.0.lock().calls
+    }
+
     fn pin(&self, bytes: usize) -> Result<NonNull<u8>> {
         let address = self.0.lock().memory.allocate(Space::Pinned, bytes as u64)?;
         NonNull::new(std::ptr::with_exposed_provenance_mut(address as usize))
@@ -210,7 +235,7 @@ impl Device for Emulator {
         self.0.lock().memory.free(memory.addr().get() as u64);
     }
 
-    fn create_stream(&self) -> Result<StreamHandle> {
+    fn create_stream(&self, _priority: Priority) -> Result<StreamHandle> {
         Ok(StreamHandle(self.0.lock().new_handle()))
     }
 

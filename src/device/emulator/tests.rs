@@ -8,36 +8,35 @@ use super::block::{Launcher, pagelift_exchange, pagelift_thread_index};
 use super::memory::{JUNK, Memory};
 use super::*;
 use crate::abi::Ptr;
-use crate::abi::arrow::ShiftArgs;
-use crate::abi::kernel::shift_offsets;
+use crate::abi::arrow::{CopyKind, CopyTask};
+use crate::abi::kernel::copy_ranges;
 use crate::device::Entry;
 use crate::device::Stream;
+use crate::device::Table;
+use bytemuck::Zeroable;
 
 fn emulator(seed: u64) -> Arc<dyn Device> {
     Arc::new(Emulator::new(seed, None).unwrap())
 }
 
-/// Adds to `count` four-byte offsets, `skew` bytes into an allocation of 64.
+/// Adds to `count` four-byte offsets, `skew` bytes into 64 that are followed by another buffer.
 fn shift(skew: usize, count: u32) -> Result<()> {
     let stream = Stream::new(&emulator(0))?;
-    let memory = stream.allocate(64)?;
-    let offsets = memory.ptr().add(skew);
-    let args = ShiftArgs {
-        from: offsets,
-        to: offsets,
-        shift: 1,
-        count: count.into(),
-        offset_bytes: 4,
-        unused: 0,
-    };
+    let memory = stream.allocate(192)?;
+    memory.subdivide(&[0..64, 64 + stream.guard_bytes()..192]);
+    let (offsets, mut table) = (memory.ptr().add(skew), Table::default());
+    let task = CopyTask { from: offsets, to: offsets, count: count.into(), ..Zeroable::zeroed() };
+    table.push(CopyTask { kind: CopyKind::Offsets, shift: 1, ..task }, 1);
     // SAFETY: the emulator stops a bad access before it happens.
-    stream.settle(|| unsafe { stream.launch(shift_offsets, 1, &args) })
+    unsafe { table.run(copy_ranges, &stream) }.map(drop)
 }
 
 #[test]
 fn stops_stray_and_misaligned_accesses() {
     shift(0, 16).unwrap();
     assert!(shift(0, 17).unwrap_err().to_string().contains("thread 16: an access of 4 bytes"));
+    shift(128, 16).unwrap();
+    assert!(shift(128, 17).unwrap_err().to_string().contains("out of bounds"));
     assert!(shift(2, 1).unwrap_err().to_string().contains("misaligned"));
 }
 

@@ -12,7 +12,7 @@ use crate::abi::codec::MAX_BUFFER_BYTES;
 use crate::error::{Error, Result};
 use crate::format::limits::{LZ4_RATIO, MAX_OUTPUT_BYTES, ZSTD_RATIO};
 use crate::schema::{Slots, tree};
-use crate::source::OpenSource;
+use crate::source::{Hold, OpenSource};
 
 /// A compressed buffer starts with its decompressed size, or with -1 if it is stored after all.
 const SIZE_BYTES: u64 = 8;
@@ -44,13 +44,13 @@ pub struct ArrayPlan {
 }
 
 impl ArrayPlan {
-    /// These columns of a message whose fields are those of `schema`.
+    /// These columns of a message whose fields are those of `schema`, and their bytes if the file is remote.
     pub fn of_columns(
         file: &OpenSource,
         message: &Message,
         schema: &Schema,
         columns: &[usize],
-    ) -> Result<Vec<Self>> {
+    ) -> Result<(Vec<Self>, Hold)> {
         let invalid = |reason: &str| message.invalid(file.source, reason);
         let batch = message.record_batch().ok_or_else(|| invalid("it has no record batch"))?;
         let mut walk = Walk {
@@ -69,6 +69,8 @@ impl ArrayPlan {
         };
         let listed: Vec<_> =
             schema.fields().iter().map(|field| walk.list(field)).collect::<Result<_>>()?;
+        let buffers = columns.iter().flat_map(|&column| listed[column].all_buffers());
+        let hold = file.source.hold(buffers.map(|buffer| buffer.file_range.clone()))?;
         let arrays: Vec<_> =
             columns.iter().map(|&column| walk.resolve(&listed[column])).collect::<Result<_>>()?;
         if arrays.iter().any(|array| array.len != message.rows) {
@@ -85,7 +87,7 @@ impl ArrayPlan {
                 2 * MAX_OUTPUT_BYTES
             )));
         }
-        Ok(arrays)
+        Ok((arrays, hold))
     }
 
     /// This one, and then those below it.

@@ -15,7 +15,7 @@ use crate::format::flatbuffer::{self, Root};
 use crate::format::limits::MAX_FOOTER_BYTES;
 use crate::plan::choices::Choices;
 use crate::plan::input::{GroupSpan, Input};
-use crate::schema::tree;
+use crate::schema::Names;
 use crate::source::{OpenSource, Source};
 
 const MAGIC: &[u8] = b"ARROW1";
@@ -53,18 +53,23 @@ impl IpcFile {
         let (schema, messages) =
             if start.starts_with(MAGIC) { read_file(&open) } else { read_stream(&open) }?;
         let (fields, path) = (schema.fields(), source.path());
-        let find = |name: &str| fields.find(name).map(|(index, _)| index);
         let mut columns =
             Vec::from_iter(if choices.columns.is_none() { 0..fields.len() } else { 0..0 });
+        let (names, mut is_chosen) =
+            (Names::new(fields), vec![choices.columns.is_none(); fields.len()]);
+        let mut is_new = |column: &usize| !std::mem::replace(&mut is_chosen[*column], true);
         for name in choices.columns.iter().flatten() {
+            let Some((column, _)) = names.find_nearest(name) else { continue };
             // A field inside a column is cut out of the whole column.
-            let parent =
-                || Some(tree::find_nearest(fields, name)?.0).filter(|root| !columns.contains(root));
-            columns.extend(find(name).or_else(parent));
+            columns.extend((is_new(&column) || fields[column].name() == name).then_some(column));
         }
-        for column in choices.filter_columns().into_iter().filter_map(find) {
-            columns.extend((!columns.contains(&column)).then_some(column));
-        }
+        columns.extend(
+            choices
+                .filter_columns()
+                .into_iter()
+                .filter_map(|name| names.places(name).next())
+                .filter(is_new),
+        );
         let chosen = choices.types.apply(fields, &|_| false);
         if let Some(&column) =
             columns.iter().find(|&&column| chosen[column].data_type() != fields[column].data_type())

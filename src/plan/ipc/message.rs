@@ -62,6 +62,10 @@ impl Message {
         Ok(Some(message))
     }
 
+    pub fn body_bytes(&self) -> u64 {
+        self.body.end - self.body.start
+    }
+
     pub fn metadata(&self) -> arrow::ipc::Message<'_> {
         root_as_message(&self.metadata).expect("verified when it was read")
     }

@@ -7,6 +7,7 @@ use super::tables::{LOGS, may_be_inside_table};
 use super::{WILDCARDS, Wanted, at_least_one};
 use crate::cancel::Cancellation;
 use crate::plan::input::Input;
+use crate::plan::parallel::map_waiting;
 use crate::source::objects::Stores;
 use crate::source::{Backing, Listed, Url};
 
@@ -29,7 +30,7 @@ impl Input {
             let start = key[..wildcard].rfind('/').map_or(0, |slash| slash + 1);
             (folder, wanted) =
                 (key[..start].trim_end_matches('/'), Wanted::matching(&key[start..])?);
-            objects = stores.list(url, folder, cancellation)?;
+            objects = list_matching(url, folder, &wanted, stores, cancellation)?;
         }
 
         let parents: HashSet<_> =
@@ -56,6 +57,28 @@ impl Input {
         members.extend(own.filter(|_| members.is_empty()).map(alone));
         at_least_one(members, "no object has this name, is below it, or matches it")
     }
+}
+
+/// Leaves out the subfolders that a pattern's first name rules out, apart from the logs of tables.
+fn list_matching(
+    url: &Url,
+    folder: &str,
+    wanted: &Wanted,
+    stores: &Stores,
+    cancellation: &Cancellation,
+) -> io::Result<Vec<Listed>> {
+    if wanted.leading.first().is_none_or(|name| name.as_str() == "*") {
+        return stores.list(url, folder, cancellation);
+    }
+    let (mut objects, mut subfolders) = stores.list_level(url, folder, cancellation)?;
+    subfolders.retain(|key| {
+        let name = key.rsplit('/').next().unwrap_or_default();
+        wanted.may_include(&[name]) || LOGS.iter().any(|log| log.folder == name)
+    });
+    objects.extend(
+        map_waiting(&subfolders, |key| stores.list(url, key, cancellation))?.into_iter().flatten(),
+    );
+    Ok(objects)
 }
 
 /// The folders that an object is in, from the store's root on.

@@ -83,6 +83,22 @@ impl Stores {
         let listing = store.list(Some(&path)).map_err(without_secrets).try_collect::<Vec<_>>();
         Ok(block_on(listing, cancellation)?.into_iter().map(|meta| listed(&store, meta)).collect())
     }
+
+    /// The objects, and the keys of the folders, that are directly in a folder.
+    pub fn list_level(
+        &self,
+        url: &Url,
+        folder: &str,
+        cancellation: &Cancellation,
+    ) -> io::Result<(Vec<Listed>, Vec<String>)> {
+        let (store, path) = (self.store(url)?, location(url, folder)?);
+        let client = store.clone();
+        let listing =
+            async move { client.list_with_delimiter(Some(&path)).await.map_err(without_secrets) };
+        let level = block_on(listing, cancellation)?;
+        let objects = level.objects.into_iter().map(|meta| listed(&store, meta)).collect();
+        Ok((objects, level.common_prefixes.iter().map(Path::to_string).collect()))
+    }
 }
 
 /// Only the keys in web URLs are escaped.

@@ -7,13 +7,16 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::{GetOptions, ObjectMeta, ObjectStore};
+use tokio::sync::Semaphore;
 
-use super::request::{block_on, without_secrets};
+use super::request::{block_on, on_own_task, without_secrets};
 use crate::cancel::Cancellation;
 use crate::source::ByteSource;
 
-/// For each call; several batches make theirs at once.
-const CONCURRENT_REQUESTS: usize = 16;
+/// For each call; several units make theirs at once.
+const CONCURRENT_REQUESTS: usize = 64;
+/// Those of the whole process. Each takes a socket, of which it may only have about a thousand.
+static REQUESTS: Semaphore = Semaphore::const_new(256);
 
 #[derive(Clone)]
 pub struct Object(Arc<Inner>);
@@ -59,6 +62,7 @@ impl Object {
 
     async fn get(self, range: Range<u64>) -> io::Result<Bytes> {
         let Inner { store, meta, first_answer, .. } = &*self.0;
+        let _permit = REQUESTS.acquire().await;
         // Not every server honours `If-Match`, so the answer's own tag is compared instead.
         let options = GetOptions { range: Some(range.into()), ..GetOptions::default() };
         let answer = store.get_opts(&meta.location, options).await.map_err(without_secrets)?;
@@ -84,7 +88,8 @@ impl ByteSource for Object {
         ranges: &[Range<u64>],
         cancellation: &Cancellation,
     ) -> io::Result<Vec<Bytes>> {
-        let requests: Vec<_> = ranges.iter().map(|range| self.clone().get(range.clone())).collect();
+        let requests: Vec<_> =
+            ranges.iter().map(|range| on_own_task(self.clone().get(range.clone()))).collect();
         block_on(stream::iter(requests).buffered(CONCURRENT_REQUESTS).try_collect(), cancellation)
     }
 

@@ -6,6 +6,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use tokio::runtime::Runtime;
+use tokio::task::JoinSet;
 
 use crate::cancel::Cancellation;
 use crate::source::Url;
@@ -33,6 +34,15 @@ pub fn block_on<T: Send + 'static>(
     }
     task.abort();
     Err(io::Error::other("the request was cancelled"))
+}
+
+/// Lets the runtime's threads share the copying of several answers. Dropping it ends the request.
+pub async fn on_own_task<T: Send + 'static>(
+    request: impl Future<Output = io::Result<T>> + Send + 'static,
+) -> io::Result<T> {
+    let mut task = JoinSet::new();
+    task.spawn(request);
+    task.join_next().await.expect("one was spawned")?
 }
 
 /// A store's errors quote whole URLs, and what the server answered, in which S3 repeats the

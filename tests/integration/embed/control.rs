@@ -14,7 +14,7 @@ use pagelift::{
 
 use super::SAMPLE;
 use crate::support::compress::compress;
-use crate::support::files::{assert_batches, assert_reads, named, reference, write};
+use crate::support::files::{UnitRows, assert_batches, assert_reads, named, reference, write};
 use crate::support::{builder, engine, engines, on_card};
 
 #[derive(Debug, Default)]
@@ -121,7 +121,7 @@ fn a_cancelled_read_ends_with_an_error() {
         let read = engine
             .read([SAMPLE; 50])
             .columns(["l_orderkey"])
-            .batch_rows(1000)
+            .unit_rows(1000)
             .cancellation(&cancellation);
         let mut readers = [read.clone(), read.clone().filter(Filter::column("l_tax").gt(0))]
             .map(|read| read.build().unwrap());
@@ -141,7 +141,7 @@ fn a_cancelled_read_ends_with_an_error() {
 fn streams_give_the_batches_and_the_time_of_each_stage() {
     let expected = reference(SAMPLE.as_ref());
     for engine in engines() {
-        let read = engine.read([SAMPLE]).batch_rows(2500).filter(Filter::column("l_tax").ge(0));
+        let read = engine.read([SAMPLE]).unit_rows(2500).filter(Filter::column("l_tax").ge(0));
         let batches: Vec<_> =
             block_on(async { read.clone().build_stream().await?.try_collect().await }).unwrap();
         assert_batches(&batches, &expected);

@@ -2,6 +2,7 @@
 
 mod control;
 mod ffi;
+mod requests;
 mod s3;
 mod sources;
 mod splits;

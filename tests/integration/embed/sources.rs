@@ -12,7 +12,7 @@ use pagelift::{ByteSource, Error, Filter, FooterCache, Input};
 use parquet::file::properties::WriterProperties;
 
 use super::SAMPLE;
-use crate::support::files::{assert_reads, encode_ipc, reference, write};
+use crate::support::files::{UnitRows, assert_reads, encode_ipc, reference, write};
 use crate::support::{builder, engine, engines};
 
 #[derive(Debug)]
@@ -55,9 +55,7 @@ fn bytes_and_sources_equal_the_file() {
         for engine in engines() {
             assert_reads(engine.read([Input::bytes("in memory", bytes.clone())]), &expected);
             assert_reads(
-                engine
-                    .read([Input::source("remote", recorder(bytes.clone(), Ok))])
-                    .batch_rows(4000),
+                engine.read([Input::source("remote", recorder(bytes.clone(), Ok))]).unit_rows(4000),
                 &expected,
             );
         }
@@ -85,7 +83,7 @@ fn a_row_group_takes_one_call_and_only_its_wanted_pages() {
         calls
     };
     let shape = |calls: Vec<Vec<_>>| calls.iter().map(Vec::len).collect::<Vec<_>>();
-    assert_eq!(shape(calls(&|read| read.batch_rows(1000))), [1, 1]);
+    assert_eq!(shape(calls(&|read| read.unit_rows(1000))), [1, 1]);
     assert_eq!(
         shape(calls(&|read| read.columns(["l_orderkey", "l_partkey", "l_comment"]))),
         [1, 2]

@@ -58,7 +58,39 @@ fn statistics_and_the_page_index_leave_pages_unread() {
         assert_eq!((rows, metrics.pages), (400, 52));
     }
     let read = measure(&engine(), &indexed, "sorted BETWEEN 12000 AND 12399").1.bytes_read;
-    assert!(read * 100 < indexed.metadata().unwrap().len() * 3, "{read}");
+    // The footer comes with the last 32 KiB.
+    assert!((read - (32 << 10)) * 100 < indexed.metadata().unwrap().len() * 3, "{read}");
+}
+
+#[test]
+fn dictionary_pages_leave_row_groups_unread() {
+    // All row groups have the same bounds. Only the third has "m", and the fourth has nulls.
+    let word = |row: usize| match (row / 100, row % 100) {
+        (2, 50) => Some("m"),
+        (3, 50) => None,
+        (_, row) => Some(["a", "z"][row % 2]),
+    };
+    let words: arrow::array::StringArray = (0..400).map(word).collect();
+    let numbers: Int64Array = words.iter().map(|word| Some(word?.as_bytes()[0].into())).collect();
+    let table = named([("word", Arc::new(words) as _), ("number", Arc::new(numbers) as _)]);
+    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(100));
+    let whole = write(&table, properties.clone());
+    let fallen_back =
+        write(&table, properties.set_dictionary_page_size_limit(1).set_write_batch_size(10));
+    for engine in engines() {
+        for (sql, rows, pruned) in [
+            ("word = 'm'", 1, 3),
+            ("word IN ('b', 'c')", 0, 4),
+            ("word LIKE 'm%' OR word IS NULL", 2, 2),
+            ("number BETWEEN 100 AND 120", 1, 3),
+            ("word <> 'm'", 398, 0),
+        ] {
+            let (found, metrics) = measure(&engine, &whole, sql);
+            assert_eq!((found, metrics.row_groups_pruned), (rows, pruned), "{sql}");
+            let (found, metrics) = measure(&engine, &fallen_back, sql);
+            assert_eq!((found, metrics.row_groups_pruned), (rows, 0), "{sql}");
+        }
+    }
 }
 
 #[test]

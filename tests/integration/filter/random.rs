@@ -15,7 +15,7 @@ use parquet::file::properties::{
 use proptest::prelude::*;
 
 use crate::support::files::{
-    assert_reads, column, encode_ipc, flat_types, reference, save, table, write,
+    UnitRows, assert_reads, column, encode_ipc, flat_types, reference, save, table, write,
 };
 use crate::support::nested::{any_type, nested_column};
 use crate::support::oracle::{any_filter, keep};
@@ -103,7 +103,7 @@ proptest! {
         for engine in engines() {
             let read = engine.read([input.clone()]).columns(shown.iter().map(|place| format!("c{place}"))).row_index("row");
             let read = filter.iter().fold(read, |read, filter| read.filter(filter.0.clone()));
-            assert_reads(read.offset(offset as u64).limit(limit as u64).batch_rows(batch_rows), &expected);
+            assert_reads(read.offset(offset as u64).limit(limit as u64).unit_rows(batch_rows), &expected);
         }
     }
 }

@@ -104,7 +104,8 @@ fn pruning_can_be_turned_off_in_whole_or_in_part() {
         (none, 9, 2),
         (Pruning { statistics: true, ..none }, 9, 0),
         (Pruning { page_index: true, ..none }, 9, 0),
-        (Pruning { bloom_filters: false, ..true.into() }, 1, 2),
+        (Pruning { bloom_filters: false, dictionaries: false, ..true.into() }, 1, 2),
+        (Pruning { dictionaries: true, ..none }, 1, 0),
         (Pruning { bloom_filters: true, ..none }, 1, 0),
     ] {
         let read =

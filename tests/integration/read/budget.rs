@@ -12,7 +12,9 @@ use tempfile::TempPath;
 
 use crate::support::builder;
 use crate::support::craft::{self, Page, prefixed, run};
-use crate::support::files::{assert_batches, assert_reads, column, encode_ipc, save, table, write};
+use crate::support::files::{
+    UnitRows, assert_batches, assert_reads, column, encode_ipc, save, table, write,
+};
 
 fn sample() -> (RecordBatch, TempPath) {
     let (mut rng, dictionary) = (
@@ -105,7 +107,7 @@ fn the_first_budget_that_is_advised_works_for_any_read() {
 fn two_readers_alternate_on_one_thread_at_the_smallest_budget() {
     let (table, file) = sample();
     let engine = engine_with(smallest_budget(&file));
-    let reader = || engine.read([&file]).batch_rows(700).build().unwrap().map(Result::unwrap);
+    let reader = || engine.read([&file]).unit_rows(700).build().unwrap().map(Result::unwrap);
     let (left, right): (Vec<_>, Vec<_>) = reader().zip(reader()).unzip();
     assert_batches(&left, &table);
     assert_batches(&right, &table);
@@ -118,7 +120,7 @@ fn threads_share_an_engine_and_drop_readers_early() {
     std::thread::scope(|scope| {
         for _ in 0..3 {
             scope.spawn(|| {
-                engine.read([&file]).batch_rows(500).build().unwrap().next().unwrap().unwrap();
+                engine.read([&file]).unit_rows(500).build().unwrap().next().unwrap().unwrap();
                 assert_reads(engine.read([&file]), &table);
             });
         }
@@ -165,7 +167,7 @@ fn reads_that_fail_or_are_dropped_leak_nothing() {
     assert!(matches!(engine.read([&too_large]).read_all(), Err(Error::OutOfMemory { .. })));
     assert_eq!(free_bytes(&engine).unwrap(), before);
 
-    engine.read([&file]).batch_rows(500).build().unwrap().next().unwrap().unwrap();
+    engine.read([&file]).unit_rows(500).build().unwrap().next().unwrap().unwrap();
     assert_eq!(free_bytes(&engine).unwrap(), before);
 
     let (_, vanishing) = sample();

@@ -7,7 +7,7 @@ use parquet::basic::{Compression, Encoding};
 use parquet::file::metadata::ColumnChunkMetaDataBuilder;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 
-use crate::support::files::{assert_reads, assert_survives, column, save, table, write};
+use crate::support::files::{UnitRows, assert_reads, assert_survives, column, save, table, write};
 use crate::support::{cpu_engine, craft, engine, seed};
 
 #[test]
@@ -111,7 +111,7 @@ fn negative_offsets_and_sizes_in_the_footer() {
 fn a_file_that_changes_during_a_read() {
     let table = table(vec![column(&DataType::Int64, 3000, false, &mut Rng::with_seed(0))], false);
     let file = write(&table, WriterProperties::builder());
-    let mut reader = engine().read([&file]).batch_rows(1000).read_ahead(0).build().unwrap();
+    let mut reader = engine().read([&file]).unit_rows(1000).read_ahead(0).build().unwrap();
     reader.next().unwrap().unwrap();
     std::fs::write(&file, b"gone").unwrap();
     assert!(

@@ -10,7 +10,7 @@ use parquet::encryption::encrypt::FileEncryptionProperties;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 
 use crate::support::craft::{self, Page};
-use crate::support::files::{assert_batches, assert_reads, save, table, write};
+use crate::support::files::{UnitRows, assert_batches, assert_reads, save, table, write};
 use crate::support::nested::{list, nested_column};
 use crate::support::{cpu_engine, engine};
 
@@ -45,7 +45,7 @@ fn brotli_pages_are_counted() {
                 .set_compression(Compression::BROTLI(Default::default()))
                 .set_column_compression("c2".into(), Compression::SNAPPY),
         );
-        assert_eq!(page_counts(engine().read([&file]).batch_rows(500), &table), (3, 2));
+        assert_eq!(page_counts(engine().read([&file]).unit_rows(500), &table), (3, 2));
     }
 }
 

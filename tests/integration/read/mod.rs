@@ -1,6 +1,7 @@
 //! Reading files.
 
 mod budget;
+mod calls;
 mod choices;
 mod crafted;
 mod damage;
@@ -9,6 +10,7 @@ mod folders;
 mod footers;
 mod hints;
 mod host;
+mod large_pages;
 mod limits;
 mod nested;
 mod options;

@@ -18,7 +18,7 @@ use proptest::sample::select;
 
 use crate::support::craft::{self, Page, prefixed, run};
 use crate::support::files::{
-    assert_batches, assert_reads, reference, reference_with, table, write, write_as,
+    UnitRows, assert_batches, assert_reads, reference, reference_with, table, write, write_as,
 };
 use crate::support::nested::{any_type, field, list, map, nested_column, record};
 use crate::support::{builder, cases, cpu_engine, engine};
@@ -48,11 +48,11 @@ proptest! {
             .set_data_page_row_count_limit(page_rows.max(rows / 12));
         let file = write(&table, properties);
         thread_local!(static TIGHT: Engine = builder().scratch_budget(300_000).build().unwrap());
-        match TIGHT.with(|tight| tight.read([&file]).batch_rows(batch_rows).read_all()) {
-            Err(Error::BudgetTooSmall { .. }) => assert_reads(engine().read([&file]).batch_rows(batch_rows), &table),
+        match TIGHT.with(|tight| tight.read([&file]).unit_rows(batch_rows).read_all()) {
+            Err(Error::BudgetTooSmall { .. }) => assert_reads(engine().read([&file]).unit_rows(batch_rows), &table),
             batches => assert_batches(&batches.unwrap(), &table),
         }
-        assert_reads(cpu_engine().read([&file]).batch_rows(batch_rows), &table);
+        assert_reads(cpu_engine().read([&file]).unit_rows(batch_rows), &table);
     }
 }
 
@@ -127,7 +127,7 @@ fn a_one_level_list_whose_row_spans_three_pages_and_waves() {
     assert_eq!((column.offsets(), column.values()), (rows.offsets(), rows.values()));
     for (budget, batch_rows) in [(8000, 9), (8000, 1), (1 << 20, 2), (1 << 20, 3)] {
         assert_reads(
-            builder().scratch_budget(budget).build().unwrap().read([&file]).batch_rows(batch_rows),
+            builder().scratch_budget(budget).build().unwrap().read([&file]).unit_rows(batch_rows),
             &expected,
         );
     }
@@ -171,7 +171,7 @@ fn levels_that_make_no_lists_are_faults() {
     ];
     for ((page, expected), batch_rows) in cases.iter().flat_map(|case| [(case, 1), (case, 9)]) {
         let file = craft::file("repeated int32 x", UNCOMPRESSED, std::slice::from_ref(page));
-        let result = engine().read([&file]).batch_rows(batch_rows).read_all();
+        let result = engine().read([&file]).unit_rows(batch_rows).read_all();
         assert!(
             matches!(result, Err(Error::Damaged { fault, .. }) if fault == *expected),
             "{result:?}"

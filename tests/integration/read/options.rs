@@ -74,12 +74,12 @@ fn batches_join_row_groups_and_files_up_to_the_bound() {
 }
 
 #[test]
-fn batches_of_many_chunks_start_small_and_grow() {
+fn a_batch_joins_a_bounded_number_of_chunks() {
     let table = numbers(1, false);
     let file = in_groups_of_100(&table);
     for engine in engines() {
-        let read = engine.read(vec![&file; 800]).columns([table.schema().field(0).name()]);
-        assert_eq!(batch_sizes(read), [256, 512, 32]);
+        let read = engine.read(vec![&file; 2100]).columns([table.schema().field(0).name()]);
+        assert_eq!(batch_sizes(read), [2048, 52]);
     }
 }
 

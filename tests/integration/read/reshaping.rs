@@ -13,7 +13,7 @@ use parquet::file::properties::WriterProperties;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::support::files::{assert_batches, flat_types, table, write};
+use crate::support::files::{assert_reads, UnitRows, assert_batches, flat_types, table, write};
 use crate::support::nested::{any_type, dictionary, field, nested_column};
 use crate::support::{cases, engines};
 
@@ -28,8 +28,8 @@ fn check_exact_rows(column: ArrayRef, exact_rows: usize) {
     let file = in_groups(column, 70);
     for engine in engines() {
         let expected = crate::support::files::reference(&file);
-        let batches =
-            engine.read([&file]).batch_rows(70).exact_rows(exact_rows).read_all().unwrap();
+        let batches = engine.read([&file]).unit_rows(70).exact_rows(exact_rows).read_all().unwrap();
+        assert_reads(engine.read([&file]).batch_rows(exact_rows), &expected);
         assert_eq!(batches.len(), expected.num_rows().div_ceil(exact_rows));
         assert!(batches.iter().rev().skip(1).all(|batch| batch.num_rows() == exact_rows));
         assert_batches(&batches, &expected);
@@ -56,7 +56,7 @@ fn flat_columns_come_in_batches_of_any_size() {
 
 fn read_whole(engine: &Engine, column: ArrayRef) -> DeviceArray {
     let file = in_groups(column, 2);
-    let batches = engine.read([&file]).batch_rows(2).read_all().unwrap();
+    let batches = engine.read([&file]).unit_rows(2).read_all().unwrap();
     let chunks: Vec<_> = batches.iter().map(|batch| batch.columns()[0].clone()).collect();
     concat(engine, batches[0].schema().field(0), &chunks).unwrap()
 }

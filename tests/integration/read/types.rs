@@ -11,7 +11,7 @@ use parquet::file::properties::{WriterProperties, WriterVersion};
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::support::files::{assert_reads, column, flat_types, reference, table, write};
+use crate::support::files::{UnitRows, assert_reads, column, flat_types, reference, table, write};
 use crate::support::{builder, cases, cpu_engine, engine, seed};
 
 fn encodings(physical: Physical) -> Vec<Encoding> {
@@ -89,7 +89,7 @@ proptest! {
         let file = write(&table, properties);
         let (expected, batch_rows) = (reference(&file), part(&mut rng));
         for engine in [engine(), cpu_engine()] {
-            assert_reads(engine.read([&file]).batch_rows(batch_rows), &expected);
+            assert_reads(engine.read([&file]).unit_rows(batch_rows), &expected);
         }
     }
 }

@@ -236,6 +236,17 @@ pub fn reference_with(
     concat_batches(&schema, &reader.map(Result::unwrap).collect::<Vec<_>>()).unwrap()
 }
 
+pub trait UnitRows {
+    /// Decodes no more rows at once, so that small files have their row groups and pages cut.
+    fn unit_rows(self, rows: usize) -> Self;
+}
+
+impl UnitRows for ReadBuilder {
+    fn unit_rows(self, rows: usize) -> Self {
+        pagelift::internal::with_unit_bytes(self.batch_rows(rows), 0)
+    }
+}
+
 /// A read of any bytes gives valid Arrow, or an error that blames the file. Says which.
 #[track_caller]
 pub fn assert_survives(read: ReadBuilder) -> bool {

@@ -38,9 +38,9 @@ def _bytes_of(name: str, size: Size) -> int | None:
 
 
 def _open(
-    device: str, scratch: int | None, cache_limit: int | None, threads: int
+    device: str, scratch: int | None, cache_limit: int | None, fetch_limit: int | None, threads: int
 ) -> _native.Engine:
-    key = (device, scratch, cache_limit, threads)
+    key = (device, scratch, cache_limit, fetch_limit, threads)
     found = _engines.pop(key, None)
     if found is None:
         roots = [Path(entry) for entry in sys.path if os.path.isabs(entry)]
@@ -54,12 +54,21 @@ def _open(
 
 
 def engine(
-    device: object = "auto", scratch: Size = None, cache_limit: Size = None, threads: int = 0
+    device: object = "auto",
+    scratch: Size = None,
+    cache_limit: Size = None,
+    fetch_limit: Size = None,
+    threads: int = 0,
 ) -> _native.Engine:
     """`device` is a name, a card's ordinal, or an object such as a `torch.device`."""
     global _automatic
     name = _native.Engine.parse_device(f"cuda:{device}" if type(device) is int else str(device))
-    limits = (_bytes_of("scratch", scratch), _bytes_of("cache_limit", cache_limit), threads)
+    limits = (
+        _bytes_of("scratch", scratch),
+        _bytes_of("cache_limit", cache_limit),
+        _bytes_of("fetch_limit", fetch_limit),
+        threads,
+    )
     with _lock:
         if name == "auto" and _automatic is None:
             try:

@@ -1,6 +1,7 @@
 """Whole reads, batches and splits."""
 
 import io
+import json
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -35,6 +36,7 @@ class Options(TypedDict, total=False):
     """They mean what they do in Rust's `EngineBuilder`, `Input` and `ReadBuilder`."""
 
     cache_limit: Size
+    fetch_limit: Size
     threads: int
     row_groups: Sequence[int] | None
     byte_range: tuple[int, int] | None
@@ -55,6 +57,9 @@ class Options(TypedDict, total=False):
     read_ahead: int | None
 
 
+_ENGINE_OPTIONS = ("cache_limit", "fetch_limit", "threads")
+
+
 def _contents(file: Any) -> bytes:
     """All of a file object, wherever it stands; of a pipe, all that is left."""
     if isinstance(file, io.TextIOBase):
@@ -66,18 +71,20 @@ def _contents(file: Any) -> bytes:
 
 def _files(source: object) -> list[object]:
     if isinstance(source, bytes | bytearray | memoryview | pa.Buffer):
-        return [bytes(source)]
+        view = memoryview(source)
+        return [pa.py_buffer(view if view.c_contiguous else view.tobytes())]
     if isinstance(source, str | os.PathLike):
         return [os.path.expanduser(source)]
     if hasattr(source, "read"):
-        return [_contents(source)]
+        return [pa.py_buffer(_contents(source))]
     if isinstance(source, Iterable):
         return [file for item in source for file in _files(item)]
     raise TypeError(f"a source is a path, a URL, bytes or a list of them, not {type(source)}")
 
 
 def _describe(source: Source, device: object, scratch: Size, **options: Any) -> _native.Read:
-    own = engine(device, scratch, options.pop("cache_limit", None), options.pop("threads", 0))
+    settings = {name: options.pop(name) for name in _ENGINE_OPTIONS if name in options}
+    own = engine(device, scratch, **settings)
     options["filters"] = to_filter(options["filters"])
     for name in ("columns", "dictionaries"):
         if isinstance(options.get(name), str):
@@ -158,7 +165,7 @@ def iter_batches(
 ) -> BatchReader:
     """Reads like `read_table`, a batch at a time.
 
-    Each but the last has `batch_size` rows. Without one they have up to `batch_rows`, uncopied.
+    Each but the last has `batch_size` rows. Without one they have up to `batch_rows`.
     """
     read = _describe(
         source, device, scratch, batch_size=batch_size, columns=columns, filters=filters, **options
@@ -189,5 +196,17 @@ def splits(
 
 def options_for_splits(options: "Options") -> "Options":
     """Those that a split does not carry, and that its reader is given again."""
-    names = ("cache_limit", "threads", "checksums", "decryption", "batch_rows", "read_ahead")
+    names = (*_ENGINE_OPTIONS, "checksums", "decryption", "batch_rows", "read_ahead")
     return cast(Options, {name: value for name, value in options.items() if name in names})
+
+
+def partition_values(source: Source, options: "Options") -> dict[str, pa.Array]:
+    """For each partition key, the values that its folders have, as text in ascending order."""
+    values: dict[str, set[str]] = {}
+    for split in splits(
+        source, 1, footers=options.get("footers"), decryption=options.get("decryption")
+    ):
+        (contents,) = json.loads(split.json).values()
+        for key, value in (pair for file in contents["files"] for pair in file["partitions"]):
+            values.setdefault(key, set()).update([] if value is None else [value])
+    return {key: pa.array(sorted(own), pa.string()) for key, own in values.items()}

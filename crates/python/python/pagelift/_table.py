@@ -168,7 +168,14 @@ class Table(_OnDevice):
 
     def __init__(self, native: _native.Table) -> None:
         self._native = native
-        self._columns = [Column(column) for column in native.columns]
+        self._made: dict[int, Column] = {}
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, name in enumerate(self._native.names):
+            places.setdefault(name, []).append(place)
+        return places
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -180,7 +187,7 @@ class Table(_OnDevice):
 
     @property
     def columns(self) -> list[Column]:
-        return list(self._columns)
+        return [self[place] for place in range(self.num_columns)]
 
     @property
     def device(self) -> str:
@@ -193,30 +200,33 @@ class Table(_OnDevice):
 
     @property
     def num_columns(self) -> int:
-        return len(self._columns)
+        return self._native.num_columns
 
     @property
     def nbytes(self) -> int:
-        return sum(column.nbytes for column in self._columns)
+        return sum(column.nbytes for column in self.columns)
 
     def __len__(self) -> int:
         return self.num_rows
 
     def __contains__(self, name: object) -> bool:
-        return name in self.column_names
+        return isinstance(name, str) and name in self._places
 
     def __getitem__(self, key: str | int) -> Column:
         if not isinstance(key, str):
-            return self._columns[key]
-        names = self.column_names
-        if names.count(key) > 1:
+            place = range(self.num_columns)[key]
+            if place not in self._made:
+                self._made[place] = Column(self._native.column(place))
+            return self._made[place]
+        names = self._places
+        if len(names.get(key, ())) > 1:
             raise KeyError(f"several columns are named {key!r}; give a position")
         if key not in names:
             close = "".join(
                 f"; {name!r} is one" for name in difflib.get_close_matches(key, names, 1)
             )
             raise KeyError(f"there is no column {key!r}{close}")
-        return self._columns[names.index(key)]
+        return self[names[key][0]]
 
     def __repr__(self) -> str:
         fields = self.schema.to_string(show_field_metadata=False, show_schema_metadata=False)
@@ -224,9 +234,9 @@ class Table(_OnDevice):
 
     def to_pyarrow(self) -> pa.Table:
         """The rows on the host."""
-        if not self._columns:
+        if not self.num_columns:
             return pa.table([pa.nulls(self.num_rows)], [""]).select([])
-        return pa.table([column.to_pyarrow() for column in self._columns], schema=self.schema)
+        return pa.table([column.to_pyarrow() for column in self.columns], schema=self.schema)
 
     def __arrow_c_device_array__(
         self, requested_schema: object = None, **keywords: object

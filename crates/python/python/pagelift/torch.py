@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
+import pyarrow as pa
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 from torch.utils.dlpack import from_dlpack
@@ -15,7 +16,7 @@ from torch.utils.dlpack import from_dlpack
 from ._engine import Size
 from ._filters import Filters
 from ._native import FooterCache
-from ._read import Options, Source, Split, options_for_splits, read_table, splits
+from ._read import Options, Source, Split, options_for_splits, partition_values, read_table, splits
 from ._table import Table
 
 if TYPE_CHECKING:
@@ -122,17 +123,25 @@ class ParquetDataset(IterableDataset[Batch]):
         )
         if self._shuffle:
             random.Random(f"{self._seed} {self._epoch}").shuffle(groups)
-        parts = self._read(_pieces(groups, shard, self._world_size * workers), options["footers"])
+        pieces = _pieces(groups, shard, self._world_size * workers)
+        parts = self._read(pieces, options["footers"], partition_values(self._source, options))
         return self._batches(parts, random.Random(f"{self._seed} {self._epoch} {shard}"))
 
-    def _read(self, pieces: Iterable[_Piece], footers: FooterCache | None) -> Iterator[Batch]:
+    def _read(
+        self, pieces: Iterable[_Piece], footers: FooterCache | None, partitions: dict[str, pa.Array]
+    ) -> Iterator[Batch]:
         device, options = self._device, options_for_splits(self._options)
         options["footers"] = footers
         if device in ("auto", "cuda") and torch.cuda.is_available():
             device = torch.cuda.current_device()
 
         def read(piece: _Piece) -> tuple[_Piece, Table]:
-            return piece, read_table(piece.split, device=device, scratch=self._scratch, **options)
+            table = read_table(piece.split, device=device, scratch=self._scratch, **options)
+            # A partition's value has one code in all row groups, ranks and epochs.
+            for name, values in partitions.items():
+                if name in table and table[name].type == pa.dictionary(pa.int32(), pa.string()):
+                    table[name]._native.recode(values)
+            return piece, table
 
         # Only reading is left to the pool, so tensors are made on the caller's stream.
         ahead: deque[Future[tuple[_Piece, Table]]] = deque()

@@ -16,13 +16,13 @@ enum Origin {
 
 /// Consecutive bytes of a file or of host memory, and the device address that they go to.
 #[derive(Debug, Clone)]
-pub struct Stretch {
+pub struct Transfer {
     origin: Origin,
     range: Range<u64>,
     pub to: u64,
 }
 
-impl Stretch {
+impl Transfer {
     pub fn of_file(source: &Arc<Source>, range: Range<u64>, to: u64) -> Self {
         Self { origin: Origin::File(source.clone()), range, to }
     }
@@ -48,24 +48,23 @@ impl Stretch {
         front
     }
 
-    /// Adds this to a list, as part of its last stretch if it continues that.
-    pub fn append_to(self, list: &mut Vec<Self>) {
+    /// Adds a range of a file to a list, as part of its last transfer if it continues that.
+    pub fn append(list: &mut Vec<Self>, source: &Arc<Source>, range: Range<u64>, to: u64) {
         if let Some(last) = list.last_mut()
-            && let (Origin::File(earlier), Origin::File(later)) = (&last.origin, &self.origin)
-            && Arc::ptr_eq(earlier, later)
-            && last.range.end == self.range.start
-            && last.precedes(&self)
+            && matches!(&last.origin, Origin::File(earlier) if Arc::ptr_eq(earlier, source))
+            && last.range.end == range.start
+            && last.to + last.bytes() == to
         {
-            last.range.end = self.range.end;
-        } else if self.bytes() > 0 {
-            list.push(self);
+            last.range.end = range.end;
+        } else if !range.is_empty() {
+            list.push(Self::of_file(source, range, to));
         }
     }
 
-    /// Fills `into` with the stretches, end to end.
-    pub fn read_all(stretches: &[Self], mut into: &mut [u8]) -> Result<()> {
+    /// Fills `into` with the transfers, end to end.
+    pub fn read_all(transfers: &[Self], mut into: &mut [u8]) -> Result<()> {
         let mut open: Option<OpenSource> = None;
-        for Self { origin, range, .. } in stretches {
+        for Self { origin, range, .. } in transfers {
             let (part, rest) = into.split_at_mut((range.end - range.start) as usize);
             into = rest;
             match origin {

@@ -7,7 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use parquet::basic::Type as Physical;
 
 use crate::error::Result;
-use crate::plan::{Chunk, RowSet, Segment};
+use crate::plan::{Chunk, FileRows, RowSet, Segment};
 
 /// A bit for each of `len` rows.
 pub fn bits_of(rows: &RowSet, len: u64) -> BooleanBuffer {
@@ -20,14 +20,41 @@ pub fn bits_of(rows: &RowSet, len: u64) -> BooleanBuffer {
     bits.finish()
 }
 
+/// Rows that are decoded, because some of them are wanted.
 #[derive(Debug, Clone)]
-pub struct Picked {
+pub struct Cover {
+    /// There are none in an IPC file.
     pub segments: Vec<Segment>,
+    pub files: Vec<FileRows>,
     /// A bit for each of their rows.
     pub mask: BooleanBuffer,
 }
 
-impl Picked {
+impl Cover {
+    pub fn new(segments: Vec<Segment>, mask: BooleanBuffer) -> Self {
+        Self { files: segments.iter().map(FileRows::from).collect(), segments, mask }
+    }
+
+    /// The same rows, in row groups that fetch only the wanted pages of these columns from remote
+    /// files, wherever that can save anything.
+    pub fn skipping_pages(&self, columns: &[usize]) -> Self {
+        let (parts, mut segments): (Vec<_>, _) = (self.parts().collect(), Vec::new());
+        for own in parts.chunk_by(|a, b| a.0.shares_group(b.0)) {
+            let wanted = own.iter().flat_map(|(segment, mask)| {
+                let first = segment.rows.start;
+                mask.set_slices().map(move |(start, end)| first + start as u64..first + end as u64)
+            });
+            let group = own[0].0.group.skipping_pages(columns, wanted);
+            segments.extend(
+                own.iter().map(|(segment, _)| Segment {
+                    group: group.clone(),
+                    rows: segment.rows.clone(),
+                }),
+            );
+        }
+        Self { segments, ..self.clone() }
+    }
+
     /// Each segment with its part of the mask.
     fn parts(&self) -> impl Iterator<Item = (&Segment, BooleanBuffer)> {
         self.segments.iter().scan(0, |first, segment| {
@@ -41,8 +68,8 @@ impl Picked {
 
     /// For each segment, its rows in pages of these columns that have a wanted row. The column with
     /// the fewest pages decides. With no columns, a segment is kept whole or not at all.
-    pub fn cover(&self, columns: &[usize]) -> Result<Vec<RowSet>> {
-        let cover = |(Segment { group, rows }, mask): (&Segment, BooleanBuffer)| {
+    pub fn wanted_pages(&self, columns: &[usize]) -> Result<Vec<RowSet>> {
+        let pages = |(Segment { group, rows }, mask): (&Segment, BooleanBuffer)| {
             let chunks =
                 columns.iter().map(|&column| group.chunks(column)).collect::<Result<Vec<_>>>()?;
             let starts = chunks
@@ -62,13 +89,13 @@ impl Picked {
             };
             Ok(ends.windows(2).map(|ends| ends[0]..ends[1]).filter(has_wanted).collect())
         };
-        self.parts().map(cover).collect()
+        self.parts().map(pages).collect()
     }
 
-    /// Only the rows of a [`Self::cover`].
-    pub fn narrow(&self, cover: &[RowSet]) -> Self {
+    /// Only the rows of [`Self::wanted_pages`].
+    pub fn narrow(&self, pages: &[RowSet]) -> Self {
         let (mut segments, mut narrowed) = (Vec::new(), BooleanBufferBuilder::new(self.mask.len()));
-        for ((Segment { group, rows }, mask), kept) in self.parts().zip(cover) {
+        for ((Segment { group, rows }, mask), kept) in self.parts().zip(pages) {
             for range in kept.ranges() {
                 narrowed.append_buffer(&mask.slice(
                     (range.start - rows.start) as usize,
@@ -77,7 +104,7 @@ impl Picked {
                 segments.push(Segment { group: group.clone(), rows: range.clone() });
             }
         }
-        Self { segments, mask: narrowed.finish() }
+        Self::new(segments, narrowed.finish())
     }
 
     /// About what a column takes once it is decoded, and on the way there.

@@ -6,10 +6,10 @@ use std::ops::Range;
 use bytes::Bytes;
 use parquet::basic::Compression;
 
+use super::chunk::{Chunk, Page};
 use crate::abi::fault::Fault;
 use crate::codec::{Checksums, Codec, decompress_on_host};
 use crate::error::Result;
-use crate::plan::{Chunk, Page};
 
 /// The part of a page that may be compressed.
 #[derive(Debug, Clone)]
@@ -25,6 +25,7 @@ pub struct Body {
 
 impl Body {
     pub fn of(chunk: &Chunk, page: &Page) -> Result<Self> {
+        page.check_fetched()?;
         let (header, is_host) = (&page.header, needs_host(chunk));
         let codec = codec_of(chunk, page)?.filter(|_| !is_host);
         let stored_bytes = header.compressed_bytes - header.level_bytes();
@@ -65,6 +66,7 @@ fn codec_of(chunk: &Chunk, page: &Page) -> Result<Option<Codec>> {
 
 /// Reads all that follows a page's header, and compares it with its CRC if it has one.
 fn read_checked(chunk: &Chunk, page: &Page, checksums: Checksums) -> Result<Bytes> {
+    page.check_fetched()?;
     let stored = chunk.file.file.source.open()?.read(page.stored_range())?;
     match page.header.crc {
         Some(crc) if checksums != Checksums::Off && crc32fast::hash(&stored) != crc => {

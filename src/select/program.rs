@@ -7,7 +7,7 @@ use bytemuck::Zeroable;
 
 use super::workspace::Workspace;
 use crate::abi::Ptr;
-use crate::abi::kernel;
+use crate::abi::kernel::{self, BLOCK_THREADS};
 use crate::abi::select::{Cut, FAIL, KeyKind, Mask, PASS, Step, TestArgs, TestedColumn, Values};
 use crate::array::{DeviceArray, DeviceBuffer};
 use crate::device::Parcel;
@@ -17,8 +17,28 @@ use crate::schema::Slots;
 
 const WORD_BYTES: usize = size_of::<u64>();
 
-/// `array` is not a dictionary array.
-pub fn describe(array: &DeviceArray, workspace: &mut Workspace) -> Result<Values> {
+/// Describes arrays that are not dictionary arrays, and sends the lists of their data buffers.
+pub fn describe_all<'a>(
+    arrays: impl Iterator<Item = &'a DeviceArray> + Clone,
+    workspace: &Workspace,
+) -> Result<Vec<Values>> {
+    let data: Vec<Ptr<u8>> = arrays
+        .clone()
+        .flat_map(|array| array.buffers.iter().skip(1))
+        .map(DeviceBuffer::ptr)
+        .collect();
+    let mut next =
+        if data.is_empty() { Ptr::NULL } else { workspace.temporary(data.len() as u64)? };
+    // SAFETY: the place has just been sized.
+    unsafe { workspace.stream.send(vec![Parcel::new(next, &data)]) }?;
+    let describe = |array: &DeviceArray| {
+        let after = next.add(array.buffers.len().saturating_sub(1));
+        describe(array, std::mem::replace(&mut next, after))
+    };
+    Ok(arrays.map(describe).collect())
+}
+
+fn describe(array: &DeviceArray, data: Ptr<Ptr<u8>>) -> Values {
     let (kind, width) = match (Domain::of(&array.data_type), Slots::of(&array.data_type).first()) {
         _ if array.data_type.is_null() => (KeyKind::Nulls, 0),
         (Some(Domain::Boolean), _) => (KeyKind::Boolean, 0),
@@ -33,26 +53,30 @@ pub fn describe(array: &DeviceArray, workspace: &mut Workspace) -> Result<Values
         },
         _ => (KeyKind::Presence, 0),
     };
-    let data: Vec<Ptr<u8>> = array.buffers.iter().skip(1).map(DeviceBuffer::ptr).collect();
-    Ok(Values {
+    Values {
         validity: DeviceBuffer::ptr_or_null(array.validity.as_ref()),
         slots: DeviceBuffer::ptr_or_null(array.buffers.first()),
-        data: if data.is_empty() { Ptr::NULL } else { workspace.upload(&data)? },
+        data,
         kind,
         width,
-    })
+    }
 }
 
-fn describe_column(array: &DeviceArray, workspace: &mut Workspace) -> Result<TestedColumn> {
+/// The entries of a dictionary array, or else the array.
+fn tested_values(array: &DeviceArray) -> &DeviceArray {
+    if let DataType::Dictionary(..) = array.data_type { &array.children[0] } else { array }
+}
+
+fn tested_column(array: &DeviceArray, values: Values) -> TestedColumn {
     let DataType::Dictionary(index_type, _) = &array.data_type else {
-        return Ok(TestedColumn { values: describe(array, workspace)?, ..Zeroable::zeroed() });
+        return TestedColumn { values, ..Zeroable::zeroed() };
     };
-    Ok(TestedColumn {
-        values: describe(&array.children[0], workspace)?,
+    TestedColumn {
+        values,
         indices: array.buffers[0].ptr(),
         index_validity: DeviceBuffer::ptr_or_null(array.validity.as_ref()),
         index_bytes: index_type.primitive_width().unwrap_or_default() as u64,
-    })
+    }
 }
 
 /// Each test says which comes next, so a row takes only those that decide it.
@@ -113,18 +137,22 @@ impl<'a> Program<'a> {
         &self,
         arrays: BTreeMap<usize, &DeviceArray>,
         mask: Mask,
-        workspace: &mut Workspace,
+        workspace: &Workspace,
     ) -> Result<()> {
+        let values = describe_all(arrays.values().map(|array| tested_values(array)), workspace)?;
         let columns: Vec<_> = arrays
             .values()
-            .map(|array| describe_column(array, workspace))
-            .collect::<Result<_>>()?;
+            .zip(values)
+            .map(|(array, values)| tested_column(array, values))
+            .collect();
+        let numbers: Vec<_> = arrays.keys().collect();
         let [step_count, cut_count, word_count] = self.lengths().map(|length| length as u64);
         let (columns_at, steps_at) =
             (workspace.temporary(columns.len() as u64)?, workspace.temporary(step_count)?);
         let (cuts_at, words_at) =
             (workspace.temporary(cut_count)?, workspace.temporary(word_count)?);
-        let address = |column: &usize| columns_at.add(arrays.range(..column).count());
+        let address =
+            |column: &usize| columns_at.add(numbers.partition_point(|&earlier| earlier < column));
         let (mut steps, mut cuts, mut words) = (Vec::new(), Vec::new(), Vec::new());
         for &(test, on_pass, on_fail) in &self.steps {
             let mut step =
@@ -153,13 +181,17 @@ impl<'a> Program<'a> {
         let args = TestArgs { mask, steps: steps_at, first_step: self.first_step, unused: 0 };
         // SAFETY: the lists have the lengths that were reserved; and the caller's promise.
         unsafe {
-            workspace.send(vec![
+            workspace.stream.send(vec![
                 Parcel::new(columns_at, &columns),
                 Parcel::new(steps_at, &steps),
                 Parcel::new(cuts_at, &cuts),
                 Parcel::new(words_at, &words),
             ])?;
-            workspace.launch(kernel::test_rows, mask.rows, &args)
+            workspace.stream.launch(
+                kernel::test_rows,
+                mask.rows.div_ceil(BLOCK_THREADS.into()) as u32,
+                &args,
+            )
         }
     }
 }

@@ -1,0 +1,32 @@
+//! The selection of the CPU device, which is arrow's `filter`.
+
+use arrow::array::{BooleanArray, make_array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter;
+
+use super::job::Selection;
+use crate::array::{DeviceArray, DeviceBatch};
+use crate::error::Result;
+
+pub fn select_on_host(array: &DeviceArray, rows: &BooleanBuffer) -> Result<DeviceArray> {
+    let chosen = filter(&make_array(array.to_data()?), &BooleanArray::new(rows.clone(), None))?;
+    // Keeping no row gives a new array, and keeping all a slice from the first.
+    Ok(DeviceArray::from_host(&chosen.to_data()))
+}
+
+/// Does what a [`SelectionJob`](super::SelectionJob) does with these arrays, which are in host memory.
+pub fn select_batch_on_host(
+    selection: &Selection,
+    stored: Vec<DeviceArray>,
+) -> Result<DeviceBatch> {
+    let arrays = selection.conform(stored, None)?;
+    let mut masks: Vec<_> = selection.covers.iter().map(|cover| cover.mask.clone()).collect();
+    if let Some(predicate) = selection.predicate() {
+        masks[0] =
+            &masks[0] & &predicate.evaluate(masks[0].len(), |column| arrays[&column].to_host())?;
+        selection.passed.get_or_init(|| masks[0].clone());
+    }
+    let columns =
+        selection.shown().map(|(column, cover)| select_on_host(&arrays[&column], &masks[cover]));
+    selection.batch(columns.collect::<Result<_>>()?, masks[0].count_set_bits())
+}

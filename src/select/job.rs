@@ -1,0 +1,231 @@
+//! Decodes some columns into scratch memory, and copies the rows that are kept to their outputs.
+//!
+//! It is one wave with one lease, so values that are not returned stay inside the budget.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use arrow::buffer::BooleanBuffer;
+use parking_lot::Mutex;
+
+use super::cover::Cover;
+use super::gather::Gather;
+use super::program::Program;
+use super::workspace::Workspace;
+use crate::array::{DeviceArray, DeviceBatch};
+use crate::codec::Jobs;
+use crate::decode::{Job, UnitDecoder, Worker};
+use crate::device::{Arena, Bump, Stream};
+use crate::error::{Error, Result};
+use crate::filter::Predicate;
+use crate::plan::{MADE_ROW_BYTES, Scan};
+use crate::reshape::conform;
+
+/// The descriptors and the padding of one column's arrays.
+pub const COLUMN_BYTES: u64 = 1 << 10;
+
+/// Which rows to keep of which columns.
+#[derive(Debug)]
+pub struct Selection {
+    pub scan: Arc<Scan>,
+    /// Those of the scan, in ascending order, each with the place of its cover.
+    pub columns: Vec<(usize, usize)>,
+    /// They have the same wanted rows, and there is at least one.
+    pub covers: Vec<Arc<Cover>>,
+    /// Whether the filter is applied too. There is then one cover, and the columns include all of
+    /// the filter's.
+    pub is_tested: bool,
+    /// Set to the wanted rows that have passed it.
+    pub passed: OnceLock<BooleanBuffer>,
+}
+
+impl Selection {
+    pub(super) fn predicate(&self) -> Option<&Predicate> {
+        self.scan.predicate.as_ref().filter(|_| self.is_tested)
+    }
+
+    /// Its stored columns, by their places among those that are read of its files.
+    pub fn stored(&self) -> impl Iterator<Item = (usize, &Cover)> {
+        self.columns.iter().filter_map(|&(column, cover)| {
+            let cover = &*self.covers[cover];
+            Some((self.scan.columns[column].place_in(cover.files[0].file_number)?, cover))
+        })
+    }
+
+    /// The columns that the read returns, with their covers.
+    pub fn shown(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.columns.iter().copied().filter(|&(column, _)| column < self.scan.schema.fields().len())
+    }
+
+    /// Its columns by number, from those that its files store.
+    pub fn conform(
+        &self,
+        stored: Vec<DeviceArray>,
+        stream: Option<&Stream>,
+    ) -> Result<BTreeMap<usize, DeviceArray>> {
+        let mut stored = stored.into_iter();
+        let array = |&(number, cover): &(usize, usize)| {
+            let (column, files) = (&self.scan.columns[number], &self.covers[cover].files);
+            let stored = column.place_in(files[0].file_number).and_then(|_| stored.next());
+            Ok((number, conform(column, stored, files, || Ok(stream))?))
+        };
+        self.columns.iter().map(array).collect()
+    }
+
+    pub(super) fn batch(&self, columns: Vec<DeviceArray>, num_rows: usize) -> Result<DeviceBatch> {
+        let schema = self
+            .scan
+            .schema
+            .project(&self.shown().map(|(column, _)| column).collect::<Vec<_>>())?;
+        Ok(DeviceBatch { schema: schema.into(), columns, num_rows })
+    }
+
+    /// The scratch of its masks, its filter and the columns that no file stores.
+    pub fn own_bytes(&self) -> u64 {
+        let masks = self.covers.iter().map(|cover| cover.mask.len() as u64 / 2 + COLUMN_BYTES);
+        let columns = self.columns.iter().map(|&(column, cover)| {
+            let Cover { files, mask, .. } = &*self.covers[cover];
+            let is_made = self.scan.columns[column].place_in(files[0].file_number).is_none();
+            COLUMN_BYTES + u64::from(is_made) * mask.len() as u64 * MADE_ROW_BYTES
+        });
+        masks.chain(columns).sum::<u64>() + self.predicate().map_or(0, program_bytes) + COLUMN_BYTES
+    }
+}
+
+/// The scratch that a filter itself takes.
+pub fn program_bytes(predicate: &Predicate) -> u64 {
+    Program::new(predicate).bytes()
+}
+
+/// The stored columns of a selection, with all rows of their covers.
+#[derive(Debug)]
+pub enum Candidates {
+    Pages(UnitDecoder),
+    Arrays(Vec<DeviceArray>),
+}
+
+impl Candidates {
+    /// The wave that needs the most scratch, and how much.
+    pub fn largest_wave(&self) -> Option<(usize, u64)> {
+        let Self::Pages(decoder) = self else { return None };
+        (0..decoder.wave_count())
+            .map(|wave| (wave, decoder.scratch_bytes(wave)))
+            .max_by_key(|(_, bytes)| *bytes)
+    }
+}
+
+#[derive(Debug)]
+pub struct SelectionJob {
+    selection: Arc<Selection>,
+    /// Scratch for all but the waves. If that is too little, the job fails with `OutOfRoom`.
+    room_bytes: u64,
+    wave_bytes: u64,
+    compressed: Vec<Jobs>,
+    candidates: Mutex<Option<Candidates>>,
+    result: OnceLock<DeviceBatch>,
+}
+
+impl SelectionJob {
+    /// It takes `room_bytes`, or as much as `budget` has beside the largest wave.
+    pub fn new(
+        selection: &Arc<Selection>,
+        candidates: Candidates,
+        room_bytes: u64,
+        budget: u64,
+    ) -> Self {
+        let (wave_bytes, compressed) = match (candidates.largest_wave(), &candidates) {
+            (Some((wave, bytes)), Candidates::Pages(decoder)) => (bytes, decoder.compressed(wave)),
+            _ => (0, Vec::new()),
+        };
+        let room_bytes = room_bytes.min(budget - wave_bytes) / Bump::ALIGNMENT * Bump::ALIGNMENT;
+        Self {
+            selection: selection.clone(),
+            room_bytes,
+            wave_bytes,
+            compressed,
+            candidates: Some(candidates).into(),
+            result: OnceLock::new(),
+        }
+    }
+
+    /// # Safety
+    /// As for [`Job::run`], and the stream allocates from the lease.
+    unsafe fn select(&self, candidates: Candidates, worker: &mut Worker) -> Result<DeviceBatch> {
+        let (selection, stored) = match candidates {
+            Candidates::Arrays(arrays) => (&self.selection, arrays),
+            Candidates::Pages(decoder) => {
+                for wave in 0..decoder.wave_count() {
+                    // SAFETY: the caller's promise. A wave's work has finished before the next starts.
+                    unsafe { decoder.run(wave, worker) }?;
+                }
+                (&self.selection, decoder.assemble(worker.stream, None)?)
+            }
+        };
+        let (_range, start) = (nvtx::range!("pagelift select"), Instant::now());
+        let arrays = selection.conform(stored, Some(worker.stream))?;
+        // SAFETY: the caller's promise. The arrays and the mask have the same rows, and the arrays
+        // are dropped after the workspace.
+        let (columns, rows) = unsafe {
+            let workspace = Workspace::new(worker.stream);
+            let masks = workspace.upload_masks(selection.covers.iter().map(|cover| &cover.mask))?;
+            if let Some(predicate) = selection.predicate() {
+                let tested =
+                    predicate.columns().into_iter().map(|column| (column, &arrays[&column]));
+                Program::new(predicate).run(tested.collect(), masks[0], &workspace)?;
+            }
+            let wanted = || selection.covers[0].mask.count_set_bits() as u64;
+            let rows = workspace.rank(&masks, (!selection.is_tested).then(wanted))?;
+            if selection.is_tested {
+                let passed = workspace.download_mask(rows[0])?;
+                selection.passed.get_or_init(|| passed);
+            }
+            let gather = |(column, cover): (usize, usize)| Gather {
+                array: &arrays[&column],
+                rows: rows[cover],
+                column: selection.scan.schema.field(column).name(),
+            };
+            (
+                workspace.gather_all(&selection.shown().map(gather).collect::<Vec<_>>())?,
+                rows[0].ones,
+            )
+        };
+        worker.times.filter += start.elapsed();
+        selection.batch(columns, rows as usize)
+    }
+}
+
+impl Job for SelectionJob {
+    fn wave_count(&self) -> usize {
+        1
+    }
+
+    fn scratch_bytes(&self, _wave: usize) -> u64 {
+        (self.room_bytes + self.wave_bytes).max(1)
+    }
+
+    fn compressed(&self, _wave: usize) -> Vec<Jobs> {
+        self.compressed.clone()
+    }
+
+    unsafe fn run(&self, _wave: usize, worker: &mut Worker) -> Result<()> {
+        let candidates = self.candidates.lock().take().expect("its one wave runs once");
+        let room = Bump::new(worker.scratch.take::<u8>(self.room_bytes).0, self.room_bytes);
+        // SAFETY: the caller's promise. What comes from the room is dropped in `select`, or copied;
+        // and the pipeline takes the room back after each wave.
+        let batch = unsafe {
+            worker.stream.lend(Some(room));
+            self.select(candidates, worker)
+        }?;
+        self.result.get_or_init(|| batch);
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, _: &Stream, _: &Arena, _: &mut u64) -> Result<Vec<DeviceBatch>> {
+        let batch = self
+            .result
+            .into_inner()
+            .ok_or_else(|| Error::Internal("a selection has not run".into()));
+        Ok(vec![batch?])
+    }
+}

@@ -1,0 +1,16 @@
+//! Keeps some rows of a unit: those that the caller names, and that pass a filter.
+//!
+//! `cover` finds the pages that the rows are in. `job` decodes those into scratch memory, where
+//! `program` tests them, and `gather` copies the rest to their outputs. `host` does the same on the
+//! CPU device.
+
+mod cover;
+mod gather;
+mod host;
+mod job;
+mod program;
+mod workspace;
+
+pub use self::cover::{Cover, bits_of};
+pub use self::host::select_batch_on_host;
+pub use self::job::{COLUMN_BYTES, Candidates, Selection, SelectionJob, program_bytes};
