@@ -38,6 +38,7 @@ class Handler(BaseHTTPRequestHandler):
         path, asked = Path(sys.argv[1], Path(self.path).name), self.headers.get("Range")
         size = path.stat().st_size
         first, last = map(int, asked.removeprefix("bytes=").split("-")) if asked else (0, size - 1)
+        last = min(last, size - 1)
         self.send_response_only(206 if asked else 200)
         self.send_header("Content-Length", str(last + 1 - first))
         self.send_header("Content-Range", f"bytes {first}-{last}/{size}")

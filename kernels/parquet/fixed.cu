@@ -78,7 +78,7 @@ DEVICE_INLINE void warp_write_narrow(const Tile& tile, const Stored& stored) {
   }
   const auto converted = [&](u32 value) { return convert(load_long_bits(stored.at(value))); };
   const bool is_copy = column.conversion == Conversion::Copy;
-  const u32 dense_width = tile.validity ? 0 : column.value_bytes;
+  const u32 dense_width = tile.has_nulls ? 0 : column.value_bytes;
   u32 done = 0;
   if (dense_width == 4 && is_copy)
     done = warp_write_dense<4>(tile, [&](u32 value) { return load_bits(stored.at(value)); });

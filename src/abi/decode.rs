@@ -101,7 +101,7 @@ shared! {
             groups_per_miniblock: u32,
             unused: u32,
         }
-        /// Which of 32 rows have a value, and how many earlier rows of the page do.
+        /// Which of 32 rows have a value, or are kept, and how many earlier rows do.
         ValidityWord {
             bits: u32,
             rank: u32,
@@ -165,6 +165,11 @@ shared! {
             unpacked: Ptr<u8>,
             /// Those of its values or lengths, and then those of any prefixes.
             delta_tiles: Ptr<DeltaTile>,
+            /// Null if all the rows that it takes are kept. Otherwise their bits start at `mask_bit`
+            /// here, and their ranks stand in for `output_row`.
+            mask: Ptr<ValidityWord>,
+            mask_bit: u32,
+            unused: u32,
             levels_bytes: u32,
             body_bytes: u32,
             level_layout: LevelLayout,

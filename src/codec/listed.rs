@@ -1,4 +1,4 @@
-//! Units whose buffers only the device knows. They are not public API.
+//! Batches whose buffers only the device knows. They are not public API.
 #![allow(missing_docs)]
 
 use std::borrow::Cow;

@@ -27,7 +27,7 @@ pub struct Schedule<'a> {
 }
 
 impl Schedule<'static> {
-    /// Units of different codecs in one scratch, which has the `one_round_bytes` of all. Each may
+    /// Batches of different codecs in one scratch, which has the `one_round_bytes` of all. Each may
     /// use whatever the later ones do not need.
     pub fn side_by_side(batches: Vec<Jobs>, capacity: Capacity, mut scratch: Bump) -> Vec<Self> {
         let mut reserved: u64 = batches.iter().map(Self::one_round_bytes).sum();

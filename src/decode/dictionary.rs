@@ -25,7 +25,7 @@ fn max_entries(key_type: &DataType) -> u32 {
 pub fn stored_dictionary(chunk: &Chunk, places: Range<usize>, key_type: &DataType) -> Option<Page> {
     chunk.dictionary.filter(|page| {
         (1..=max_entries(key_type)).contains(&page.header.values)
-            && chunk.pages[places].iter().all(|page| page.header.has_indices())
+            && chunk.pages[places].iter().all(|page| page.is_skipped() || page.header.has_indices())
     })
 }
 

@@ -40,10 +40,10 @@ impl Format {
     ) -> Result<Self, String> {
         let leaf = &column.leaves[number];
         let format = Self::new(
-            &schema.column(leaf.index),
+            &schema.columns()[leaf.index],
             value_type(leaf.path[leaf.path.len() - 1].data_type()),
         )?;
-        if leaf.path.len() == 1 && schema.column(leaf.index).max_rep_level() == 0 {
+        if leaf.path.len() == 1 && schema.columns()[leaf.index].max_rep_level() == 0 {
             return Ok(format);
         }
         let nesting = Nesting::new(schema, leaf).ok_or("has lists that its Arrow type does not")?;
@@ -162,7 +162,7 @@ pub fn value_type(data_type: &DataType) -> &DataType {
 /// Refuses a file with a column that the kernels cannot decode, before any of it is read.
 pub fn check_schema(file: &File) -> Result<()> {
     let Some(file) = file.as_parquet() else { return Ok(()) };
-    for column in &file.columns {
+    for column in file.columns.iter() {
         for leaf in 0..column.leaves.len() {
             Format::of_leaf(&file.file.stored.standard, column, leaf).map_err(|feature| {
                 Error::Unsupported {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::array::DeviceBatch;
 use crate::codec::{Capacity, Jobs};
-use crate::device::{Arena, Bump, Event, Stager, Stream};
+use crate::device::{Arena, Bump, Event, Lease, Portion, Stager, Stream};
 use crate::error::Result;
 use crate::source::Transfer;
 
@@ -38,8 +38,11 @@ pub struct Worker<'a> {
     /// Timed events for the start and the end of decompression.
     pub marks: &'a [Event; 2],
     pub stager: &'a Stager,
-    /// At least the wave's `scratch_bytes`.
+    /// At least the wave's `scratch_bytes`; or its `passing_bytes`, if there are `rest_bytes`.
     pub scratch: Bump,
+    pub rest_bytes: Option<u64>,
+    /// That of `scratch`, and then that of the rest. They outlive the wave's work.
+    pub leases: Vec<Lease<'a>>,
     /// This wave's share of the card.
     pub capacity: Capacity,
     pub probe: Probe,
@@ -64,6 +67,22 @@ impl Worker<'_> {
         }
     }
 
+    /// The rest of the scratch, if it is leased apart.
+    pub fn lease_rest(&mut self) -> Result<Option<Bump>> {
+        let Some(bytes) = self.rest_bytes else { return Ok(None) };
+        let rest = self.leases[0].arena().lease_portion(bytes, Portion::Rest)?;
+        Ok(Some(self.leases.push_mut(rest).bump()))
+    }
+
+    /// Gives the first of two leases back, as soon as decompression has finished.
+    pub fn release_passing(&mut self) -> Result<()> {
+        if self.leases.len() == 2 {
+            self.stream.wait_for(&self.marks[1])?;
+            self.leases.remove(0);
+        }
+        Ok(())
+    }
+
     /// Says that all decompression since `stage` has been queued.
     pub fn mark_decompressed(&self) -> Result<()> {
         self.marks[1].record(self.stream)
@@ -81,6 +100,12 @@ pub trait Job: Send + Sync {
 
     /// The scratch that a wave cannot do without; above zero.
     fn scratch_bytes(&self, wave: usize) -> u64;
+
+    /// The part of that which holds compressed pages and is of no use after decompression, if it can
+    /// be leased apart.
+    fn passing_bytes(&self, _wave: usize) -> Option<u64> {
+        None
+    }
 
     /// What a wave decompresses, without addresses.
     fn compressed(&self, wave: usize) -> Vec<Jobs>;

@@ -3,6 +3,7 @@
 use bytemuck::Zeroable;
 
 use super::levels::LevelLayouts;
+use super::mask::{RowMask, WaveMask};
 use super::output::Destination;
 use super::wave::{Piece, Wave, WavePage};
 use crate::abi::Ptr;
@@ -22,6 +23,7 @@ pub struct ValueLayout<'a> {
     staged: Ptr<u8>,
     pub columns: Vec<ColumnTask>,
     pub pages: Vec<PageTask>,
+    pub mask: WaveMask,
     pub checks: Vec<PageCheck>,
     pub check_args: PageCheckArgs,
     pub check_blocks: u32,
@@ -43,15 +45,17 @@ pub fn place_staged(wave: &Wave, scratch: &mut Bump) -> Ptr<u8> {
     scratch.take(wave.staged_bytes.max(1))
 }
 
-/// `scratch` has at least the wave's `scratch_bytes`, and `destinations` is one for each piece.
+/// `scratch` has the rest of the wave's `scratch_bytes`, and `destinations` is one for each piece.
 pub fn lay_out<'a>(
     wave: &'a Wave,
+    staged: Ptr<u8>,
     destinations: &[Destination],
+    mask: Option<&RowMask>,
     checksums: Checksums,
     capacity: Capacity,
     mut scratch: Bump,
 ) -> (ValueLayout<'a>, LevelLayouts<'a>, Vec<Schedule<'static>>) {
-    let mut values = ValueLayout::new(wave, &mut scratch);
+    let mut values = ValueLayout::new(wave, staged, mask, &mut scratch);
     for (piece, destination) in wave.pieces.iter().zip(destinations) {
         for page in &wave.pages[piece.pages.clone()] {
             values.add_page(page, piece, destination, checksums, &mut scratch);
@@ -79,14 +83,14 @@ pub fn lay_out<'a>(
 }
 
 impl<'a> ValueLayout<'a> {
-    fn new(wave: &'a Wave, scratch: &mut Bump) -> Self {
+    fn new(wave: &'a Wave, staged: Ptr<u8>, mask: Option<&RowMask>, scratch: &mut Bump) -> Self {
         let tile_count = wave.pages.iter().map(|page| u64::from(page.plan.tiles())).sum();
         let check_count = wave.pages.iter().filter(|page| page.plan.has_device_crc()).count();
         let (piece_count, page_count) = (wave.pieces.len(), wave.pages.len() as u64);
         let report_count =
             piece_count + wave.pieces.iter().map(|piece| piece.format.node_count()).sum::<usize>();
-        let staged = place_staged(wave, scratch);
         // What is uploaded together, or fetched together, lies together.
+        let mask = WaveMask::new(mask, wave.pages.iter().map(|page| &page.plan), scratch);
         let checks = scratch.take(check_count as u64);
         let args = DecodeArgs {
             columns: scratch.take(piece_count as u64),
@@ -104,8 +108,9 @@ impl<'a> ValueLayout<'a> {
         Self {
             wave,
             staged,
-            columns: Vec::new(),
-            pages: Vec::new(),
+            mask,
+            columns: Vec::with_capacity(piece_count),
+            pages: Vec::with_capacity(wave.pages.len()),
             checks: Vec::new(),
             check_args: PageCheckArgs { checks, count: 0, unused: 0 },
             check_blocks: 0,
@@ -163,7 +168,7 @@ impl<'a> ValueLayout<'a> {
                 None => Ptr::at(self.staged_body(page)),
                 Some(_) if plan.is_direct => destination
                     .values
-                    .add(plan.output_row as usize * piece.format.value_bytes as usize),
+                    .add(plan.output_rows.start as usize * piece.format.value_bytes as usize),
                 Some(_) => scratch.take(plan.body.bytes.into()),
             },
             outcome: Ptr::NULL,
@@ -176,6 +181,9 @@ impl<'a> ValueLayout<'a> {
             parents: scratch.take(plan.arrays.prefixes),
             unpacked: scratch.take(plan.arrays.unpacked),
             delta_tiles: scratch.take(plan.arrays.delta_tiles),
+            mask: plan.masked_rows.as_ref().map_or(Ptr::NULL, |rows| self.mask.word_of(rows.start)),
+            mask_bit: plan.masked_rows.as_ref().map_or(0, |rows| rows.start % 32),
+            unused: 0,
             levels_bytes,
             body_bytes: plan.body.bytes,
             level_layout: plan.level_layout,
@@ -189,7 +197,7 @@ impl<'a> ValueLayout<'a> {
             slots: header.values,
             skip: plan.rows.start,
             take: if plan.is_direct { 0 } else { plan.rows.len() as u32 },
-            output_row: plan.output_row,
+            output_row: plan.output_rows.start,
             first_tile: 0,
             tile_rows: plan.tile_rows,
             first_share_block: self.share_blocks,

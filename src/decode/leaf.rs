@@ -8,6 +8,7 @@ use arrow::datatypes::{DataType, FieldRef};
 use super::dictionary::stored_dictionary;
 use super::format::{Format, value_type};
 use super::fragments::Fragments;
+use super::mask::RowMask;
 use super::output::{Output, Target};
 use super::page::PagePlan;
 use super::wave::WaveBuilder;
@@ -47,6 +48,15 @@ impl Part {
         })
     }
 
+    /// The same leaf in another segment. Files of one schema share their columns, and so the format.
+    pub fn in_segment(&self, segment: &Segment, column: usize, leaf: usize) -> Result<Self> {
+        if !Arc::ptr_eq(&self.chunk.file.columns, &segment.group.file.columns) {
+            return Self::new(segment, column, leaf);
+        }
+        let chunk = segment.group.chunks(column)?[leaf].clone();
+        Ok(Self { chunk, format: self.format.clone(), rows: segment.rows.clone() })
+    }
+
     pub fn places(&self) -> Range<usize> {
         self.chunk.pages_with(&self.rows)
     }
@@ -56,11 +66,13 @@ impl Part {
 pub struct LeafPlanner {
     pub waves: WaveBuilder,
     pub targets: Vec<Target>,
+    /// With one, all leaves are flat, and their parts have its rows.
+    pub mask: Option<RowMask>,
 }
 
 impl LeafPlanner {
     pub fn new(wave_bytes: u64) -> Self {
-        Self { waves: WaveBuilder::new(wave_bytes), targets: Vec::new() }
+        Self { waves: WaveBuilder::new(wave_bytes), targets: Vec::new(), mask: None }
     }
 
     /// Adds the outputs of a leaf of `column`. There is at least one part.
@@ -92,7 +104,11 @@ impl LeafPlanner {
         };
         let Part { chunk, format, .. } = &parts[0];
         let flat = Format { nesting: None, ..format.clone() };
-        self.waves.add(self.targets.len(), &flat, PagePlan::new(chunk, &stored, &flat)?)?;
+        let entries = PagePlan {
+            output_rows: 0..stored.header.values,
+            ..PagePlan::new(chunk, &stored, &flat)?
+        };
+        self.waves.add(self.targets.len(), &flat, entries)?;
         self.targets.push(Target::Flat(Output::new(
             column,
             values_type,
@@ -112,19 +128,33 @@ impl LeafPlanner {
         parts: Vec<Part>,
     ) -> Result<()> {
         let has_validity = parts.iter().any(|part| part.format.has_levels);
-        let (mut output_row, mut ordinal) = (0, 0);
+        let rank = |row: u32| self.mask.as_ref().map_or(row, |mask| mask.rank(row));
+        let (mut next_row, mut ordinal) = (0, 0);
         for part @ Part { chunk, format, rows } in &parts {
             for place in part.places() {
-                let mut plan = PagePlan::new(chunk, &chunk.pages[place], format)?;
-                if let Some(levels) = &mut plan.levels {
-                    levels.select(chunk, place, rows, ordinal);
+                let page = &chunk.pages[place];
+                if format.nesting.is_some() {
+                    let mut plan = PagePlan::new(chunk, page, format)?;
+                    plan.levels.as_mut().expect("it is nested").select(chunk, place, rows, ordinal);
                     ordinal += 1;
-                } else {
-                    plan = plan.select(rows);
-                    plan.is_direct = !has_validity && plan.has_arrow_layout(format);
-                    plan.output_row = output_row;
-                    output_row += plan.rows.len() as u32;
+                    self.waves.add(self.targets.len(), format, plan)?;
+                    continue;
                 }
+                let (rows, first_row) = (page.rows_among(rows), next_row);
+                next_row += rows.len() as u32;
+                let output_rows = rank(first_row)..rank(next_row);
+                if output_rows.is_empty() {
+                    continue;
+                }
+                let masked_rows = (output_rows.len() < rows.len()).then_some(first_row..next_row);
+                let mut plan = PagePlan {
+                    rows,
+                    output_rows,
+                    masked_rows,
+                    ..PagePlan::new(chunk, page, format)?
+                };
+                plan.is_direct =
+                    !has_validity && plan.masked_rows.is_none() && plan.has_arrow_layout(format);
                 self.waves.add(self.targets.len(), format, plan)?;
             }
         }
@@ -134,7 +164,7 @@ impl LeafPlanner {
                 column,
                 data_type,
                 &parts[0].format,
-                output_row,
+                rank(next_row),
                 has_validity,
             )),
         });

@@ -12,6 +12,7 @@ mod job;
 mod layout;
 mod leaf;
 mod levels;
+mod mask;
 mod nesting;
 mod output;
 mod page;

@@ -7,6 +7,7 @@ use parquet::basic::Type as Physical;
 
 use super::format::Format;
 use super::levels::LevelPlan;
+use super::mask::mask_bytes;
 use crate::abi::decode::{
     BLOCK_VALUES, Conversion, DeltaTile, LARGE_PAGE_ROWS, LevelLayout, MARK_VALUES, PageCheck,
     PageIndex, PageTask, RunMark, SHARE_BYTES, Share, Storage, TILE_ROWS, ValidityWord,
@@ -98,7 +99,9 @@ pub struct PagePlan {
     pub arrays: Arrays,
     pub tile_rows: u32,
     pub rows: Range<u32>,
-    pub output_row: u32,
+    pub output_rows: Range<u32>,
+    /// Where `rows` are in the unit's mask, unless all of them are kept.
+    pub masked_rows: Option<Range<u32>>,
     /// The body is Arrow's layout already, and is decompressed straight into the output.
     pub is_direct: bool,
 }
@@ -150,18 +153,10 @@ impl PagePlan {
             body,
             tile_rows: (TILE_BYTES / width.max(1)).clamp(1, TILE_ROWS),
             rows: 0..header.values,
-            output_row: 0,
+            output_rows: 0..0,
+            masked_rows: None,
             is_direct: false,
         })
-    }
-
-    /// Keeps those of the page's rows that are among `wanted` of its chunk.
-    pub fn select(mut self, wanted: &Range<u64>) -> Self {
-        let clamp = |row: u64| {
-            row.saturating_sub(self.page.first_value).min(self.page.header.values.into()) as u32
-        };
-        self.rows = clamp(wanted.start)..clamp(wanted.end);
-        self
     }
 
     /// Whether the page could be direct, in an array that has no validity bitmap.
@@ -230,6 +225,7 @@ impl PagePlan {
             .codec
             .map_or(0, |codec| decompressed + Schedule::bytes_for(codec, self.body.bytes));
         self.staged_bytes()
+            + self.masked_rows.as_ref().map_or(0, |rows| mask_bytes(rows.len() as u64))
             + codec
             + self.levels.as_ref().map_or(0, LevelPlan::scratch_bytes)
             + self.arrays.bytes()

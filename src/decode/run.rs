@@ -29,22 +29,34 @@ impl UnitDecoder {
     /// # Safety
     /// As for `Job::run`.
     pub(super) unsafe fn run_wave(&self, wave: &Wave, worker: &mut Worker) -> Result<()> {
-        let (stream, staged) = (worker.stream, place_staged(wave, &mut { worker.scratch }));
+        let (stream, mut scratch) = (worker.stream, worker.scratch);
+        let staged = place_staged(wave, &mut scratch);
         // The pages go first, so that the host prepares the rest while they are on the link.
         // SAFETY: the scratch has room for them.
         if !unsafe { worker.stage(wave.transfers(staged.0, self.checksums, worker.stager)?) }? {
             return Ok(());
         }
         self.allocate(stream)?;
+        let scratch = worker.lease_rest()?.unwrap_or(scratch);
         let destination = |piece: &Piece| match &self.targets[piece.output] {
             Target::Flat(output) => output.destination(),
             Target::Nested(_) => Destination::NOWHERE,
         };
         let destinations: Vec<_> = wave.pieces.iter().map(destination).collect();
-        let (mut values, mut levels, schedules) =
-            lay_out(wave, &destinations, self.checksums, worker.capacity, worker.scratch);
+        let (mut values, mut levels, schedules) = lay_out(
+            wave,
+            staged,
+            &destinations,
+            self.mask.as_ref(),
+            self.checksums,
+            worker.capacity,
+            scratch,
+        );
         let reports = bytemuck::zeroed_vec(values.report_count);
-        let mut parcels = vec![Parcel::new(values.check_args.checks, &values.checks)];
+        let mut parcels = vec![
+            Parcel::new(values.mask.at, &values.mask.words),
+            Parcel::new(values.check_args.checks, &values.checks),
+        ];
         parcels.extend(values.parcels());
         parcels.push(Parcel::new(values.args.reports, &reports));
         parcels.extend(
@@ -63,6 +75,8 @@ impl UnitDecoder {
             }
             let (_range, start) = (nvtx::range!("pagelift decode"), Instant::now());
             let fragments = self.flatten(&mut levels, &mut values, stream)?;
+            values.index_and_measure(stream)?;
+            worker.release_passing()?;
             self.decode(&mut values, &fragments, stream)?;
             worker.decode_time = start.elapsed();
         }
@@ -107,7 +121,7 @@ impl UnitDecoder {
     /// Returns once the wave's work has finished.
     ///
     /// # Safety
-    /// As for `flatten`, after it.
+    /// As for `flatten`, after it and `index_and_measure`.
     unsafe fn decode(
         &self,
         values: &mut ValueLayout,
@@ -115,8 +129,7 @@ impl UnitDecoder {
         stream: &Stream,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        let reports =
-            unsafe { values.index_and_measure(stream).and_then(|()| values.collect(stream)) }?;
+        let reports = unsafe { values.collect(stream) }?;
         let (mut slabs, mut strings) = (Slabs::new(stream.guard_bytes()), Vec::new());
         for (place, piece) in values.wave.pieces.iter().enumerate() {
             let output: &Output = match (&fragments[place], &self.targets[piece.output]) {

@@ -3,20 +3,22 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use parking_lot::Mutex;
 
 use super::assemble::{Assembly, finish_all};
 use super::job::{Job, Worker};
 use super::leaf::{LeafPlanner, Part, Recipe};
+use super::mask::{RowMask, mask_bytes};
 use super::output::Target;
 use super::page::PagePlan;
-use super::wave::{Wave, dictionary_for};
+use super::wave::{Wave, WavePage, dictionary_for};
 use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer, Slabs};
 use crate::codec::{Checksums, Jobs};
-use crate::device::{Arena, Stream};
+use crate::device::{Arena, Bump, Stream};
 use crate::error::{Location, Result};
-use crate::plan::{RowGroup, Segment};
+use crate::plan::{Chunk, Page, RowGroup, Segment};
 
 #[derive(Debug)]
 pub struct UnitDecoder {
@@ -29,6 +31,7 @@ pub struct UnitDecoder {
     recipes: Vec<Recipe>,
     pub(super) targets: Vec<Target>,
     pub(super) waves: Vec<Wave>,
+    pub(super) mask: Option<RowMask>,
     pub(super) checksums: Checksums,
     /// Whether a wave has allocated the flat outputs.
     is_allocated: Mutex<bool>,
@@ -46,18 +49,46 @@ impl UnitDecoder {
         checksums: Checksums,
         wave_bytes: u64,
     ) -> Result<Self> {
-        let (mut planner, mut recipes, mut planned) =
-            (LeafPlanner::new(wave_bytes), Vec::new(), Vec::new());
+        Self::plan_with(LeafPlanner::new(wave_bytes), schema, columns, checksums)
+    }
+
+    /// Plans flat columns, of whose rows only those with a bit in `mask` are written.
+    pub fn plan_masked(
+        schema: &Schema,
+        columns: &[usize],
+        segments: &[Segment],
+        mask: &BooleanBuffer,
+        checksums: Checksums,
+        wave_bytes: u64,
+    ) -> Result<Self> {
+        let planner =
+            LeafPlanner { mask: Some(RowMask::new(mask)), ..LeafPlanner::new(wave_bytes) };
+        let columns: Vec<_> = columns.iter().map(|&column| (column, segments)).collect();
+        Ok(Self {
+            rows: mask.count_set_bits(),
+            ..Self::plan_with(planner, schema, &columns, checksums)?
+        })
+    }
+
+    fn plan_with(
+        mut planner: LeafPlanner,
+        schema: &Schema,
+        columns: &[(usize, &[Segment])],
+        checksums: Checksums,
+    ) -> Result<Self> {
+        let (mut recipes, mut planned) = (Vec::new(), Vec::new());
         for &(column, segments) in columns {
             let (field, first_output) = (schema.field(column), planner.targets.len());
             for (number, leaf) in segments[0].group.file.columns[column].leaves.iter().enumerate() {
-                let parts = segments
-                    .iter()
-                    .map(|segment| Part::new(segment, column, number))
-                    .collect::<Result<_>>()?;
+                let mut parts = Vec::with_capacity(segments.len());
+                parts.push(Part::new(&segments[0], column, number)?);
+                for segment in &segments[1..] {
+                    parts.push(parts[parts.len() - 1].in_segment(segment, column, number)?);
+                }
                 recipes.push(planner.add(field.name(), &leaf.path[leaf.path.len() - 1], parts)?);
             }
-            let rows = segments.iter().map(Segment::len).sum::<u64>() as usize;
+            let rows = segments.iter().map(Segment::len).sum::<u64>() as u32;
+            let rows = planner.mask.as_ref().map_or(rows, |mask| mask.rank(rows)) as usize;
             planned.push((rows, field.data_type().is_primitive().then_some(first_output)));
         }
         let places: Vec<_> = columns.iter().map(|(column, _)| *column).collect();
@@ -104,6 +135,13 @@ impl UnitDecoder {
         Ok(is_needed.then(|| {
             Self::new(Arc::new(Schema::empty()), Vec::new(), Vec::new(), planner, checksums)
         }))
+    }
+
+    pub fn pages(&self) -> impl Iterator<Item = (&Chunk, &Page)> {
+        self.waves
+            .iter()
+            .flat_map(|wave| &wave.pages)
+            .map(|page| (&*page.plan.chunk, &page.plan.page))
     }
 
     /// The scratch of its largest wave, and that wave's last page.
@@ -173,6 +211,7 @@ impl UnitDecoder {
             rows: 0,
             recipes,
             targets: planner.targets,
+            mask: planner.mask,
             waves: planner.waves.finish(),
             checksums,
             is_allocated: false.into(),
@@ -188,6 +227,14 @@ impl Job for UnitDecoder {
 
     fn scratch_bytes(&self, wave: usize) -> u64 {
         self.waves[wave].scratch_bytes()
+    }
+
+    fn passing_bytes(&self, wave: usize) -> Option<u64> {
+        let Wave { pages, staged_bytes, .. } = &self.waves[wave];
+        let is_passing = |WavePage { plan, .. }: &WavePage| {
+            plan.body.codec.is_some() && plan.page.header.level_bytes() == 0
+        };
+        pages.iter().all(is_passing).then(|| staged_bytes + 2 * Bump::ALIGNMENT)
     }
 
     fn compressed(&self, wave: usize) -> Vec<Jobs> {
@@ -227,7 +274,10 @@ fn all_parts(group: &Arc<RowGroup>, columns: impl Iterator<Item = usize>) -> Res
 }
 
 /// The page of a row group that needs the most scratch, and how much, however units cut it.
-pub fn largest_demand(group: &Arc<RowGroup>) -> Result<Option<(u64, Box<Location>)>> {
+pub fn largest_demand(
+    group: &Arc<RowGroup>,
+    may_be_masked: bool,
+) -> Result<Option<(u64, Box<Location>)>> {
     let mut largest: Option<(u64, Box<Location>)> = None;
     for Part { chunk, format, .. } in all_parts(group, 0..group.file.columns.len())?
         .into_iter()
@@ -235,7 +285,8 @@ pub fn largest_demand(group: &Arc<RowGroup>) -> Result<Option<(u64, Box<Location
     {
         for page in &chunk.pages {
             let plan = PagePlan::new(&chunk, page, &format)?;
-            let bytes = Wave::bytes_alone(&format, &plan, dictionary_for(&plan, &format)?.as_ref());
+            let bytes = Wave::bytes_alone(&format, &plan, dictionary_for(&plan, &format)?.as_ref())
+                + u64::from(may_be_masked) * mask_bytes(page.header.values.into());
             if largest.as_ref().is_none_or(|(most, _)| bytes > *most) {
                 largest = Some((bytes, chunk.location(Some(page.number))));
             }

@@ -17,7 +17,7 @@ use crate::plan::{Body, open_on_host};
 use crate::source::Transfer;
 
 /// Covers the alignment of a wave's arrays, the slack around its pages and each codec's fixed part.
-const WAVE_BYTES: u64 = 11 << 8;
+const WAVE_BYTES: u64 = 12 << 8;
 
 fn piece_bytes(format: &Format) -> u64 {
     let node_bytes = size_of::<NodeTask>() + size_of::<ColumnReport>();
@@ -188,7 +188,7 @@ impl WaveBuilder {
 
     /// Adds the next page of an output array. Arrays come one after another.
     pub fn add(&mut self, output: usize, format: &Format, page: PagePlan) -> Result<()> {
-        let rows = page.output_row..page.output_row + page.rows.len() as u32;
+        let rows = page.output_rows.clone();
         let continues = |wave: &Wave| {
             wave.pieces
                 .last()
@@ -226,7 +226,7 @@ impl WaveBuilder {
         }
         if let Some(dictionary) = dictionary {
             self.dictionary = Some(wave.pages.len());
-            wave.push(dictionary.select(&(0..0)), 0);
+            wave.push(PagePlan { rows: 0..0, ..dictionary }, 0);
         }
         wave.push(page, self.dictionary.unwrap_or(0));
         if let Some(piece) = wave.pieces.last_mut() {

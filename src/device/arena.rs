@@ -11,7 +11,9 @@ use crate::error::Result;
 
 /// Lends parts of one block of device memory, first come, first served.
 ///
-/// A holder never waits for a second lease, or for its reader to be polled, so every wait ends.
+/// Every wait ends. No holder waits for its reader to be polled. Only the holder of a first part
+/// waits for another lease; it goes before all others, and the lower half of the arena, where no
+/// first part lies, has room for it.
 #[derive(Debug)]
 pub struct Arena {
     device: Arc<dyn Device>,
@@ -26,19 +28,44 @@ struct State {
     memory: Option<Allocation>,
     /// In address order.
     lent: Vec<Range<u64>>,
+    /// The line of those who hold nothing, and that of the holders of first parts.
+    lines: [Line; 2],
+}
+
+#[derive(Debug, Default)]
+struct Line {
     next_ticket: u64,
     serving: u64,
 }
 
+/// Which part of a wave's scratch a lease is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Portion {
+    All,
+    /// It takes up to a quarter of the budget.
+    First,
+    /// It takes up to half of the budget.
+    Rest,
+}
+
 impl State {
-    /// The first gap of `bytes`: its place in `lent`, and its offset.
-    fn find_gap(&self, bytes: u64, budget: u64) -> Option<(usize, u64)> {
-        let starts = std::iter::once(0)
-            .chain(self.lent.iter().map(|lent| lent.end.next_multiple_of(Bump::ALIGNMENT)));
-        let ends = self.lent.iter().map(|lent| lent.start).chain([budget]);
-        let mut gaps = starts.zip(ends).enumerate();
-        gaps.find(|(_, (start, end))| start + bytes <= *end)
-            .map(|(index, (start, _))| (index, start))
+    /// The lowest gap of `bytes`, or for a first part the highest: its place in `lent`, and its offset.
+    fn find_gap(&self, bytes: u64, portion: Portion, budget: u64) -> Option<(usize, u64)> {
+        let gap = |index: usize| {
+            let start = index
+                .checked_sub(1)
+                .map_or(0, |before| self.lent[before].end.next_multiple_of(Bump::ALIGNMENT));
+            let end = self.lent.get(index).map_or(budget, |lent| lent.start);
+            (start + bytes <= end).then_some((index, start..end))
+        };
+        let mut gaps = (0..=self.lent.len()).filter_map(gap);
+        if portion != Portion::First {
+            return gaps.next().map(|(index, gap)| (index, gap.start));
+        }
+        let highest = gaps
+            .next_back()
+            .map(|(index, gap)| (index, (gap.end - bytes) / Bump::ALIGNMENT * Bump::ALIGNMENT));
+        highest.filter(|(_, start)| *start >= budget / 2)
     }
 }
 
@@ -53,17 +80,23 @@ impl Arena {
 
     /// Waits until `bytes`, from 1 to the budget, are free.
     pub fn lease(&self, bytes: u64) -> Result<Lease<'_>> {
+        self.lease_portion(bytes, Portion::All)
+    }
+
+    pub fn lease_portion(&self, bytes: u64, portion: Portion) -> Result<Lease<'_>> {
         assert!((1..=self.budget).contains(&bytes), "the planner keeps leases within the budget");
-        let mut state = self.state.lock();
-        let ticket = state.next_ticket;
-        state.next_ticket += 1;
+        let (mut state, line) = (self.state.lock(), usize::from(portion == Portion::Rest));
+        let ticket = state.lines[line].next_ticket;
+        state.lines[line].next_ticket += 1;
         let (index, start) = loop {
-            match state.find_gap(bytes, self.budget) {
-                Some(gap) if state.serving == ticket => break gap,
+            let is_next = state.lines[line].serving == ticket
+                && state.lines[line + 1..].iter().all(|ahead| ahead.serving == ahead.next_ticket);
+            match state.find_gap(bytes, portion, self.budget) {
+                Some(gap) if is_next => break gap,
                 _ => self.changed.wait(&mut state),
             }
         };
-        state.serving += 1;
+        state.lines[line].serving += 1;
         self.changed.notify_all();
 
         let memory = match state.memory.take() {
@@ -99,7 +132,11 @@ pub struct Lease<'a> {
     pub arena_bytes_in_use: u64,
 }
 
-impl Lease<'_> {
+impl<'a> Lease<'a> {
+    pub fn arena(&self) -> &'a Arena {
+        self.arena
+    }
+
     pub fn bump(&self) -> Bump {
         Bump::new(self.address, self.bytes)
     }

@@ -25,7 +25,7 @@ use std::ptr::NonNull;
 use std::time::Duration;
 
 pub use allocator::DeviceAllocator;
-pub use arena::{Arena, Bump};
+pub use arena::{Arena, Bump, Lease, Portion};
 pub use handles::{Allocation, Event, Pinned};
 pub use host_pool::HostPool;
 pub use mailbox::Parcel;

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::source::Transfer;
 
 /// Ten threads kept an H100's link busy from the page cache.
-const MAX_THREADS: usize = 12;
+const MAX_THREADS: usize = 10;
 /// What one thread reads at a time.
 const READ_BYTES: u64 = 512 << 10;
 

@@ -132,17 +132,18 @@ impl Stream {
             return Ok(());
         }
         self.drained.record(self)?;
-        self.wait_for_record().inspect(|()| self.is_idle.store(true, Ordering::Relaxed))
+        self.wait_for(&self.drained).inspect(|()| self.is_idle.store(true, Ordering::Relaxed))
     }
 
-    fn wait_for_record(&self) -> Result<()> {
+    /// The event has been recorded on this stream.
+    pub fn wait_for(&self, event: &Event) -> Result<()> {
         let start = Instant::now();
         while self.is_urgent.load(Ordering::Relaxed) && start.elapsed() < MAX_POLLING {
-            if self.drained.has_passed()? {
+            if event.has_passed()? {
                 return Ok(());
             }
         }
-        self.drained.wait()
+        event.wait()
     }
 
     /// Runs `enqueue`, then waits for what it queued, also when it fails half-way.

@@ -45,22 +45,35 @@ pub struct Outline {
     pub encrypted_leaves: BTreeSet<usize>,
     /// The limit that the schema is over, if any.
     pub excess: Option<String>,
+    /// The bytes of its schema and of its key-value metadata, which together decide its Arrow schema.
+    pub schema_bytes: Vec<u8>,
 }
 
 impl Outline {
     pub fn read(footer: &[u8]) -> Parsed<Self> {
         let mut outline = Self::default();
-        Reader::new(footer).fields(|reader, id, kind| match id {
+        Reader::new(footer).fields(|reader, id, kind| {
+            let start = footer.len() - reader.remaining();
+            outline.read_field(reader, id, kind)?;
+            if id == 2 || id == 5 {
+                outline.schema_bytes.extend(&footer[start..footer.len() - reader.remaining()]);
+            }
+            Ok(())
+        })?;
+        Ok(outline)
+    }
+
+    fn read_field(&mut self, reader: &mut Reader, id: i64, kind: Kind) -> Parsed<()> {
+        match id {
             1 | 3 => reader.integer(kind).map(drop),
-            2 => outline.read_schema(reader, kind),
-            4 => reader.structs(kind, |reader, _| outline.read_row_group(reader)),
-            8 => Algorithm::read(reader, kind).map(|algorithm| outline.algorithm = Some(algorithm)),
-            9 if let Some(algorithm) = &mut outline.algorithm => reader
+            2 => self.read_schema(reader, kind),
+            4 => reader.structs(kind, |reader, _| self.read_row_group(reader)),
+            8 => Algorithm::read(reader, kind).map(|algorithm| self.algorithm = Some(algorithm)),
+            9 if let Some(algorithm) = &mut self.algorithm => reader
                 .binary(kind)
                 .map(|bytes| algorithm.footer_key_metadata = Some(bytes.to_vec())),
             _ => reader.skip(kind),
-        })?;
-        Ok(outline)
+        }
     }
 
     fn read_schema(&mut self, reader: &mut Reader, kind: Kind) -> Parsed<()> {
@@ -78,7 +91,9 @@ impl Outline {
             if self.excess.is_some() {
                 return Ok(());
             }
-            groups.last_mut().into_iter().for_each(|(left, _)| *left -= 1);
+            if let Some((left, _)) = groups.last_mut() {
+                *left -= 1;
+            }
             groups.push((children, path_bytes));
             leaves += usize::from(children == 0);
             all_paths_bytes += path_bytes;

@@ -45,6 +45,13 @@ impl Page {
         }
     }
 
+    /// Those of a flat page's rows that are among `wanted` of its chunk.
+    pub fn rows_among(&self, wanted: &Range<u64>) -> Range<u32> {
+        let clamp =
+            |row: u64| row.saturating_sub(self.first_value).min(self.header.values.into()) as u32;
+        clamp(wanted.start)..clamp(wanted.end)
+    }
+
     /// The header and all that follows it.
     pub fn file_range(&self) -> Range<u64> {
         self.offset
@@ -72,8 +79,8 @@ pub struct Chunk {
     /// the headers may not tell, and then it is only set once the levels have been counted.
     pub row_starts: OnceLock<Vec<u64>>,
     pub cipher: Option<ChunkCipher>,
-    /// By their numbers, whether a reader has added the pages to its metrics.
-    pub counted: Mutex<Vec<bool>>,
+    /// By their numbers, the pages that a reader has added to its metrics.
+    counted: Mutex<Vec<bool>>,
     /// Whether its pages were found by an offset index.
     pub is_indexed: bool,
 }
@@ -300,6 +307,15 @@ impl Chunk {
 
     pub fn metadata(&self) -> &ColumnChunkMetaData {
         self.file.file.metadata().row_group(self.row_group).column(self.leaf)
+    }
+
+    /// True the first time that it is asked about a page.
+    pub fn count_once(&self, page: &Page) -> bool {
+        let mut counted = self.counted.lock();
+        if counted.len() <= page.number {
+            counted.resize(page.number + self.pages.len() + 1, false);
+        }
+        !std::mem::replace(&mut counted[page.number], true)
     }
 
     pub fn all_pages(&self) -> impl Iterator<Item = &Page> {

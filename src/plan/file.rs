@@ -1,8 +1,9 @@
 //! The columns and row groups that a read takes from one Parquet file.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
-use arrow::datatypes::{DataType, FieldRef};
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use parquet::basic::Repetition;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::schema::types::Type;
@@ -11,7 +12,7 @@ use super::choices::Choices;
 use super::footer::ParquetFile;
 use super::input::{GroupSpan, Input};
 use crate::error::Result;
-use crate::schema::{Names, tree};
+use crate::schema::{Names, StoredSchema, tree};
 
 /// A Parquet column.
 #[derive(Debug)]
@@ -96,23 +97,40 @@ fn item_levels(field: &Type, definition: u32, above: &mut Vec<u32>, all: &mut Ve
 #[derive(Debug)]
 pub struct ScannedFile {
     pub file: ParquetFile,
-    pub columns: Vec<FileColumn>,
+    pub columns: Arc<[FileColumn]>,
     /// Those that are chosen.
     pub row_groups: Vec<GroupSpan>,
 }
 
-impl ScannedFile {
-    pub fn new(file: ParquetFile, input: &Input, choices: &Choices) -> Result<Self> {
-        let fields = file.schema.fields();
-        let first_leaves: Vec<_> = tree::numbered(fields, 0).map(|(_, first)| first).collect();
-        let columns = choose(&file, choices).into_iter().map(|(root, leaves)| {
+/// What a read takes of the files that have one stored schema.
+#[derive(Debug, Clone)]
+pub struct ChosenColumns {
+    pub stored: SchemaRef,
+    /// All fields, with the types that the read has chosen.
+    pub schema: SchemaRef,
+    columns: Arc<[FileColumn]>,
+}
+
+impl ChosenColumns {
+    pub fn new(stored: &StoredSchema, choices: &Choices) -> Self {
+        let schema = choices.types.apply_to_parquet(stored);
+        let first_leaves: Vec<_> =
+            tree::numbered(schema.fields(), 0).map(|(_, first)| first).collect();
+        let columns = choose(schema.fields(), choices).into_iter().map(|(root, leaves)| {
+            let first = first_leaves[root];
             FileColumn::new(
-                &fields[root],
-                file.stored.standard.get_column_root(first_leaves[root]),
-                (root, first_leaves[root]),
+                &schema.fields()[root],
+                stored.standard.get_column_root(first),
+                (root, first),
                 leaves,
             )
         });
+        Self { stored: stored.arrow.clone(), columns: columns.collect(), schema }
+    }
+}
+
+impl ScannedFile {
+    pub fn new(file: ParquetFile, input: &Input, chosen: ChosenColumns) -> Result<Self> {
         let groups = file.metadata().row_groups();
         // A row group starts with its first page, and at the latest where the footer does.
         let start = |group: &RowGroupMetaData| {
@@ -128,7 +146,7 @@ impl ScannedFile {
                 groups[*index].num_rows()
             )));
         }
-        Ok(Self { columns: columns.collect(), row_groups, file })
+        Ok(Self { columns: chosen.columns, row_groups, file })
     }
 }
 
@@ -141,8 +159,7 @@ pub fn first_offset(chunk: &ColumnChunkMetaData) -> u64 {
 /// The top-level field and the leaves of each output column. Parts of one field make one column.
 /// Those that only the filter needs come last. For a field that the file lacks, another is read
 /// that has the same parents.
-fn choose(file: &ParquetFile, choices: &Choices) -> Vec<(usize, BTreeSet<usize>)> {
-    let fields = file.schema.fields();
+fn choose(fields: &[FieldRef], choices: &Choices) -> Vec<(usize, BTreeSet<usize>)> {
     let Some(names) = &choices.columns else {
         let leaves = tree::numbered(fields, 0)
             .map(|(field, first)| (first..first + tree::leaf_count(field)).collect());

@@ -4,15 +4,17 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Field, SchemaRef};
 use bytes::Bytes;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parking_lot::Mutex;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
+use parquet::schema::types::SchemaDescPtr;
 
 use super::encryption::{self, FileCipher, Keys};
 use crate::error::{Error, Result, catch_panic};
 use crate::format::limits::MAX_FOOTER_BYTES;
 use crate::format::{Outline, Writer, repair_footer};
-use crate::schema::{OutputTypes, StoredSchema, stored_schema};
+use crate::schema::{StoredSchema, stored_schema};
 use crate::source::{OpenSource, Source};
 
 pub const MAGIC: &[u8] = b"PAR1";
@@ -24,7 +26,7 @@ pub const TRAILER_BYTES: u64 = 8;
 #[derive(Debug, Clone)]
 pub struct Footer {
     pub metadata: Arc<ParquetMetaData>,
-    stored: StoredSchema,
+    pub stored: StoredSchema,
     start: u64,
     pub encrypted_leaves: BTreeSet<usize>,
 }
@@ -43,12 +45,51 @@ pub struct ParquetFile {
     pub cipher: Option<FileCipher>,
 }
 
+/// The schema that a read has last worked out. Most files have that of the one before, and sharing
+/// it halves the work on a small file's footer.
+#[derive(Debug, Default)]
+pub struct LastSchema(Mutex<Option<Arc<KnownSchema>>>);
+
+#[derive(Debug)]
+struct KnownSchema {
+    bytes: Vec<u8>,
+    parquet: SchemaDescPtr,
+    stored: StoredSchema,
+}
+
+impl LastSchema {
+    fn find(&self, outline: &Outline) -> Option<Arc<KnownSchema>> {
+        let last = self.0.lock().clone();
+        last.filter(|known| known.bytes == outline.schema_bytes)
+    }
+
+    fn stored(
+        &self,
+        metadata: &ParquetMetaData,
+        outline: &Outline,
+    ) -> parquet::errors::Result<StoredSchema> {
+        if let Some(known) = self.find(outline) {
+            return Ok(known.stored.clone());
+        }
+        let stored = stored_schema(metadata)?;
+        // Whether categories keep their order depends on a file's writer and pages too.
+        let is_ordered = |field: &&Field| field.dict_is_ordered() == Some(true);
+        if !stored.has_lost_order && !stored.arrow.flattened_fields().iter().any(is_ordered) {
+            let (bytes, parquet) =
+                (outline.schema_bytes.clone(), metadata.file_metadata().schema_descr_ptr());
+            *self.0.lock() = Some(Arc::new(KnownSchema { bytes, parquet, stored: stored.clone() }));
+        }
+        Ok(stored)
+    }
+}
+
 impl Footer {
     /// `tail` is the end of the file, and has a trailer with one of the magic numbers.
     pub fn read(
         open: &OpenSource,
         tail: &Bytes,
         keys: Option<&Keys>,
+        last: &LastSchema,
     ) -> Result<(Self, Option<FileCipher>)> {
         let trailer: [u8; TRAILER_BYTES as usize] = *tail.last_chunk().expect("it has a trailer");
         let ([a, b, c, d, magic @ ..], source, size) = (trailer, open.source, open.source.bytes());
@@ -67,8 +108,9 @@ impl Footer {
             Some(start) => tail.slice(start..),
             None => open.read(footer_start..size)?,
         };
-        let (metadata, outline, cipher) = parse(source, &encoded, magic == ENCRYPTED_MAGIC, keys)?;
-        let stored = guarded(source, || stored_schema(&metadata))?;
+        let (metadata, outline, cipher) =
+            parse(source, &encoded, magic == ENCRYPTED_MAGIC, keys, last)?;
+        let stored = guarded(source, || last.stored(&metadata, &outline))?;
         Ok((
             Self {
                 metadata: Arc::new(metadata),
@@ -85,11 +127,11 @@ impl ParquetFile {
     pub fn new(
         source: Source,
         (footer, cipher): (Footer, Option<FileCipher>),
-        types: &OutputTypes,
+        schema: SchemaRef,
     ) -> Self {
         Self {
             source: Arc::new(source),
-            schema: types.apply_to_parquet(&footer.stored),
+            schema,
             metadata: footer.metadata,
             stored: footer.stored,
             footer_start: footer.start,
@@ -117,6 +159,7 @@ fn parse(
     encoded: &Bytes,
     is_sealed: bool,
     keys: Option<&Keys>,
+    last: &LastSchema,
 ) -> Result<(ParquetMetaData, Outline, Option<FileCipher>)> {
     let stored = &encoded[..encoded.len() - TRAILER_BYTES as usize];
     let encrypted = |reason| Error::Encrypted { path: source.path().to_owned(), reason };
@@ -139,7 +182,12 @@ fn parse(
     }
     let decode = |footer: &[u8], outline: Result<Outline>| {
         let outline = outline?;
-        Ok((guarded(source, || ParquetMetaDataReader::decode_metadata(footer))?, outline, None))
+        let options = last
+            .find(&outline)
+            .map(|known| ParquetMetaDataOptions::new().with_schema(known.parquet.clone()));
+        let decode =
+            || ParquetMetaDataReader::decode_metadata_with_options(footer, options.as_ref());
+        Ok((guarded(source, decode)?, outline, None))
     };
     match decode(stored, outline) {
         Err(refusal @ Error::InvalidFile { .. }) => {

@@ -130,9 +130,18 @@ impl RowGroup {
         self.row_bytes.stored * self.rows as f64 <= SMALL_GROUP_BYTES as f64
     }
 
-    /// How many columns one call of [`Self::scan`] should take, if a large group's take `usual`.
-    pub fn columns_per_scan(&self, usual: usize) -> usize {
-        if self.is_small() { usize::MAX } else { usual }
+    /// A guess at the pages of one column, from the limits that most writers have.
+    pub fn likely_pages(&self) -> u64 {
+        const PAGE_ROWS: f64 = 20_000.0;
+        const PAGE_BYTES: f64 = (1 << 20) as f64;
+        let per_row = (self.row_bytes.pages / self.file.columns.len().max(1) as f64 / PAGE_BYTES)
+            .max(1.0 / PAGE_ROWS);
+        ((per_row * self.rows as f64) as u64).saturating_add(2)
+    }
+
+    /// How many columns one call of [`Self::scan`] should take, to find about so many pages.
+    pub fn columns_per_scan(&self, pages: u64) -> usize {
+        if self.is_small() { usize::MAX } else { pages.div_ceil(self.likely_pages()) as usize }
     }
 
     /// Has the disk start on these columns, unless they have been scanned or an index will lead past

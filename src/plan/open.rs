@@ -5,16 +5,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::datatypes::{FieldRef, Schema};
+use parking_lot::Mutex;
 
 use super::choices::Choices;
 use super::encryption::{FileCipher, Keys};
-use super::file::ScannedFile;
-use super::footer::{self, Footer, ParquetFile, TRAILER_BYTES};
+use super::file::{ChosenColumns, ScannedFile};
+use super::footer::{self, Footer, LastSchema, ParquetFile, TRAILER_BYTES};
 use super::footer_cache::FooterCache;
 use super::input::{GroupSpan, Input};
 use super::ipc::{self, IpcFile};
 use crate::cancel::Cancellation;
 use crate::error::Result;
+use crate::schema::StoredSchema;
 use crate::source::Source;
 
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
@@ -24,12 +26,32 @@ const TAIL_BYTES: u64 = 32 << 10;
 const REMOTE_TAIL_BYTES: u64 = 64 << 10;
 
 /// What the files of one read share while they are opened.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Opening {
     /// Whether the first is not in the page cache.
-    pub is_cold: bool,
+    is_cold: bool,
     /// The host memory that is left for remote files whose first request gets all of them.
-    pub room_to_keep: AtomicU64,
+    room_to_keep: AtomicU64,
+    last_schema: LastSchema,
+    last_columns: Mutex<Option<ChosenColumns>>,
+}
+
+impl Opening {
+    pub fn new(is_cold: bool, room_to_keep: u64) -> Self {
+        Self { is_cold, room_to_keep: room_to_keep.into(), ..Self::default() }
+    }
+
+    fn choose(&self, stored: &StoredSchema, choices: &Choices) -> ChosenColumns {
+        let last = self
+            .last_columns
+            .lock()
+            .clone()
+            .filter(|last| Arc::ptr_eq(&last.stored, &stored.arrow));
+        last.unwrap_or_else(|| {
+            let chosen = ChosenColumns::new(stored, choices);
+            self.last_columns.lock().insert(chosen).clone()
+        })
+    }
 }
 
 /// What a read wants.
@@ -72,12 +94,19 @@ impl File {
             };
         };
         source.rest();
-        let file = ParquetFile::new(source, footer, &choices.types);
-        Ok(Self::Parquet(Arc::new(ScannedFile::new(file, input, choices)?)))
+        let chosen = opening.choose(&footer.0.stored, choices);
+        let file = ParquetFile::new(source, footer, chosen.schema.clone());
+        Ok(Self::Parquet(Arc::new(ScannedFile::new(file, input, chosen)?)))
     }
 
     pub fn as_parquet(&self) -> Option<&Arc<ScannedFile>> {
         if let Self::Parquet(file) = self { Some(file) } else { None }
+    }
+
+    /// Whether the two have the very same columns, by sharing them.
+    pub fn shares_columns(&self, other: &Self) -> bool {
+        let both = self.as_parquet().zip(other.as_parquet());
+        both.is_some_and(|(ours, theirs)| Arc::ptr_eq(&ours.columns, &theirs.columns))
     }
 
     pub fn source(&self) -> &Source {
@@ -143,7 +172,7 @@ fn find_footer(
     if !has_magic || size < footer::MAGIC.len() as u64 + TRAILER_BYTES {
         return Ok(None);
     }
-    let (footer, cipher) = Footer::read(&open, &tail, request.keys.as_ref())?;
+    let (footer, cipher) = Footer::read(&open, &tail, request.keys.as_ref(), &opening.last_schema)?;
     if let Some((cache, file)) =
         cache.filter(|_| cipher.is_none() && footer.encrypted_leaves.is_empty())
     {

@@ -17,8 +17,8 @@ use super::unify::{Column, find_repeats};
 use crate::error::{Error, Result};
 use crate::filter::Predicate;
 
-/// A footer takes some 10 microseconds to free, so more than this are left to another thread.
-const FILES_FREED_IN_PLACE: usize = 128;
+/// The metadata of a chunk takes about 0.3 microseconds to free, so more is left to another thread.
+const CHUNKS_FREED_IN_PLACE: usize = 4096;
 
 /// The wanted rows of a row group or a record batch: at least one.
 #[derive(Debug, Clone)]
@@ -135,7 +135,7 @@ impl Scan {
 
 impl Drop for Scan {
     fn drop(&mut self) {
-        if self.files.len() > FILES_FREED_IN_PLACE {
+        if self.files.len().max(self.groups.len()) * self.columns.len() > CHUNKS_FREED_IN_PLACE {
             let files = std::mem::take(&mut self.files);
             // If no thread can be started, they are freed here.
             let _ = std::thread::Builder::new().spawn(move || drop(files));

@@ -50,6 +50,9 @@ impl Column {
 pub fn find_repeats(files: &[File]) -> Vec<bool> {
     let pairs: Vec<_> = files.windows(2).collect();
     let is_repeat = |pair: &&[File]| {
+        if pair[0].shares_columns(&pair[1]) {
+            return true;
+        }
         let (ours, theirs) = (pair[0].fields(), pair[1].fields());
         ours.len() == theirs.len()
             && ours.iter().zip(theirs).all(|(ours, theirs)| tree::is_same(ours, theirs))

@@ -23,6 +23,10 @@ pub const DEFAULT_BATCH_ROWS: u64 = 1 << 21;
 const MAX_ROWS: u64 = i32::MAX as u64;
 /// A unit stops taking row groups at this size of uncompressed pages.
 const JOINED_BYTES: f64 = (256u64 << 20) as f64;
+/// A read has at least so many units, so that the host, the link and the card work side by side;
+/// unless their pages would then be smaller than this.
+const MIN_UNITS: f64 = 12.0;
+const MIN_JOINED_BYTES: f64 = (32u64 << 20) as f64;
 /// A larger row group is cut into units of about this size.
 const MAX_PAGE_BYTES: f64 = (1u64 << 30) as f64;
 /// A unit stops taking IPC record batches at this stored size, since their own is not known yet.
@@ -74,6 +78,28 @@ impl Unit {
 
     pub fn rows(&self) -> u64 {
         self.files().iter().map(|file| file.rows.end - file.rows.start).sum()
+    }
+
+    /// Its column chunks, if they are all at hand: not remote, and not known to be on a disk.
+    pub fn local_chunks(&self) -> Option<usize> {
+        let Self::Parquet(segments) = self else { return None };
+        let chunks = |Segment { group, .. }: &Segment| {
+            (!group.file.file.source.is_slow()).then_some(group.file.columns.len())
+        };
+        segments.iter().map(chunks).sum()
+    }
+
+    /// How many such units have to be planned at once to keep the link busy.
+    pub fn planners(&self) -> usize {
+        /// What the link carries while one page is planned, twice over for a margin.
+        const PAGE_LINK_BYTES: f64 = 150e3;
+        let Self::Parquet(segments) = self else { return usize::MAX };
+        let (mut pages, mut bytes) = (0.0, 1.0);
+        for segment @ Segment { group, .. } in segments {
+            pages += group.likely_pages() as f64 * group.file.columns.len() as f64;
+            bytes += group.row_bytes.stored * segment.len() as f64;
+        }
+        ((pages * PAGE_LINK_BYTES / bytes) as usize).max(4)
     }
 
     /// One for each batch that decoding gives: IPC record batches stay apart.
@@ -209,6 +235,7 @@ pub struct Units {
     /// What is left of an IPC record batch that has been.
     rest_of_message: Option<MessageRows>,
     limits: UnitLimits,
+    total_rows: u64,
     /// A dictionary array can keep its stored dictionary only within one row group.
     joins_groups: bool,
 }
@@ -231,6 +258,7 @@ impl Units {
         }
         Self {
             scan: scan.clone(),
+            total_rows: scan.total_rows(),
             next_group: 0,
             rest: VecDeque::new(),
             rest_of_message: None,
@@ -274,22 +302,29 @@ impl Units {
         if self.scan.predicate.is_none() && group.wanted.ranges().len() == 1 {
             return share;
         }
-        // The filter's columns are on the device together, and the others one at a time if need be.
+        // The filter's columns are on the device together, and nested ones one at a time if need be.
         let tested = self.scan.predicate.as_ref().map(Predicate::columns).unwrap_or_default();
         let tested = group.row_bytes(self.scan.places(&tested, group.file_number).into_iter());
-        let others =
-            (0..group.file.columns.len()).map(|column| group.row_bytes(std::iter::once(column)));
+        let nested = group
+            .file
+            .columns
+            .iter()
+            .enumerate()
+            .filter(|(_, column)| column.field.data_type().is_nested());
+        let others = nested.map(|(column, _)| group.row_bytes(std::iter::once(column)));
         others
             .chain([tested])
-            .map(|bytes| (bytes.pages + bytes.output) / self.limits.candidate_bytes as f64)
+            .map(|bytes| (bytes.pages + bytes.output).max(1.0) / self.limits.candidate_bytes as f64)
             .fold(share, f64::max)
     }
 
     /// The share that a row group takes of a unit of several.
     fn joined_share(&self, segment @ Segment { group, .. }: &Segment) -> f64 {
         let fetched = if group.file.file.source.is_remote() { group.row_bytes.stored } else { 0.0 };
+        let read_bytes = group.row_bytes.pages * self.total_rows as f64;
+        let joined_bytes = (read_bytes / MIN_UNITS).clamp(MIN_JOINED_BYTES, JOINED_BYTES);
         segment.len() as f64
-            * self.row_share(group, JOINED_BYTES).max(fetched / self.limits.fetched_bytes as f64)
+            * self.row_share(group, joined_bytes).max(fetched / self.limits.fetched_bytes as f64)
     }
 
     /// The rows of a unit, if all were like those of this group: a whole number of batches, unless

@@ -41,6 +41,7 @@ pub fn advise(error: Error, scan: &Scan, budget: u64, checksums: Checksums) -> E
             largest = demand;
         }
     };
+    let selects_rows = scan.selects_rows();
     // What a filter needs for one row, beside the pages.
     let (mut row_bytes, mut unseen_bytes) = (0, 0);
     for group in scan.row_groups() {
@@ -48,7 +49,7 @@ pub fn advise(error: Error, scan: &Scan, budget: u64, checksums: Checksums) -> E
         keep_larger(if is_remote {
             footer_demand(&group)
         } else {
-            largest_demand(&group).ok().flatten()
+            largest_demand(&group, selects_rows).ok().flatten()
         });
         row_bytes = row_bytes.max(parquet_row_bytes(scan, &group).unwrap_or(0));
     }
@@ -74,7 +75,7 @@ pub fn advise(error: Error, scan: &Scan, budget: u64, checksums: Checksums) -> E
         (0, Box::new(Location { file, row_group: 0, column, page: None }))
     });
     needed = needed.max(unseen_bytes);
-    if scan.selects_rows() {
+    if selects_rows {
         let made: u64 = scan.columns.iter().map(made_row_bytes).sum();
         let room =
             row_bytes + made + scan.predicate.as_ref().map_or(0, program_bytes) + COLUMN_BYTES;

@@ -217,7 +217,9 @@ impl ReadBuilder {
         self.request.cancellation = self.request.cancellation.child();
         let (start, scan) = (Instant::now(), self.scan()?.1);
         if self.engine.0.pipeline.is_some() {
-            let checks = self.for_files(scan.files.len(), || map_files(&scan.files, check_schema));
+            let firsts: Vec<_> = scan.files.chunk_by(File::shares_columns).collect();
+            let checks = self
+                .for_files(firsts.len(), || map_files(&firsts, |files| check_schema(&files[0])));
             checks.into_iter().collect::<Result<()>>()?;
         }
         let reader = Reader::new(self.engine, scan, self.settings, self.request.cancellation);
@@ -266,12 +268,12 @@ impl ReadBuilder {
         let listed = if self.inputs.iter().any(Input::is_remote) {
             map_waiting(&self.inputs, expand)?
         } else {
-            self.inputs.iter().map(expand).collect::<Result<_>>()?
+            let listed = self.for_files(self.inputs.len(), || map_files(&self.inputs, expand));
+            listed.into_iter().collect::<Result<_>>()?
         };
         let inputs: Vec<_> = listed.into_iter().flatten().collect();
         let is_cold = inputs.len() > 1 && inputs[0].is_cold();
-        let opening =
-            Opening { is_cold, room_to_keep: (self.engine.0.fetch_limit / KEPT_DIVISOR).into() };
+        let opening = Opening::new(is_cold, self.engine.0.fetch_limit / KEPT_DIVISOR);
         let open = |input: &Input| File::open(input, &self.request, &opening);
         let is_slow = is_cold || inputs.iter().any(Input::is_remote);
         let opened = is_slow.then(|| map_waiting(&inputs, open)).transpose()?;

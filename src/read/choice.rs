@@ -15,7 +15,7 @@ pub enum DeviceChoice {
     Auto,
     /// The CUDA card with this ordinal.
     Cuda(usize),
-    /// The `parquet` crate on all cores. Units are then in host memory.
+    /// The `parquet` crate on all cores. Batches are then in host memory.
     Cpu,
     /// The CUDA kernels on the CPU, for tests. It needs the `emulator` feature.
     Emulator,

@@ -15,11 +15,15 @@ use super::progress::Progress;
 use crate::array::DeviceBatch;
 use crate::codec::{Capacity, Codec, Jobs, Schedule};
 use crate::decode::{Job, Probe, StageTimes, Worker};
-use crate::device::{Arena, Device, Event, HostPool, PooledStream, Stager, Stream, StreamPool};
+use crate::device::{
+    Arena, Device, Event, HostPool, PooledStream, Portion, Stager, Stream, StreamPool,
+};
 use crate::error::{Error, Result, catch_internal};
 
-/// The driver has eight hardware queues, and streams that share one wait for each other.
-const WORKERS: u64 = 8;
+/// The budget is meant for so many waves at once: the driver has eight hardware queues.
+const WAVES_AT_ONCE: u64 = 8;
+/// The others have waves that are small, or that hold only their compressed pages so far.
+const WORKERS: u64 = 12;
 /// Nothing overlaps the kernels of the last wave, so larger ones delay the end of a read.
 const MAX_WAVE_BYTES: u64 = 256 << 20;
 /// Smaller waves are all launch overhead, so a tight budget runs fewer of them at once.
@@ -38,7 +42,7 @@ pub type Reply = Sender<Decoded>;
 
 /// The scratch that a wave should aim for.
 pub fn wave_bytes(budget: u64) -> u64 {
-    (budget / WORKERS).max(MIN_WAVE_BYTES.min(budget / 2)).min(MAX_WAVE_BYTES)
+    (budget / WAVES_AT_ONCE).max(MIN_WAVE_BYTES.min(budget / 2)).min(MAX_WAVE_BYTES)
 }
 
 struct SubmittedJob {
@@ -63,6 +67,8 @@ pub struct Resources {
     pub streams: StreamPool,
     /// Waves that are queued or running.
     unfinished: AtomicU32,
+    /// Those of them that no worker has taken yet.
+    queued: AtomicU32,
 }
 
 /// Hands jobs to the workers. They stop when the last clone is gone.
@@ -98,6 +104,7 @@ impl Pipeline {
             arena,
             stager,
             unfinished: 0.into(),
+            queued: 0.into(),
         });
         let (queue, jobs) = mpsc::channel();
         let jobs = Arc::new(Mutex::new(jobs));
@@ -143,6 +150,7 @@ impl Submitter {
             reply: reply.clone(),
         });
         self.resources.unfinished.fetch_add(turns as u32, Ordering::Relaxed);
+        self.resources.queued.fetch_add(turns as u32, Ordering::Relaxed);
         // The last owner finishes the batch, so no other may be left here.
         for (number, batch) in std::iter::repeat_n(batch, turns).enumerate() {
             self.queue
@@ -157,6 +165,7 @@ impl Resources {
     fn work(&self, jobs: &Mutex<Receiver<WaveJob>>, stream: &Stream, marks: &[Event; 2]) {
         let next = || jobs.lock().recv();
         while let Ok(WaveJob { batch, number }) = next() {
+            self.queued.fetch_sub(1, Ordering::Relaxed);
             let is_earliest = |failure: &Option<(usize, Error)>| {
                 failure.as_ref().is_none_or(|(failed, _)| number < *failed)
             };
@@ -179,13 +188,19 @@ impl Resources {
     }
 
     /// Memory to split pages comes from the wave's own share, unless they are very large.
-    fn extra_bytes(&self, compressed: Vec<Jobs>, needed: u64, sharers: u32) -> u64 {
+    fn extra_bytes(
+        &self,
+        compressed: Vec<Jobs>,
+        needed: u64,
+        sharers: u32,
+        capacity: Capacity,
+    ) -> u64 {
         let budget = self.arena.budget();
         let needs_cells =
             |jobs: &Jobs| jobs.codec != Codec::Snappy && jobs.largest > LARGE_PAGE_BYTES;
         let borrowed = if compressed.iter().any(needs_cells) { budget / EXTRA_DIVISOR } else { 0 };
         let limit = (budget / u64::from(sharers) - needed).max(borrowed.min(budget - needed));
-        Schedule::extra_bytes(compressed, Capacity::share(&*self.device, sharers), limit)
+        Schedule::extra_bytes(compressed, capacity, limit)
     }
 
     fn run_wave(
@@ -200,11 +215,20 @@ impl Resources {
         let sharers = self
             .unfinished
             .load(Ordering::Relaxed)
-            .min(WORKERS.min(self.arena.budget() / needed) as u32)
+            .min(WAVES_AT_ONCE.min(self.arena.budget() / needed) as u32)
             .max(1);
-        stream.set_urgent(sharers <= URGENT_WAVES);
-        let lease =
-            self.arena.lease(needed + self.extra_bytes(job.compressed(wave), needed, sharers))?;
+        // The last waves come off the link after the others, and so have more of the card.
+        let is_last = self.queued.load(Ordering::Relaxed) == 0 && progress.is_planned();
+        let card_sharers = if is_last { sharers.min(URGENT_WAVES) } else { sharers };
+        let capacity = Capacity::share(&*self.device, card_sharers);
+        stream.set_urgent(card_sharers <= URGENT_WAVES);
+        let wanted = needed + self.extra_bytes(job.compressed(wave), needed, sharers, capacity);
+        // Where the budget is what limits the waves, compressed pages have a lease of their own.
+        let is_tight =
+            self.arena.budget() / needed <= WAVES_AT_ONCE && wanted <= self.arena.budget() / 4;
+        let passing = job.passing_bytes(wave).filter(|bytes| is_tight && 2 * bytes <= needed);
+        let portion = if passing.is_some() { Portion::First } else { Portion::All };
+        let lease = self.arena.lease_portion(passing.unwrap_or(wanted), portion)?;
         progress.note_scratch(lease.arena_bytes_in_use);
 
         let decode_time = (progress.probe == Probe::Decode).then(|| progress.decode_time.lock());
@@ -213,7 +237,9 @@ impl Resources {
             marks,
             stager: &self.stager,
             scratch: lease.bump(),
-            capacity: Capacity::share(&*self.device, sharers),
+            rest_bytes: passing.map(|bytes| wanted - bytes),
+            leases: vec![lease],
+            capacity,
             probe: progress.probe,
             decode_time: Duration::ZERO,
             times: StageTimes::default(),
@@ -225,6 +251,7 @@ impl Resources {
         if let Some(mut total) = decode_time {
             *total += worker.decode_time;
         }
+        progress.note_scratch(worker.leases[worker.leases.len() - 1].arena_bytes_in_use);
         progress.note_wave(worker.times, start.elapsed());
         // SAFETY: nothing is lent.
         unsafe { stream.lend(None) };

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -13,7 +14,7 @@ use crate::cancel::Cancellation;
 use crate::decode::{Probe, StageTimes};
 use crate::error::Result;
 use crate::plan::ipc::{BufferPlan, Dictionary};
-use crate::plan::{Scan, Segment, needs_host};
+use crate::plan::{Chunk, Page, Scan, needs_host};
 
 /// An IPC dictionary, and its values once they are loaded.
 type Loaded = (Arc<Dictionary>, Arc<Mutex<Option<DeviceArray>>>);
@@ -42,6 +43,8 @@ pub struct Progress {
     pub probe: Probe,
     pub decode_time: Mutex<Duration>,
     pub times: Mutex<StageTimes>,
+    /// The units that have not been handed to the workers, and one more while any are not cut yet.
+    pub unplanned: AtomicUsize,
     metrics: Mutex<Metrics>,
     /// The reader's own, which the caller's cancels too.
     cancellation: Cancellation,
@@ -56,6 +59,7 @@ impl Progress {
             probe,
             decode_time: Mutex::default(),
             times: Mutex::default(),
+            unplanned: 1.into(),
             metrics: Mutex::default(),
             cancellation,
             dictionaries: Mutex::default(),
@@ -77,6 +81,10 @@ impl Progress {
             download_time: times.download,
             ..*self.metrics.lock()
         }
+    }
+
+    pub fn is_planned(&self) -> bool {
+        self.unplanned.load(Ordering::Relaxed) == 0
     }
 
     pub fn cancel(&self) {
@@ -116,36 +124,21 @@ impl Progress {
         *peak = bytes.max(*peak);
     }
 
-    /// Counts those pages of these rows and columns that have not been.
-    pub fn count_pages(
+    /// Counts those of the pages that have not been.
+    pub fn count_pages<'a>(
         &self,
-        segments: &[Segment],
-        columns: &[usize],
+        pages: impl Iterator<Item = (&'a Chunk, &'a Page)>,
         on_host: bool,
-    ) -> Result<()> {
+    ) {
         let mut tally = Tally::default();
-        for (Segment { group, rows }, &column) in
-            segments.iter().flat_map(|segment| columns.iter().map(move |column| (segment, column)))
-        {
-            for chunk in group.chunks(column)? {
-                let (mut counted, on_host) = (chunk.counted.lock(), on_host || needs_host(chunk));
-                let pages = chunk.dictionary.iter().chain(&chunk.pages[chunk.pages_with(rows)]);
-                for page in pages {
-                    if counted.len() <= page.number {
-                        counted.resize(page.number + 1, false);
-                    }
-                    if !std::mem::replace(&mut counted[page.number], true) {
-                        tally.add(
-                            page.file_range(),
-                            page.header.uncompressed_bytes.into(),
-                            on_host,
-                        );
-                    }
-                }
-            }
+        for (chunk, page) in pages.filter(|(chunk, page)| chunk.count_once(page)) {
+            tally.add(
+                page.file_range(),
+                page.header.uncompressed_bytes.into(),
+                on_host || needs_host(chunk),
+            );
         }
         self.count(tally);
-        Ok(())
     }
 
     pub fn count_buffers<'a>(&self, buffers: impl Iterator<Item = &'a BufferPlan>, on_host: bool) {

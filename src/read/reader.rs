@@ -6,6 +6,7 @@ use std::iter::FusedIterator;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -18,7 +19,7 @@ use super::metrics::Metrics;
 use super::pipeline::Decoded;
 use super::progress::Progress;
 use super::slicer::{BatchSize, Slicer};
-use super::task::{CHUNKS_PER_TASK, SharedMessage, Task};
+use super::task::{SharedMessage, Task, Turn};
 use super::whole_columns::WholeColumns;
 use crate::array::DeviceBatch;
 use crate::cancel::Cancellation;
@@ -35,6 +36,9 @@ const UNIT_DIVISOR: u64 = 4;
 const MAX_UNIT_BYTES: u64 = 512 << 20;
 /// The CPU device has no budget, and no launches to share.
 const CPU_UNIT_BYTES: u64 = 64 << 20;
+/// The caller plans, polls for and frees a unit of up to so many chunks itself. Each thread that has
+/// to be woken would add a tenth of a millisecond.
+const FEW_CHUNKS: usize = 64;
 /// How long the caller polls for a small read before it sleeps.
 const MAX_POLLING: Duration = Duration::from_millis(4);
 
@@ -83,11 +87,22 @@ pub(super) struct Started {
     fetched_bytes: u64,
     result: Receiver<Decoded>,
     is_urgent: bool,
+    turn: Turn,
+    /// The result, if it has been seen to have come.
+    ended: Option<Decoded>,
 }
 
 impl Started {
+    fn has_succeeded(&mut self) -> bool {
+        self.ended = self.ended.take().or_else(|| self.result.try_recv().ok());
+        matches!(self.ended, Some(Ok(_)))
+    }
+
     /// `None` if the unit was given up.
-    fn wait(&self) -> Option<Decoded> {
+    fn wait(&mut self) -> Option<Decoded> {
+        if self.ended.is_some() {
+            return self.ended.take();
+        }
         let start = Instant::now();
         while self.is_urgent && start.elapsed() < MAX_POLLING {
             match self.result.try_recv() {
@@ -177,23 +192,11 @@ impl Reader {
         self.progress.metrics()
     }
 
-    /// Whether a few chunks are all that is left of the read. Each thread that has to be woken for
-    /// them then adds a tenth of a millisecond, so the caller's own plans them and polls.
-    fn is_urgent(&self, unit: &Unit) -> bool {
-        let Unit::Parquet(segments) = unit else { return false };
-        let is_last =
-            self.started.is_empty() && self.unstarted.as_ref().is_some_and(Units::is_empty);
-        is_last
-            && self.engine.0.pipeline.is_some()
-            && segments.len() * self.scan.columns.len() <= CHUNKS_PER_TASK
-    }
-
     fn is_selected(&self, unit: &Unit) -> bool {
         self.scan.predicate.is_some() || unit.has_gaps()
     }
 
-    /// A unit has a thread of its own while it waits for its files or for its filter, so that no
-    /// thread of a pool does.
+    /// A unit is planned by a thread of its own, which may wait for its files or for its filter.
     fn start(&self, planned: Planned) -> Started {
         let ((reply, result), unit) = (mpsc::channel(), planned.unit.clone());
         let (file_number, first_row) = (unit.files()[0].file_number, planned.first_row);
@@ -204,18 +207,31 @@ impl Reader {
             checksums: self.settings.checksums,
             progress: self.progress.clone(),
             message: planned.message.clone(),
+            is_first: self.started.is_empty(),
+            turn: Turn::default(),
             placed: self.whole_columns.ranges(
                 &self.scan,
                 file_number,
                 first_row..first_row.saturating_add(unit.rows()),
             ),
         };
-        let (is_urgent, is_selected, own_reply) =
-            (self.is_urgent(&unit), self.is_selected(&unit), reply.clone());
+        let (is_selected, turn) = (self.is_selected(&unit), task.turn.clone());
+        let chunks = unit.local_chunks().filter(|_| task.submitter.is_some());
+        let is_urgent = task.is_first
+            && chunks.is_some_and(|chunks| chunks <= FEW_CHUNKS)
+            && self.unstarted.as_ref().is_some_and(Units::is_empty);
+        // More planners than the link needs would take cores from the threads that feed it.
+        let planners = chunks.map(|_| unit.planners().min(task.threads.current_num_threads()));
+        let earlier = planners.and_then(|planners| self.started.iter().rev().nth(planners - 1));
+        let (earlier, own_reply) = (earlier.map(|earlier| earlier.turn.clone()), reply.clone());
+        self.progress.unplanned.fetch_add(1, Ordering::Relaxed);
         // The reader may be gone by the time of an error.
         let run = move || {
+            if let Some(earlier) = earlier {
+                earlier.wait();
+            }
             let started = catch_internal(|| task.start(&unit, is_selected, &reply));
-            drop(task);
+            drop((task, unit));
             started.unwrap_or_else(|error| drop(reply.send(Err(error))));
         };
         if is_urgent {
@@ -223,11 +239,21 @@ impl Reader {
         } else if let Err(error) = thread::Builder::new().name("pagelift-unit".into()).spawn(run) {
             drop(own_reply.send(Err(Error::Internal(error.to_string()))));
         }
-        Started { fetched_bytes: planned.unit.fetched_bytes(), planned, result, is_urgent }
+        Started {
+            fetched_bytes: planned.unit.fetched_bytes(),
+            planned,
+            result,
+            is_urgent,
+            turn,
+            ended: None,
+        }
     }
 
     fn plan_next(&mut self) -> Option<Planned> {
         let (unit, first_row) = (self.unstarted.as_mut()?.next()?, self.planned_rows);
+        if self.unstarted.as_ref()?.is_empty() {
+            self.progress.unplanned.fetch_sub(1, Ordering::Relaxed);
+        }
         self.planned_rows = first_row.saturating_add(unit.rows());
         let message = match &unit {
             Unit::Ipc(messages) if messages[0].rows.end < messages[0].wanted.hull().end => {
@@ -253,7 +279,7 @@ impl Reader {
             }
             self.started.push_back(self.start(planned));
         }
-        let started = self.started.pop_front()?;
+        let mut started = self.started.pop_front()?;
         let result = started.wait();
         Some((started, result))
     }
@@ -321,6 +347,9 @@ impl Reader {
         let Planned { unit, first_row, message } = planned;
         let result = result.unwrap_or_else(|| Err(Error::Internal("a unit was lost".into())));
         let Err(error) = result.and_then(|decoded| self.accept(&unit, decoded)) else {
+            if unit.local_chunks().is_some_and(|chunks| chunks > FEW_CHUNKS) {
+                self.engine.0.threads.spawn(|| drop(unit));
+            }
             return Ok(true);
         };
         let is_too_large = match error {
@@ -348,6 +377,11 @@ impl Reader {
     fn try_next(&mut self) -> Result<Option<DeviceBatch>> {
         self.check_cancellation()?;
         while self.slicer.needs_rows() && self.take_unit()? {}
+        // Slicing waits for the device, so it takes all that has ended meanwhile.
+        while self.slicer.has_room()
+            && self.started.front_mut().is_some_and(Started::has_succeeded)
+            && self.take_unit()?
+        {}
         let batch = self.slicer.next(&self.engine)?;
         if let Some((batch, stream)) = batch.as_ref().zip(self.settings.stream) {
             // SAFETY: the caller of `ReadBuilder::stream` has vouched for it.

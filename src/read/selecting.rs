@@ -1,6 +1,8 @@
 //! A unit of which only some rows are returned.
 //!
 //! The filter's columns are read first. Of the others, only pages with a row that passed are.
+//! Flat columns are then decoded straight to the rows that are kept. The others are decoded into
+//! scratch memory, and gathered from there.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock, mpsc};
@@ -11,7 +13,9 @@ use crate::decode::UnitDecoder;
 use crate::error::{Error, Result};
 use crate::filter::Predicate;
 use crate::plan::Unit;
-use crate::select::{Candidates, Cover, Selection, SelectionJob, bits_of, select_batch_on_host};
+use crate::select::{
+    COLUMN_BYTES, Candidates, Cover, Selection, SelectionJob, bits_of, select_batch_on_host,
+};
 
 /// A selection's waves may take this fraction of the budget, which leaves the rest for its values.
 pub const WAVE_DIVISOR: u64 = 2;
@@ -66,13 +70,13 @@ impl Task {
             if cover.segments.is_empty() || !self.find_pages(&cover.segments, &places)? {
                 return Ok(Some(0));
             }
-            cover = cover.narrow(&cover.wanted_pages(&places)?);
-            let running = self.start_pages(self.selection(tested, cover.clone(), true))?;
+            let pages = cover.wanted_pages(&places)?;
+            let running = self.start_pages(self.selection(tested, cover.narrow(&pages), true))?;
             let selection = running.selection.clone();
             let Some(passed) = self.finish(running, done)?.and(selection.passed.get()) else {
                 return Ok(None);
             };
-            cover.mask = passed.clone();
+            cover = cover.widen(&pages, passed);
         }
         let others: Vec<_> =
             (0..scan.schema.fields().len()).filter(|column| !done.contains_key(column)).collect();
@@ -81,14 +85,50 @@ impl Task {
         if cover.segments.is_empty() || !self.find_pages(&cover.segments, &places)? {
             return Ok(Some(0));
         }
-        let running: Vec<_> = self
-            .deal(&cover, others)?
-            .into_iter()
-            .map(|selection| self.start_pages(selection))
-            .collect();
+        let (flat, gathered): (Vec<_>, _) =
+            others.into_iter().partition(|&column| self.is_flat(column, file));
+        let (dealt, masked) =
+            (self.deal(&cover, gathered)?, self.start_masked(&cover, &scan.places(&flat, file))?);
+        let running: Vec<_> =
+            dealt.into_iter().map(|selection| self.start_pages(selection)).collect();
+        self.end_turn();
         // All are waited for, so that a reader that has ended has nothing running.
-        let finished = running.into_iter().map(|running| self.finish(running?, done));
-        finished.fold(Ok(Some(cover.mask.count_set_bits())), Result::and)
+        let rows = Some(cover.mask.count_set_bits());
+        let first: Result<_> = masked.map_or(Ok(rows), |masked| {
+            let batch = masked.wait()?;
+            Ok(batch.map(|batch| done.extend(flat.into_iter().zip(batch.columns))).and(rows))
+        });
+        let finished: Vec<_> =
+            running.into_iter().map(|running| self.finish(running?, done)).collect();
+        finished.into_iter().try_fold(first?, |all, rows| Ok(all.and(rows?)))
+    }
+
+    /// Whether kernels decode a column of the read as it is returned, without levels of nesting.
+    fn is_flat(&self, column: usize, file: usize) -> bool {
+        let column = &self.progress.scan.columns[column];
+        let stored = column.place_in(file).map(|place| self.schema.field(place).data_type());
+        self.submitter.is_some()
+            && stored
+                .is_some_and(|stored| !stored.is_nested() && stored == column.field.data_type())
+    }
+
+    fn start_masked(
+        &self,
+        Cover { segments, mask, .. }: &Cover,
+        places: &[usize],
+    ) -> Result<Option<Pending>> {
+        let Some(submitter) = self.submitter.as_ref().filter(|_| !places.is_empty()) else {
+            return Ok(None);
+        };
+        let decoder = UnitDecoder::plan_masked(
+            &self.schema,
+            places,
+            segments,
+            mask,
+            self.checksums,
+            submitter.wave_bytes(),
+        )?;
+        Pending::start(|reply| self.submit(decoder, submitter, reply)).map(Some)
     }
 
     /// Gives each column the cover of its own pages, and deals them to selections of a wave's size.
@@ -97,7 +137,7 @@ impl Task {
             None => u64::MAX,
             // A unit of one row cannot be cut, so each column has the whole budget.
             Some(_) if all.mask.len() == 1 => 0,
-            Some(submitter) => submitter.wave_bytes() / 2,
+            Some(submitter) => submitter.wave_bytes(),
         };
         let (mut covers, mut dealt) = (HashMap::new(), Vec::<Selection>::new());
         // What the last selection has so far: its bytes, and the place of each of its covers.
@@ -107,7 +147,9 @@ impl Task {
             let cover = covers
                 .entry(all.wanted_pages(place.as_slice())?)
                 .or_insert_with_key(|pages| Arc::new(all.narrow(pages)));
-            let bytes = place.map_or(Ok(0), |place| cover.decoded_bytes(place))?;
+            let bytes = place
+                .map_or(Ok(0), |place| cover.decoded_bytes(place))?
+                .saturating_add(2 * COLUMN_BYTES);
             taken_bytes = taken_bytes.saturating_add(bytes);
             if dealt.is_empty() || taken_bytes > max_bytes {
                 dealt.push(Selection {
@@ -145,7 +187,6 @@ impl Task {
     fn start_pages(&self, selection: Selection) -> Result<Running> {
         let mut value_bytes = 0u64;
         for (place, cover) in selection.stored() {
-            self.progress.count_pages(&cover.segments, &[place], self.submitter.is_none())?;
             value_bytes = value_bytes.saturating_add(cover.decoded_bytes(place)?);
         }
         self.start_selection(selection.into(), None, value_bytes)
@@ -173,6 +214,7 @@ impl Task {
                         submitter.wave_bytes(),
                     )?;
                     self.check_budget(&decoder, WAVE_DIVISOR)?;
+                    self.progress.count_pages(decoder.pages(), false);
                     Candidates::Pages(decoder)
                 }
             };

@@ -16,6 +16,8 @@ use crate::reshape::{Splice, splice_all};
 
 /// The arrays that are made at once, which bounds the wait for a batch and the memory of its copies.
 const MAX_ARRAYS: usize = 1 << 13;
+/// It waits for no more runs than this, since their units no longer count as read ahead.
+const MAX_RUNS: usize = 3;
 
 #[derive(Debug, Clone, Copy)]
 pub enum BatchSize {
@@ -61,6 +63,17 @@ impl Slicer {
     pub fn needs_rows(&self) -> bool {
         let wanted = if let BatchSize::Exactly(rows) = self.size { rows } else { 1 };
         !self.is_ready() && self.waiting_rows < wanted
+    }
+
+    /// Whether it is about to cut batches, and could cut more at the same time.
+    pub fn has_room(&self) -> bool {
+        let (BatchSize::AtMost(size) | BatchSize::Exactly(size)) = self.size;
+        let columns = self.waiting.front().map_or(0, |(first, _)| first.columns.len());
+        let batches = (self.waiting_rows / size) as usize;
+        !self.is_ready()
+            && batches > 1
+            && self.waiting.len() < MAX_RUNS
+            && batches.saturating_mul(columns.max(1)) < MAX_ARRAYS
     }
 
     pub fn clear(&mut self) {

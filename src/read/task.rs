@@ -1,8 +1,9 @@
 //! Starts the work for one unit.
 
 use std::slice;
-use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::concat;
@@ -24,11 +25,16 @@ use crate::plan::ipc::{ArrayPlan, Dictionary, IpcFile, Message};
 use crate::plan::{MessageRows, Segment, Unit, map_waiting};
 use crate::reshape::{Splice, place, splice_all};
 
-/// Fewer chunks are not worth waking a thread for.
-pub const CHUNKS_PER_TASK: usize = 32;
+/// Fewer pages are not worth waking a thread for: their headers take about a microsecond each.
+const PAGES_PER_TASK: u64 = 128;
+/// A unit that the device is not waiting for reads up to so many headers on its own thread.
+const PAGES_PER_THREAD: u64 = 8192;
 
 /// An IPC record batch that several units take their rows from, once the first has decoded it.
 pub type SharedMessage = Arc<Mutex<Option<DeviceBatch>>>;
+
+/// It is set once a unit needs no more of the cores, so that a later one may be planned.
+pub type Turn = Arc<OnceLock<()>>;
 
 pub struct Task {
     /// `None` on the CPU device.
@@ -41,6 +47,15 @@ pub struct Task {
     pub message: SharedMessage,
     /// Where the values of some of those columns go.
     pub placed: Vec<(usize, DeviceBuffer)>,
+    /// Whether the reader has nothing else under way.
+    pub is_first: bool,
+    pub turn: Turn,
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.end_turn();
+    }
 }
 
 /// A job that has been started.
@@ -59,6 +74,12 @@ impl Pending {
 }
 
 impl Task {
+    pub fn end_turn(&self) {
+        if self.turn.set(()).is_ok() {
+            self.progress.unplanned.fetch_sub(1, Ordering::Relaxed);
+        }
+    }
+
     /// If this succeeds, the result is sent to `reply`, unless the read is given up first. It has
     /// the read's columns if it `is_selected`, and otherwise those of its files.
     pub fn start(&self, unit: &Unit, is_selected: bool, reply: &Reply) -> Result<()> {
@@ -111,7 +132,6 @@ impl Task {
         if !self.find_pages(segments, &columns)? {
             return Ok(());
         }
-        self.progress.count_pages(segments, &columns, self.submitter.is_none())?;
         let Some(submitter) = &self.submitter else {
             let columns = self.read_on_cpu(&Vec::from_iter(
                 columns.into_iter().map(|column| (column, segments)),
@@ -127,11 +147,29 @@ impl Task {
             self.checksums,
             submitter.wave_bytes(),
         )?;
+        self.submit(decoder, submitter, reply)
+    }
+
+    pub fn submit(&self, decoder: UnitDecoder, submitter: &Submitter, reply: &Reply) -> Result<()> {
         self.check_budget(&decoder, 1)?;
+        self.progress.count_pages(decoder.pages(), false);
         submitter.submit(Box::new(decoder), &self.progress, reply)
     }
 
     pub fn read_on_cpu(&self, columns: &[(usize, &[Segment])]) -> Result<Vec<DeviceArray>> {
+        for (column, Segment { group, rows }) in columns
+            .iter()
+            .flat_map(|&(column, segments)| segments.iter().map(move |segment| (column, segment)))
+        {
+            let pages = group.chunks(column)?.iter().flat_map(|chunk| {
+                chunk
+                    .dictionary
+                    .iter()
+                    .chain(&chunk.pages[chunk.pages_with(rows)])
+                    .map(|page| (&**chunk, page))
+            });
+            self.progress.count_pages(pages, true);
+        }
         self.progress.timed(
             |times| &mut times.decode,
             || self.threads.install(|| cpu::read_columns(&self.schema, columns, self.checksums)),
@@ -150,14 +188,17 @@ impl Task {
             .iter()
             .flat_map(|group| {
                 columns
-                    .chunks(group.columns_per_scan(CHUNKS_PER_TASK))
+                    .chunks(group.columns_per_scan(PAGES_PER_TASK))
                     .map(move |columns| (group, columns))
             })
             .collect();
-        if tasks.len() == 1 || groups.len() * columns.len() <= CHUNKS_PER_TASK {
+        let pages =
+            groups.iter().map(|group| group.likely_pages().saturating_mul(columns.len() as u64));
+        let max_pages = if self.is_first { 2 * PAGES_PER_TASK } else { PAGES_PER_THREAD };
+        if tasks.len() == 1 || pages.fold(0, u64::saturating_add) <= max_pages {
             return tasks.iter().try_for_each(|(group, columns)| group.scan(columns, true));
         }
-        let scans = tasks.par_iter().with_min_len(CHUNKS_PER_TASK.div_ceil(columns.len().max(1)));
+        let scans = tasks.par_iter();
         let scans = scans.map(|(group, columns)| group.scan(columns, true));
         // Collected in two steps, so that the error is that of the first bad chunk.
         self.threads.install(|| scans.collect::<Vec<_>>()).into_iter().collect()

@@ -107,6 +107,21 @@ impl Cover {
         Self::new(segments, narrowed.finish())
     }
 
+    /// These rows again, with the mask of those that [`Self::narrow`] gave for `pages`.
+    pub fn widen(&self, pages: &[RowSet], narrow_mask: &BooleanBuffer) -> Self {
+        let (mut mask, mut done) = (BooleanBufferBuilder::new(self.mask.len()), 0);
+        for (segment, kept) in self.segments.iter().zip(pages) {
+            let first = mask.len();
+            for &Range { start, end } in kept.ranges() {
+                mask.resize(first + (start - segment.rows.start) as usize);
+                mask.append_buffer(&narrow_mask.slice(done, (end - start) as usize));
+                done += (end - start) as usize;
+            }
+            mask.resize(first + segment.len() as usize);
+        }
+        Self { mask: mask.finish(), ..self.clone() }
+    }
+
     /// About what a column takes once it is decoded, and on the way there.
     pub fn decoded_bytes(&self, column: usize) -> Result<u64> {
         let mut bytes = 0.0;

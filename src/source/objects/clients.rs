@@ -21,6 +21,8 @@ use super::request::{block_on, without_secrets};
 use crate::cancel::Cancellation;
 use crate::source::Url;
 
+const START_BYTES: u64 = 64 << 10;
+
 /// A file of credentials can change while its name does not, so a client is made anew this often.
 const MAX_AGE: Duration = Duration::from_secs(60);
 
@@ -80,18 +82,22 @@ impl Clients {
     /// The object behind a web URL, which is sent exactly as it was written.
     pub fn web_object(&self, url: &Url, cancellation: &Cancellation) -> io::Result<Object> {
         let store = self.web_store(url, &url.key)?;
-        // A URL that is signed for GET is not signed for HEAD.
-        let (client, options) =
-            (store.clone(), GetOptions { range: Some((0..1).into()), ..GetOptions::default() });
+        // A URL that is signed for GET is not signed for HEAD. A small object needs no other request.
+        let (client, options) = (
+            store.clone(),
+            GetOptions { range: Some((0..START_BYTES).into()), ..GetOptions::default() },
+        );
         let probe = async move {
             let answer =
                 client.get_opts(&Path::default(), options).await.map_err(without_secrets)?;
             let meta = answer.meta.clone();
-            answer.bytes().await.map(|_| meta).map_err(without_secrets)
+            answer.bytes().await.map(|start| (meta, start)).map_err(without_secrets)
         };
         // Two queries may name two objects.
         let scope = url.query.as_ref().map(|query| format!("{:.16x} ", Sha256::digest(query)));
-        Ok(Object::new(store, block_on(probe, cancellation)?, &scope.unwrap_or_default()))
+        let (meta, start) = block_on(probe, cancellation)?;
+        let whole = (start.len() as u64 == meta.size).then_some(start);
+        Ok(Object::new(store, meta, &scope.unwrap_or_default()).holding(whole))
     }
 
     /// A store whose empty path is `key` at the URL's host, with the URL's query.

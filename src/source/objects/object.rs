@@ -19,7 +19,7 @@ const CONCURRENT_REQUESTS: usize = 64;
 static REQUESTS: Semaphore = Semaphore::const_new(256);
 
 #[derive(Clone)]
-pub struct Object(Arc<Inner>);
+pub struct Object(Arc<Inner>, Option<Bytes>);
 
 struct Inner {
     store: Arc<dyn ObjectStore>,
@@ -57,7 +57,16 @@ fn may_be_same(ours: &ObjectMeta, theirs: &ObjectMeta) -> bool {
 
 impl Object {
     pub fn new(store: Arc<dyn ObjectStore>, meta: ObjectMeta, scope: &str) -> Self {
-        Self(Arc::new(Inner { store, meta, scope: scope.into(), first_answer: OnceLock::new() }))
+        Self(
+            Arc::new(Inner { store, meta, scope: scope.into(), first_answer: OnceLock::new() }),
+            None,
+        )
+    }
+
+    /// With all of its bytes, if they have been fetched already.
+    #[cfg(feature = "cloud")]
+    pub fn holding(self, whole: Option<Bytes>) -> Self {
+        Self(self.0, whole)
     }
 
     async fn get(self, range: Range<u64>) -> io::Result<Bytes> {
@@ -88,6 +97,12 @@ impl ByteSource for Object {
         ranges: &[Range<u64>],
         cancellation: &Cancellation,
     ) -> io::Result<Vec<Bytes>> {
+        if let Some(whole) = &self.1 {
+            return Ok(ranges
+                .iter()
+                .map(|range| whole.slice(range.start as usize..range.end as usize))
+                .collect());
+        }
         let requests: Vec<_> =
             ranges.iter().map(|range| on_own_task(self.clone().get(range.clone()))).collect();
         block_on(stream::iter(requests).buffered(CONCURRENT_REQUESTS).try_collect(), cancellation)

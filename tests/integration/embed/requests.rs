@@ -50,12 +50,12 @@ fn a_small_object_takes_one_get() {
 
 #[test]
 fn a_hundred_objects_have_64_requests_in_flight_on_one_thread() {
-    // No HEAD, footer or page is answered before 64 of its kind have been asked for.
+    // No start, footer or page of an object is answered before 64 of its kind have been asked for.
     let arrived = Arc::new((Mutex::new([0; 3]), Condvar::new()));
     let server = Server::start(encode(&named([("x", numbers(10_000))]), 10_000), move |request| {
-        let kind = request
-            .header("range")
-            .map_or(0, |range| if range.starts_with("bytes=4-") { 2 } else { 1 });
+        let range = request.header("range").unwrap();
+        let kind = usize::from(range.starts_with("bytes=4-"))
+            + usize::from(!range.starts_with("bytes=0-"));
         let mut counts = arrived.0.lock().unwrap();
         counts[kind] += 1;
         arrived.1.notify_all();
@@ -173,7 +173,8 @@ fn a_budget_error_fetches_little_and_advises_well() {
             .batch_rows(10_000)
             .read_ahead(0)
     };
-    let Err(Error::BudgetTooSmall { needed, .. }) = read(100).read_all() else {
+    let Err(Error::BudgetTooSmall { needed, .. }) = read(100).build().unwrap().next().unwrap()
+    else {
         panic!("it has fitted")
     };
     assert!(source.given.load(Ordering::Relaxed) < bytes.len() as u64 / 8);

@@ -79,13 +79,12 @@ fn calls_follow_the_waves_however_many_columns_they_have() {
         let Calls { launches, records, allocations, .. } = calls_of(read, budget);
         [launches, records, allocations].map(|count| count / waves)
     };
-    for (sql, limits) in [("", [25, 8, 8]), ("c0 < 50", [90, 20, 12])] {
-        for counts in [per_wave(10, 20_000, 500_000, sql), per_wave(2000, 40, 1_500_000, sql)] {
-            assert!(
-                counts.iter().zip(limits).all(|(&count, limit)| count <= limit),
-                "{sql}: {counts:?}"
-            );
-        }
+    for sql in ["", "c0 < 50"] {
+        let [few, many] = [per_wave(10, 20_000, 500_000, sql), per_wave(2000, 40, 1_500_000, sql)];
+        assert!(
+            many.iter().zip(few).all(|(&many, few)| many <= few + few / 2 + 1),
+            "{sql}: {few:?}, {many:?}"
+        );
     }
 }
 

@@ -13,7 +13,7 @@ use parquet::file::properties::WriterProperties;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::support::files::{assert_reads, UnitRows, assert_batches, flat_types, table, write};
+use crate::support::files::{UnitRows, assert_batches, assert_reads, flat_types, table, write};
 use crate::support::nested::{any_type, dictionary, field, nested_column};
 use crate::support::{cases, engines};
 

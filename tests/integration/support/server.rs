@@ -79,7 +79,7 @@ fn serve(
                     .header("range")
                     .and_then(|range| range.strip_prefix("bytes=")?.split_once('-'));
                 let (first, last) = ends.map_or((0, file.len() - 1), |(first, last)| {
-                    (first.parse().unwrap(), last.parse().unwrap())
+                    (first.parse().unwrap(), last.parse::<usize>().unwrap().min(file.len() - 1))
                 });
                 let status = if ends.is_some() { "206 Partial Content" } else { "200 OK" };
                 let head = format!(
