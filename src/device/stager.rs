@@ -12,8 +12,8 @@ use crate::abi::Ptr;
 use crate::error::{Error, Result};
 use crate::source::Transfer;
 
-/// Ten threads kept an H100's link busy from the page cache.
-const MAX_THREADS: usize = 10;
+/// Ten threads kept an H100's link busy from the page cache on one host, and another needed these.
+const MAX_THREADS: usize = 14;
 /// What one thread reads at a time.
 const READ_BYTES: u64 = 512 << 10;
 

@@ -67,8 +67,6 @@ pub struct Resources {
     pub streams: StreamPool,
     /// Waves that are queued or running.
     unfinished: AtomicU32,
-    /// Those of them that no worker has taken yet.
-    queued: AtomicU32,
 }
 
 /// Hands jobs to the workers. They stop when the last clone is gone.
@@ -104,7 +102,6 @@ impl Pipeline {
             arena,
             stager,
             unfinished: 0.into(),
-            queued: 0.into(),
         });
         let (queue, jobs) = mpsc::channel();
         let jobs = Arc::new(Mutex::new(jobs));
@@ -150,7 +147,6 @@ impl Submitter {
             reply: reply.clone(),
         });
         self.resources.unfinished.fetch_add(turns as u32, Ordering::Relaxed);
-        self.resources.queued.fetch_add(turns as u32, Ordering::Relaxed);
         // The last owner finishes the batch, so no other may be left here.
         for (number, batch) in std::iter::repeat_n(batch, turns).enumerate() {
             self.queue
@@ -165,7 +161,6 @@ impl Resources {
     fn work(&self, jobs: &Mutex<Receiver<WaveJob>>, stream: &Stream, marks: &[Event; 2]) {
         let next = || jobs.lock().recv();
         while let Ok(WaveJob { batch, number }) = next() {
-            self.queued.fetch_sub(1, Ordering::Relaxed);
             let is_earliest = |failure: &Option<(usize, Error)>| {
                 failure.as_ref().is_none_or(|(failed, _)| number < *failed)
             };
@@ -217,11 +212,8 @@ impl Resources {
             .load(Ordering::Relaxed)
             .min(WAVES_AT_ONCE.min(self.arena.budget() / needed) as u32)
             .max(1);
-        // The last waves come off the link after the others, and so have more of the card.
-        let is_last = self.queued.load(Ordering::Relaxed) == 0 && progress.is_planned();
-        let card_sharers = if is_last { sharers.min(URGENT_WAVES) } else { sharers };
-        let capacity = Capacity::share(&*self.device, card_sharers);
-        stream.set_urgent(card_sharers <= URGENT_WAVES);
+        let capacity = Capacity::share(&*self.device, sharers);
+        stream.set_urgent(sharers <= URGENT_WAVES);
         let wanted = needed + self.extra_bytes(job.compressed(wave), needed, sharers, capacity);
         // Where the budget is what limits the waves, compressed pages have a lease of their own.
         let is_tight =

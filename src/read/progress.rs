@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -43,8 +42,6 @@ pub struct Progress {
     pub probe: Probe,
     pub decode_time: Mutex<Duration>,
     pub times: Mutex<StageTimes>,
-    /// The units that have not been handed to the workers, and one more while any are not cut yet.
-    pub unplanned: AtomicUsize,
     metrics: Mutex<Metrics>,
     /// The reader's own, which the caller's cancels too.
     cancellation: Cancellation,
@@ -59,7 +56,6 @@ impl Progress {
             probe,
             decode_time: Mutex::default(),
             times: Mutex::default(),
-            unplanned: 1.into(),
             metrics: Mutex::default(),
             cancellation,
             dictionaries: Mutex::default(),
@@ -81,10 +77,6 @@ impl Progress {
             download_time: times.download,
             ..*self.metrics.lock()
         }
-    }
-
-    pub fn is_planned(&self) -> bool {
-        self.unplanned.load(Ordering::Relaxed) == 0
     }
 
     pub fn cancel(&self) {

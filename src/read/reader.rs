@@ -6,7 +6,6 @@ use std::iter::FusedIterator;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -220,11 +219,11 @@ impl Reader {
         let is_urgent = task.is_first
             && chunks.is_some_and(|chunks| chunks <= FEW_CHUNKS)
             && self.unstarted.as_ref().is_some_and(Units::is_empty);
-        // More planners than the link needs would take cores from the threads that feed it.
-        let planners = chunks.map(|_| unit.planners().min(task.threads.current_num_threads()));
+        // More planners than the link needs would take cores from the threads that feed it. A
+        // filtered unit mostly waits for the device.
+        let planners = chunks.filter(|_| !is_selected).map(|_| unit.planners().min(task.threads.current_num_threads()));
         let earlier = planners.and_then(|planners| self.started.iter().rev().nth(planners - 1));
         let (earlier, own_reply) = (earlier.map(|earlier| earlier.turn.clone()), reply.clone());
-        self.progress.unplanned.fetch_add(1, Ordering::Relaxed);
         // The reader may be gone by the time of an error.
         let run = move || {
             if let Some(earlier) = earlier {
@@ -251,9 +250,6 @@ impl Reader {
 
     fn plan_next(&mut self) -> Option<Planned> {
         let (unit, first_row) = (self.unstarted.as_mut()?.next()?, self.planned_rows);
-        if self.unstarted.as_ref()?.is_empty() {
-            self.progress.unplanned.fetch_sub(1, Ordering::Relaxed);
-        }
         self.planned_rows = first_row.saturating_add(unit.rows());
         let message = match &unit {
             Unit::Ipc(messages) if messages[0].rows.end < messages[0].wanted.hull().end => {

@@ -91,7 +91,6 @@ impl Task {
             (self.deal(&cover, gathered)?, self.start_masked(&cover, &scan.places(&flat, file))?);
         let running: Vec<_> =
             dealt.into_iter().map(|selection| self.start_pages(selection)).collect();
-        self.end_turn();
         // All are waited for, so that a reader that has ended has nothing running.
         let rows = Some(cover.mask.count_set_bits());
         let first: Result<_> = masked.map_or(Ok(rows), |masked| {

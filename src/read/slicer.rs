@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::FieldRef;
+use rayon::prelude::*;
 
 use super::engine::Engine;
 use crate::array::DeviceBatch;
@@ -16,6 +17,9 @@ use crate::reshape::{Splice, splice_all};
 
 /// The arrays that are made at once, which bounds the wait for a batch and the memory of its copies.
 const MAX_ARRAYS: usize = 1 << 13;
+/// Each array takes the host about a quarter of a microsecond, so threads share those of many batches.
+const ARRAYS_PER_THREAD: usize = 1 << 11;
+const FEW_BATCHES: usize = 32;
 /// It waits for no more runs than this, since their units no longer count as read ahead.
 const MAX_RUNS: usize = 3;
 
@@ -130,7 +134,13 @@ impl Slicer {
         }
         let splices: Vec<_> =
             batches.iter().flat_map(|sources| splices_of(schema.fields(), sources)).collect();
-        let mut arrays = splice_all(&splices, engine.new_stream()?.as_deref())?.into_iter();
+        let make = |splices: &[Splice]| splice_all(splices, engine.new_stream()?.as_deref());
+        let arrays = if splices.len() > ARRAYS_PER_THREAD && batches.len() > FEW_BATCHES {
+            engine.0.threads.install(|| splices.par_chunks(ARRAYS_PER_THREAD).map(make).collect::<Result<_>>())?
+        } else {
+            vec![make(&splices)?]
+        };
+        let mut arrays = arrays.into_iter().flatten();
         for sources in &batches {
             let rows = sources.iter().map(|(_, rows)| rows.end - rows.start).sum();
             let columns = arrays.by_ref().take(schema.fields().len()).collect();

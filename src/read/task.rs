@@ -1,7 +1,6 @@
 //! Starts the work for one unit.
 
 use std::slice;
-use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, OnceLock};
 
@@ -54,7 +53,7 @@ pub struct Task {
 
 impl Drop for Task {
     fn drop(&mut self) {
-        self.end_turn();
+        self.turn.get_or_init(|| ());
     }
 }
 
@@ -74,12 +73,6 @@ impl Pending {
 }
 
 impl Task {
-    pub fn end_turn(&self) {
-        if self.turn.set(()).is_ok() {
-            self.progress.unplanned.fetch_sub(1, Ordering::Relaxed);
-        }
-    }
-
     /// If this succeeds, the result is sent to `reply`, unless the read is given up first. It has
     /// the read's columns if it `is_selected`, and otherwise those of its files.
     pub fn start(&self, unit: &Unit, is_selected: bool, reply: &Reply) -> Result<()> {

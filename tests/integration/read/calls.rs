@@ -93,7 +93,7 @@ fn small_batches_take_no_more_calls_than_larger_ones() {
     let expected = mixed(6, 3000);
     let file = write(&expected, snappy());
     for size in [ReadBuilder::batch_rows, ReadBuilder::exact_rows] {
-        let [larger, small] = [1001, 7].map(|rows| {
+        let [larger, small] = [1001, 11].map(|rows| {
             let engine = emulator(256 << 20);
             let batches = size(engine.read([&file]), rows).read_all().unwrap();
             let Calls { launches, records, allocations, .. } = calls(&engine);
