@@ -9,6 +9,7 @@ use std::sync::Once;
 
 use arrow::datatypes::Fields;
 use arrow::error::ArrowError;
+use pagelift_device::Error as DeviceError;
 
 use crate::abi::fault::Fault;
 
@@ -135,6 +136,19 @@ pub enum Error {
     /// A mistake in pagelift itself.
     #[error("internal error: {0}")]
     Internal(String),
+}
+
+impl From<DeviceError> for Error {
+    fn from(error: DeviceError) -> Self {
+        match error {
+            DeviceError::Unavailable { device, reason } => Self::Unavailable { device, reason },
+            DeviceError::OutOfMemory { bytes } => Self::OutOfMemory { bytes },
+            DeviceError::OutOfRoom => Self::OutOfRoom,
+            DeviceError::Device(failure) => Self::Device(failure),
+            DeviceError::InvalidArgument(reason) => Self::InvalidArgument(reason),
+            DeviceError::Internal(reason) => Self::Internal(reason),
+        }
+    }
 }
 
 impl Error {

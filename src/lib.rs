@@ -19,17 +19,19 @@
 // Each module imports only from those above it.
 mod abi;
 
+mod kernels;
+
 mod error;
 
 mod cancel;
+
+mod rows;
 
 mod format;
 
 mod schema;
 
-mod source;
-
-mod device;
+mod io;
 
 mod filter;
 
@@ -37,19 +39,15 @@ mod array;
 
 mod codec;
 
-mod plan;
-
-mod reshape;
+mod scan;
 
 mod decode;
-
-mod ipc;
 
 mod cpu;
 
 mod select;
 
-mod read;
+mod engine;
 
 pub mod ffi;
 
@@ -61,31 +59,29 @@ pub use crate::abi::fault::Fault;
 pub use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer, DeviceSpan};
 pub use crate::cancel::Cancellation;
 pub use crate::codec::{Checksums, Codec, Decompression, PendingDecompression};
-pub use crate::device::{DeviceAllocator, StreamHandle};
-pub use crate::error::{Error, Location, Result};
-pub use crate::filter::{Filter, FilterColumn, Literal, Operand};
-pub use crate::plan::{FooterCache, Input, Pruning, Split};
-pub use crate::read::{
+pub use crate::engine::{
     BatchStream, DeviceChoice, Engine, EngineBuilder, MemoryUsage, Metrics, ReadBuilder, Reader,
 };
+pub use crate::error::{Error, Location, Result};
+pub use crate::filter::{Filter, FilterColumn, Literal, Operand};
+pub use crate::io::{ByteSource, Input};
+pub use crate::scan::{FooterCache, Pruning, Split};
 pub use crate::schema::StringLayout;
-pub use crate::source::ByteSource;
+pub use pagelift_device::{DeviceAllocator, StreamHandle};
 
 /// For this repository's program, crates, tests and benchmarks. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::abi::kernel::{BLOCK_THREADS, BLOCK_WARPS, KernelId, MODULES};
+    pub use crate::array::{Dense, element_type, merge_orders};
     pub use crate::codec::{ListedBatch, decompress_on_host};
-    pub use crate::device::cuda::{Card, KernelCache, Nvrtc, driver_version};
-    pub use crate::device::{Calls, Device, Entries, Entry, Module, Pinned, Sources, Stream};
-    pub use crate::format::runs::Runs;
-    pub use crate::format::thrift_tree;
-    pub use crate::plan::has_true_statistics;
-    pub use crate::read::arrays::{
+    pub use crate::engine::arrays::{
         array_of, batch_of, child_types, concat, copy, copy_ready, dense, device_of, download,
         drain, fault_of, is_on, read_table, recode, synchronize, with_unit_bytes,
     };
-    pub use crate::read::measure::{ResidentPages, decode_time, free_bytes, upload_time};
-    pub use crate::read::stored::{StoredChunk, StoredFile, StoredGroup, StoredPage, StoredScan};
-    pub use crate::reshape::{Dense, element_type, merge_orders};
+    pub use crate::engine::measure::{ResidentPages, decode_time, free_bytes, upload_time};
+    pub use crate::engine::stored::{StoredChunk, StoredFile, StoredGroup, StoredPage, StoredScan};
+    pub use crate::format::runs::Runs;
+    pub use crate::format::thrift_tree;
+    pub use crate::kernels::KERNELS;
+    pub use crate::scan::has_true_statistics;
 }

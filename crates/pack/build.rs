@@ -1,7 +1,6 @@
 //! Does for this crate's kernels what the core's build script does for its own.
 
 #[allow(dead_code, unused_imports, reason = "the core uses the rest")]
-#[macro_use]
 #[path = "../../src/abi/mod.rs"]
 mod abi;
 #[allow(dead_code, reason = "the library uses the rest")]
@@ -10,29 +9,25 @@ mod arguments;
 #[allow(dead_code, reason = "the library uses the rest")]
 #[path = "src/abi/kernel.rs"]
 mod kernel;
-#[path = "../../build/kernels.rs"]
-mod kernels;
 #[path = "src/abi/sequency.rs"]
 mod sequency;
 
 use std::env;
 use std::path::{Path, PathBuf};
 
-fn main() -> kernels::Built {
+use pagelift_device::build;
+
+fn main() -> build::Built {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let folder = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("kernels");
     let parts = [arguments::declarations(), sequency::declarations(), kernel::declarations()];
-    kernels::embed(&folder, &out, "pack_abi.cuh", &format!("#pragma once\n{}", parts.concat()))?;
+    build::embed(&folder, &out, "pack_abi.cuh", &format!("#pragma once\n{}", parts.concat()))?;
     #[cfg(feature = "emulator")]
     {
         let core = folder.join("../../../kernels");
         println!("cargo::rerun-if-changed={}", core.display());
         std::fs::write(out.join("abi.cuh"), abi::header())?;
-        let modules = kernel::MODULES.iter().map(|module| folder.join(module));
-        kernels::host_compiler()
-            .objects(kernels::emulate(&[&core, &folder, &out], modules)?)
-            .try_compile("pagelift_pack_kernels")?;
-        kernels::list_entries(&out, kernel::KERNELS.iter().map(|kernel| kernel.name))?;
+        build::emulate("pagelift_pack_kernels", &[&core, &folder], &out, kernel::KERNELS)?;
     }
     Ok(())
 }

@@ -22,10 +22,10 @@ struct ByteArrays {
     return prefix(value) + starts[value + 1] - starts[value] - header_bytes;
   }
 
-  /// Calls `use(offset, bytes, count)` for fragments that make up a value of `length` bytes, last
-  /// first. All but the first call have at least a byte.
+  /// Calls `use(offset, bytes, count)` for the substrings that make up a value of `length` bytes,
+  /// last first. All but the first call have at least a byte.
   template <class Use>
-  DEVICE_INLINE void for_each_fragment(u32 value, u32 length, Use use) const {
+  DEVICE_INLINE void for_each_substring(u32 value, u32 length, Use use) const {
     for (;; value = parents[value]) {
       const u32 offset = prefix(value);
       use(offset, data + starts[value] + header_bytes, length - offset);

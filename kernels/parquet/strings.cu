@@ -53,7 +53,7 @@ struct String {
 DEVICE_INLINE void warp_copy_short(const ByteArrays& arrays, String string, u32 total, u8* staged,
                                    u8* output) {
   if (string.length > 0) {
-    arrays.for_each_fragment(
+    arrays.for_each_substring(
         string.value, string.length, [&](u32 offset, const u8* bytes, u32 count) {
           u8* to = staged + u32(string.offset) + offset;
           const u32 skew = misalignment(bytes, 4);
@@ -80,7 +80,7 @@ DEVICE_INLINE void warp_copy_long(const ByteArrays& arrays, String string, u8* o
     const u32 value = __shfl_sync(kFullWarp, string.value, owner),
               length = __shfl_sync(kFullWarp, string.length, owner);
     u8* to = output + __shfl_sync(kFullWarp, string.offset, owner);
-    arrays.for_each_fragment(value, length, [&](u32 offset, const u8* bytes, u32 count) {
+    arrays.for_each_substring(value, length, [&](u32 offset, const u8* bytes, u32 count) {
       group_copy<kWarpLanes>(lane_id(), to + offset, bytes, count);
     });
   }

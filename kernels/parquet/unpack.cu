@@ -156,7 +156,7 @@ DEVICE_INLINE void unpack_byte_array_block(const DecodeArgs& args, NoShared&) {
     if (!fits) return block.check(false, Fault::BadLength);
     u8* slot = block.page.unpacked + u64(value) * width;
     u8* digits = slot + (width - length);
-    arrays.for_each_fragment(value, length, [&](u32 offset, const u8* bytes, u32 size) {
+    arrays.for_each_substring(value, length, [&](u32 offset, const u8* bytes, u32 size) {
       for (u32 i = 0; i < size; i++) digits[offset + i] = bytes[i];
     });
     const u8 sign = length > 0 && digits[0] >= 0x80 ? 0xff : 0;

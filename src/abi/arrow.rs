@@ -2,7 +2,7 @@
 
 use super::Ptr;
 
-shared! {
+pagelift_device::shared! {
     constants {
         /// The rows that one warp validates.
         CHECK_ROWS = 512;
@@ -12,8 +12,6 @@ shared! {
         MAX_VIEWED_GIB = 16;
         /// The part of a buffer that one thread block copies, or counts the ones of.
         COPY_BLOCK_BYTES = 32 << 10;
-        /// The vectors of a parcel that one thread block delivers.
-        PARCEL_BLOCK_VECTORS = 1024;
     }
     enums {
         /// What a `CopyTask` counts.
@@ -48,12 +46,6 @@ shared! {
         }
     }
     structs {
-        ParcelArgs {
-            from: Ptr<u8>,
-            to: Ptr<u8>,
-            /// Each has 16 bytes.
-            vectors: u64,
-        }
         CopyTask {
             /// For bits, null stands for all ones.
             from: Ptr<u8>,

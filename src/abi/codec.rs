@@ -2,7 +2,7 @@
 
 use super::Ptr;
 
-shared! {
+pagelift_device::shared! {
     constants {
         /// The largest input or output buffer. Kernels keep the top bit of a position as a flag.
         MAX_BUFFER_BYTES = i32::MAX as u32;

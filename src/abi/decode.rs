@@ -3,7 +3,7 @@
 use super::Ptr;
 use super::codec::Outcome;
 
-shared! {
+pagelift_device::shared! {
     constants {
         /// The most rows that one warp decodes.
         TILE_ROWS = 512;

@@ -1,22 +1,17 @@
 //! Every kernel, its argument, and the source file that defines it.
 
 use super::arrow::{
-    CopyTask, CountTask, DenseArgs, FillArgs, ListArgs, LookupArgs, ParcelArgs, RemapArgs,
-    SpreadArgs, ValidateArgs,
+    CopyTask, CountTask, DenseArgs, FillArgs, ListArgs, LookupArgs, RemapArgs, SpreadArgs,
+    ValidateArgs,
 };
 use super::codec::{CodecArgs, DescribeArgs};
 use super::decode::{DecodeArgs, EncodeArgs, PageCheckArgs};
-use super::define::Tasks;
-pub use super::define::{Kernel, KernelId};
 use super::levels::LevelArgs;
 use super::select::{ItemTask, Mask, SelectTask, StringTask, SumTask, TestArgs};
+pub use pagelift_device::abi::{BLOCK_THREADS, BLOCK_WARPS, Kernel};
+use pagelift_device::abi::{ParcelArgs, Tasks};
 
-/// Threads in every block. The shared memory of this many fits the 64 KiB of sm_75.
-pub const BLOCK_THREADS: u32 = 256;
-/// Warps in every block.
-pub const BLOCK_WARPS: u32 = BLOCK_THREADS / 32;
-
-kernels! {
+pagelift_device::kernels! {
     "batch/describe.cu" {
         describe_buffers(DescribeArgs),
     }

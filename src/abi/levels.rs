@@ -7,7 +7,7 @@ use super::Ptr;
 use super::codec::Outcome;
 use super::decode::{ColumnReport, LevelLayout, PageCheck, RunMark, ValidityWord};
 
-shared! {
+pagelift_device::shared! {
     constants {
         /// As a `first_row`: from the first entry, which may continue a row.
         PAGE_START = u32::MAX;

@@ -3,9 +3,6 @@
 //! The build script compiles this module too, and writes [`header`] to the `abi.cuh` that every kernel
 //! includes. It therefore imports nothing from the rest of the crate.
 
-#[macro_use]
-pub mod define;
-
 pub mod arrow;
 pub mod codec;
 pub mod decode;
@@ -14,13 +11,13 @@ pub mod kernel;
 pub mod levels;
 pub mod select;
 
-pub use define::Ptr;
+pub use pagelift_device::abi::Ptr;
 
 /// The C++ form of every shared definition.
 #[allow(dead_code, reason = "only the build script calls it")]
 pub fn header() -> String {
     let parts = [
-        define::TASKS_DECLARATION.into(),
+        pagelift_device::abi::header(),
         fault::declarations(),
         codec::declarations(),
         decode::declarations(),
@@ -29,9 +26,5 @@ pub fn header() -> String {
         select::declarations(),
         kernel::declarations(),
     ];
-    format!(
-        "#pragma once\nconstexpr u32 kBlockThreads = {};\n{}",
-        kernel::BLOCK_THREADS,
-        parts.concat()
-    )
+    parts.concat()
 }

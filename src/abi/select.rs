@@ -3,7 +3,7 @@
 use super::Ptr;
 use super::arrow::SlotKind;
 
-shared! {
+pagelift_device::shared! {
     constants {
         /// In place of a step: the row has passed.
         PASS = u32::MAX;

@@ -8,8 +8,8 @@ use super::slabs::Slab;
 use arrow::buffer::{Buffer, MutableBuffer};
 
 use crate::abi::Ptr;
-use crate::device::{Allocation, Stream, StreamHandle};
 use crate::error::Result;
+use pagelift_device::{Allocation, Stream, StreamHandle};
 
 /// An address and a length in device memory. It owns nothing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]

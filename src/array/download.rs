@@ -7,8 +7,8 @@ use arrow::buffer::Buffer;
 use bytes::Bytes;
 
 use super::{DeviceArray, DeviceBatch, DeviceBuffer};
-use crate::device::{Device, HostPool, Stream};
 use crate::error::Result;
+use pagelift_device::{Device, HostPool, Stream};
 
 /// Arrow's recommendation.
 const ALIGNMENT: usize = 64;

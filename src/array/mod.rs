@@ -1,17 +1,38 @@
-//! Arrow arrays whose buffers are in device memory.
+//! Arrow arrays whose buffers are in device memory, and the making of new ones from others.
 
 mod buffer;
+mod constant;
+mod copies;
+mod dense;
+mod dictionaries;
 mod download;
+mod lists;
+mod masked;
 mod slabs;
+mod splice;
+mod upload;
 
 use arrow::array::{ArrayData, ArrayRef, RecordBatch, RecordBatchOptions, make_array};
 use arrow::buffer::Buffer;
 use arrow::datatypes::{DataType, SchemaRef};
 
 pub use self::buffer::{DeviceBuffer, DeviceSpan};
+pub use self::constant::{Run, nulls, runs};
+pub use self::copies::{Copies, ShiftedOffsets, UNCOUNTED, count_nulls};
+pub use self::dense::{Dense, dense, element_type};
+pub use self::dictionaries::merge_orders;
+pub use self::lists::{has_fixed_sizes, list_sizes, spread};
+pub use self::masked::drop_masked_nulls;
 pub use self::slabs::Slabs;
-use crate::device::StreamHandle;
+pub use self::splice::{Splice, splice, splice_all};
+pub use self::upload::place;
 use crate::error::Result;
+use pagelift_device::StreamHandle;
+
+/// The thread blocks for one thread an item.
+fn blocks(items: u64) -> u32 {
+    items.div_ceil(pagelift_device::abi::BLOCK_THREADS.into()) as u32
+}
 
 /// An Arrow array in Arrow's own layout, with an offset of zero. Cloning shares the buffers.
 #[derive(Debug, Clone)]

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::DeviceBuffer;
-use crate::device::{Allocation, Stream};
 use crate::error::Result;
+use pagelift_device::{Allocation, Stream};
 
 /// A buffer keeps its whole slab alive, so a slab is no larger than this.
 const SLAB_BYTES: u64 = 32 << 20;
@@ -79,7 +79,7 @@ impl Slabs {
 
     fn allocate_with(
         &mut self,
-        allocate: fn(&Stream, u64) -> Result<Allocation>,
+        allocate: fn(&Stream, u64) -> pagelift_device::Result<Allocation>,
         stream: &Stream,
     ) -> Result<()> {
         self.open = [None; 2];

@@ -12,8 +12,8 @@ use crate::abi::Ptr;
 use crate::abi::codec::{Job, MAX_BUFFER_BYTES, Outcome};
 use crate::abi::fault::Fault;
 use crate::array::DeviceSpan;
-use crate::device::{Bump, Device, Stream, StreamHandle};
 use crate::error::{Error, Result};
+use pagelift_device::{Bump, Device, Stream, StreamHandle};
 
 /// Buffers of one codec to decompress together, from [`Engine::decompression`].
 ///
@@ -169,7 +169,7 @@ impl PendingDecompression {
 
     /// Waits for the last byte to be written, without fetching the statuses.
     pub(crate) fn finish(&self) -> Result<()> {
-        if let State::Queued { stream, .. } = &self.0 { stream.synchronize() } else { Ok(()) }
+        if let State::Queued { stream, .. } = &self.0 { Ok(stream.synchronize()?) } else { Ok(()) }
     }
 
     /// Waits for the stream, and gives each buffer's decompressed size or fault. The scratch memory

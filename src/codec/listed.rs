@@ -5,8 +5,8 @@ use std::borrow::Cow;
 
 use super::{Capacity, Codec, Jobs, Schedule};
 use crate::abi::codec::MAX_BUFFER_BYTES;
-use crate::device::{Bump, Device, Stream};
 use crate::error::Result;
+use pagelift_device::{Bump, Device, Stream};
 
 /// Buffers of one codec, each of which decompresses to at most `capacity` bytes.
 #[derive(Debug, Clone, Copy)]

@@ -1,6 +1,6 @@
 //! The launches that decompress some buffers of a batch together.
 
-use super::split::Split;
+use super::split::Spread;
 use super::{Checksums, Codec};
 use crate::abi::codec::{CodecArgs, DescribeArgs, Framing, RESOLVE_TILE_CELLS, SplitPlace};
 use crate::abi::kernel::*;
@@ -46,7 +46,7 @@ impl Round {
         ]);
     }
 
-    pub fn add_decompression(&mut self, codec: Codec, split: Split, args: CodecArgs) {
+    pub fn add_decompression(&mut self, codec: Codec, split: Spread, args: CodecArgs) {
         let [whole, measure, stitch, execute] = kernels(codec);
         self.launches.extend([(measure, args.span_count, args), (stitch, args.split_count, args)]);
         if codec == Codec::Snappy {
@@ -69,7 +69,7 @@ impl Round {
         ));
     }
 
-    fn add_windows(&mut self, execute: Kernel<CodecArgs>, split: Split, args: CodecArgs) {
+    fn add_windows(&mut self, execute: Kernel<CodecArgs>, split: Spread, args: CodecArgs) {
         let owner = |cell: u64| {
             self.places[self.places.partition_point(|place| place.first_cell <= cell) - 1]
         };

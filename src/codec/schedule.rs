@@ -6,13 +6,13 @@ use bytemuck::Zeroable;
 
 use super::jobs::{Jobs, Totals};
 use super::round::{Round, framing};
-use super::split::{self, Capacity, Split};
+use super::split::{self, Capacity, Spread};
 use super::{Checksums, Codec};
 use crate::abi::Ptr;
 use crate::abi::codec::{CodecArgs, CodecBuffer, DescribeArgs, Job, Outcome, ZstdQueue};
 use crate::abi::kernel::{self, BLOCK_THREADS};
-use crate::device::{Bump, Parcel, Stream};
 use crate::error::Result;
+use pagelift_device::{Bump, Parcel, Stream};
 
 /// A batch, ready to be queued.
 #[derive(Debug)]
@@ -159,7 +159,7 @@ impl<'a> Schedule<'a> {
         let jobs =
             self.order[first..][..count].iter().map(|&index| &self.jobs.list[index as usize]);
         let spare = scratch.remaining() - totals.scratch_bytes() - Self::ROUND_ALIGNMENT_BYTES;
-        let split = Split::choose(codec, jobs.clone(), totals.weight, capacity, spare);
+        let split = Spread::choose(codec, jobs.clone(), totals.weight, capacity, spare);
         let (count, split_count) = (count as u32, split.buffers as u32);
         let (order, places) = (self.arrays.order.add(first), scratch.take(split_count.into()));
         let workspaces = scratch.take(totals.workspace_bytes);
@@ -213,7 +213,7 @@ impl<'a> Schedule<'a> {
     pub unsafe fn launch(&self, stream: &Stream) -> Result<()> {
         let _range = nvtx::range!("pagelift decompress {}", self.jobs.codec);
         // SAFETY: the arguments point into the scratch memory and the jobs' buffers.
-        self.rounds.iter().enumerate().try_for_each(
+        Ok(self.rounds.iter().enumerate().try_for_each(
             |(number, Round { describe, places, launches })| unsafe {
                 if number > 0 {
                     stream.upload(describe.places, places)?;
@@ -230,6 +230,6 @@ impl<'a> Schedule<'a> {
                     .iter()
                     .try_for_each(|(kernel, blocks, args)| stream.launch(*kernel, *blocks, args))
             },
-        )
+        )?)
     }
 }

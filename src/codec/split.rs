@@ -7,7 +7,7 @@
 use super::Codec;
 use super::jobs::weight;
 use crate::abi::codec::{Job, RESOLVE_TILE_CELLS, SNAPPY_FRAGMENT_BYTES, Span, SplitPlace};
-use crate::device::{Bump, Device};
+use pagelift_device::{Bump, Device};
 
 /// A split buffer is parsed twice, and goes through cells.
 const SPLIT_COST: f64 = 2.5;
@@ -73,7 +73,7 @@ pub fn place<'a>(codec: Codec, jobs: impl Iterator<Item = &'a Job>) -> Vec<Split
 
 /// The first `buffers` of a round are split.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Split {
+pub struct Spread {
     pub buffers: usize,
     pub spans: u64,
     pub cells: u64,
@@ -81,7 +81,7 @@ pub struct Split {
     pub window_cells: u64,
 }
 
-impl Split {
+impl Spread {
     /// The quickest choice for `jobs`, heaviest first, that fits `scratch_bytes`.
     pub fn choose<'a>(
         codec: Codec,

@@ -7,10 +7,10 @@ use rayon::prelude::*;
 
 use super::column::{ColumnRows, name_overflow};
 use crate::array::DeviceArray;
+use crate::array::drop_masked_nulls;
 use crate::codec::Checksums;
 use crate::error::Result;
-use crate::plan::Segment;
-use crate::reshape::drop_masked_nulls;
+use crate::scan::Segment;
 
 /// Reads these rows of each column on the current thread pool. The columns are places in `schema`,
 /// which is that of the files.

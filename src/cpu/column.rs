@@ -25,7 +25,7 @@ use crate::abi::fault::Fault;
 use crate::codec::Checksums;
 use crate::decode::{stored_dictionary, value_type};
 use crate::error::{Error, Result};
-use crate::plan::{Chunk, FileColumn, Leaf, RowGroup};
+use crate::scan::{Chunk, FileColumn, Leaf, RowGroup};
 use crate::schema::{annotated, regrouped, tree};
 
 /// Some rows of an output column.

@@ -13,7 +13,7 @@ use crate::codec::Checksums;
 use crate::error::{Error, Result, catch_panic};
 use crate::format::encoding;
 use crate::format::limits::MAX_UNPACKED_DELTAS;
-use crate::plan::{Chunk, Page, open_on_host};
+use crate::scan::{Chunk, Page, open_on_host};
 
 /// Keeps an error of ours while the crate passes on only its text.
 #[derive(Debug, Clone, Default)]

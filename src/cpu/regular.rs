@@ -14,7 +14,7 @@ use crate::decode::{level_layouts, value_encoding};
 use crate::format::deltas::{cut_stream, prefixes_fit};
 use crate::format::runs::{Runs, packed_value, write_packed};
 use crate::format::{PageHeader, PageKind};
-use crate::plan::{Chunk, Page};
+use crate::scan::{Chunk, Page};
 
 const LENGTH_BYTES: usize = 4;
 

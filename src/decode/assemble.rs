@@ -11,11 +11,11 @@ use super::leaf::Recipe;
 use super::output::Target;
 use crate::abi::fault::Fault;
 use crate::array::DeviceArray;
-use crate::device::{Arena, Stream};
+use crate::array::{Copies, drop_masked_nulls, has_fixed_sizes, list_sizes, spread};
 use crate::error::{Error, Result};
-use crate::plan::Chunk;
-use crate::reshape::{Copies, drop_masked_nulls, has_fixed_sizes, list_sizes, spread};
+use crate::scan::Chunk;
 use crate::schema::{Slots, tree};
+use pagelift_device::{Arena, Stream};
 
 /// A finished leaf inside the lists and structs that no earlier leaf has, each with one child.
 type Branch = DeviceArray;
@@ -29,9 +29,7 @@ pub fn finish_all(
     let mut copies = Copies::new(stream);
     let finish = |target: &Target| match target {
         Target::Flat(output) => Ok((output.finish(&mut copies)?, None)),
-        Target::Nested(fragments) => {
-            Ok((fragments.finish(&mut copies)?, Some(fragments.first_chunk())))
-        }
+        Target::Nested(nested) => Ok((nested.finish(&mut copies)?, Some(nested.first_chunk()))),
     };
     let branches = targets.iter().map(finish).collect::<Result<_>>()?;
     // SAFETY: the copies are of the targets' buffers, which outlive the wait.

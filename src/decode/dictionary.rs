@@ -9,10 +9,10 @@ use crate::abi::Ptr;
 use crate::abi::decode::{Distinct, EncodeArgs};
 use crate::abi::kernel::{self, BLOCK_THREADS};
 use crate::array::{DeviceArray, DeviceBuffer};
-use crate::device::{Allocation, Arena, Bump, Stream};
 use crate::error::{Error, Result};
-use crate::plan::{Chunk, Page};
+use crate::scan::{Chunk, Page};
 use crate::schema::Slots;
+use pagelift_device::{Allocation, Arena, Bump, Stream};
 
 /// How many entries keys of this type can tell apart.
 fn max_entries(key_type: &DataType) -> u32 {
@@ -82,7 +82,7 @@ pub fn build(
         stream.launch(kernel::insert_values, blocks, &args)?;
         stream.launch(kernel::count_distinct, blocks, &args)?;
         stream.launch(kernel::place_distinct, 1, &args)?;
-        Ok((
+        Ok::<_, Error>((
             stream.download(args.entries, 1)?[0],
             stream.download(args.distinct.add(blocks as usize), 1)?[0],
         ))

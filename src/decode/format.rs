@@ -9,7 +9,7 @@ use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
 use super::nesting::Nesting;
 use crate::abi::decode::{Conversion, Storage};
 use crate::error::{Error, Result};
-use crate::plan::{File, FileColumn};
+use crate::scan::{File, FileColumn};
 
 const MILLIS_PER_DAY: u32 = 86_400_000;
 /// An `INTERVAL` is months, days and milliseconds.

@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use crate::array::DeviceBatch;
 use crate::codec::{Capacity, Jobs};
-use crate::device::{Arena, Bump, Event, Lease, Portion, Stager, Stream};
 use crate::error::Result;
-use crate::source::Transfer;
+use crate::io::Stager;
+use crate::io::Transfer;
+use pagelift_device::{Arena, Bump, Event, Lease, Portion, Stream};
 
 /// Changes to the pipeline that let a benchmark time one stage of it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -62,8 +63,8 @@ impl Worker<'_> {
         unsafe { self.stager.stage(transfers, stream) }?;
         self.times.stage += start.elapsed();
         match self.probe {
-            Probe::Upload => stream.synchronize().map(|()| false),
-            _ => self.marks[0].record(stream).map(|()| true),
+            Probe::Upload => Ok(stream.synchronize().map(|()| false)?),
+            _ => Ok(self.marks[0].record(stream).map(|()| true)?),
         }
     }
 
@@ -85,17 +86,17 @@ impl Worker<'_> {
 
     /// Says that all decompression since `stage` has been queued.
     pub fn mark_decompressed(&self) -> Result<()> {
-        self.marks[1].record(self.stream)
+        Ok(self.marks[1].record(self.stream)?)
     }
 
     /// Once the wave's work has finished.
     pub fn note_decompression(&mut self) -> Result<()> {
         let [start, end] = self.marks;
-        end.time_since(start).map(|time| self.times.decompress += time)
+        Ok(end.time_since(start).map(|time| self.times.decompress += time)?)
     }
 }
 
-pub trait Job: Send + Sync {
+pub trait Work: Send + Sync {
     fn wave_count(&self) -> usize;
 
     /// The scratch that a wave cannot do without; above zero.

@@ -13,8 +13,8 @@ use crate::abi::decode::{
 };
 use crate::abi::kernel::BLOCK_THREADS;
 use crate::codec::{Capacity, Checksums, Schedule};
-use crate::device::Bump;
 use crate::format::PageKind;
+use pagelift_device::Bump;
 
 /// The descriptors of the kernels that decode values.
 #[derive(Debug)]

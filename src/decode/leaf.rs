@@ -7,14 +7,14 @@ use arrow::datatypes::{DataType, FieldRef};
 
 use super::dictionary::stored_dictionary;
 use super::format::{Format, value_type};
-use super::fragments::Fragments;
 use super::mask::RowMask;
+use super::nested::NestedOutput;
 use super::output::{Output, Target};
 use super::page::PagePlan;
 use super::wave::WaveBuilder;
 use crate::abi::decode::Conversion;
 use crate::error::Result;
-use crate::plan::{Chunk, Segment};
+use crate::scan::{Chunk, Segment};
 
 /// What a leaf array is made from. Its outputs are the next ones in the batch's list.
 #[derive(Debug, Clone, Copy)]
@@ -30,13 +30,13 @@ pub enum Recipe {
 
 /// Rows of a column chunk.
 #[derive(Debug, Clone)]
-pub struct Part {
+pub struct ChunkRows {
     pub chunk: Arc<Chunk>,
     pub format: Format,
     pub rows: Range<u64>,
 }
 
-impl Part {
+impl ChunkRows {
     /// Leaf number `leaf` of an output column.
     pub fn new(segment: &Segment, column: usize, leaf: usize) -> Result<Self> {
         let (file, chunk) = (&segment.group.file, &segment.group.chunks(column)?[leaf]);
@@ -76,7 +76,12 @@ impl LeafPlanner {
     }
 
     /// Adds the outputs of a leaf of `column`. There is at least one part.
-    pub fn add(&mut self, column: &str, leaf: &FieldRef, mut parts: Vec<Part>) -> Result<Recipe> {
+    pub fn add(
+        &mut self,
+        column: &str,
+        leaf: &FieldRef,
+        mut parts: Vec<ChunkRows>,
+    ) -> Result<Recipe> {
         let values_type = value_type(leaf.data_type());
         if values_type.is_null() && parts[0].format.nesting.is_none() {
             return Ok(Recipe::Nulls);
@@ -84,7 +89,7 @@ impl LeafPlanner {
         let DataType::Dictionary(key_type, _) = leaf.data_type() else {
             return self.add_output(column, values_type, parts).map(|()| Recipe::Values);
         };
-        let usable = |part: &Part| {
+        let usable = |part: &ChunkRows| {
             stored_dictionary(&part.chunk, part.places(), key_type)
                 .filter(|_| Arc::ptr_eq(&part.chunk, &parts[0].chunk))
         };
@@ -102,7 +107,7 @@ impl LeafPlanner {
             }
             return self.add_output(column, values_type, parts).map(|()| Recipe::BuiltDictionary);
         };
-        let Part { chunk, format, .. } = &parts[0];
+        let ChunkRows { chunk, format, .. } = &parts[0];
         let flat = Format { nesting: None, ..format.clone() };
         let entries = PagePlan {
             output_rows: 0..stored.header.values,
@@ -125,12 +130,12 @@ impl LeafPlanner {
         &mut self,
         column: &str,
         data_type: &DataType,
-        parts: Vec<Part>,
+        parts: Vec<ChunkRows>,
     ) -> Result<()> {
         let has_validity = parts.iter().any(|part| part.format.has_levels);
         let rank = |row: u32| self.mask.as_ref().map_or(row, |mask| mask.rank(row));
         let (mut next_row, mut ordinal) = (0, 0);
-        for part @ Part { chunk, format, rows } in &parts {
+        for part @ ChunkRows { chunk, format, rows } in &parts {
             for place in part.places() {
                 let page = &chunk.pages[place];
                 if format.nesting.is_some() {
@@ -159,7 +164,7 @@ impl LeafPlanner {
             }
         }
         self.targets.push(match parts[0].format.nesting {
-            Some(_) => Target::Nested(Fragments::new(column, data_type, parts)),
+            Some(_) => Target::Nested(NestedOutput::new(column, data_type, parts)),
             None => Target::Flat(Output::new(
                 column,
                 data_type,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytemuck::{Zeroable, pod_collect_to_vec};
 
-use super::fragments::{Fragment, Fragments};
+use super::nested::{NestedOutput, PieceOutput};
 use super::nesting::Nesting;
 use super::page::PagePlan;
 use super::wave::{Piece, Wave};
@@ -18,10 +18,10 @@ use crate::abi::fault::Fault;
 use crate::abi::kernel::{self, BLOCK_WARPS};
 use crate::abi::levels::{LevelArgs, LevelIndex, LevelPage, NodeTask, PAGE_START, SlotRange};
 use crate::array::{DeviceBuffer, Slabs};
-use crate::device::{Bump, Parcel, Stream};
 use crate::error::Result;
 use crate::format::PageKind;
-use crate::plan::Chunk;
+use crate::scan::Chunk;
+use pagelift_device::{Bump, Parcel, Stream};
 
 /// The levels of a nested data page, and the rows that are wanted of it.
 #[derive(Debug, Clone)]
@@ -192,25 +192,25 @@ impl<'a> LevelLayouts<'a> {
         Ok(())
     }
 
-    /// Gives each piece a fragment, and each page its rows in that. `reports` has one for each node.
-    /// Returns the fragments with their places among the wave's pieces and the nodes.
+    /// Gives each piece an output of its own, and each page its rows in that. `reports` has one for each node.
+    /// Returns the outputs with their places among the wave's pieces and the nodes.
     pub fn allocate<'b>(
         &mut self,
         tasks: &mut [PageTask],
-        fragments_of: impl Fn(&Piece) -> &'b Fragments,
+        nested_of: impl Fn(&Piece) -> &'b NestedOutput,
         reports: Ptr<ColumnReport>,
         stream: &Stream,
-    ) -> Result<Vec<(usize, usize, Arc<Fragment>)>> {
+    ) -> Result<Vec<(usize, usize, Arc<PieceOutput>)>> {
         let (mut slabs, mut allocated) = (Slabs::new(stream.guard_bytes()), Vec::new());
         for NestedPiece { place, piece, nesting, first_node, pages } in &self.pieces {
-            let (fragments, mut slots) = (fragments_of(piece), vec![0; nesting.depths()]);
+            let (nested, mut slots) = (nested_of(piece), vec![0; nesting.depths()]);
             for &(place, first_range) in pages {
                 let ranges = &mut self.ranges[first_range..][..slots.len()];
                 for (range, slots) in ranges.iter_mut().zip(&mut slots) {
                     range.output = std::mem::replace(slots, *slots + (range.end - range.begin));
                 }
                 if let Some(levels) = &self.wave.pages[place].plan.levels {
-                    fragments.note_rows(levels.ordinal, ranges[0].total);
+                    nested.note_rows(levels.ordinal, ranges[0].total);
                 }
                 let (task, mut leaf) = (&mut tasks[place], ranges[ranges.len() - 1]);
                 if piece.format.conversion == Conversion::Nothing {
@@ -222,12 +222,12 @@ impl<'a> LevelLayouts<'a> {
             allocated.push((
                 *place,
                 first_node + nesting.shared,
-                fragments.add(piece, &slots, &mut slabs),
+                nested.add(piece, &slots, &mut slabs),
             ));
         }
         slabs.allocate(stream)?;
-        for (_, first_own, fragment) in &allocated {
-            for (node, shell) in (*first_own..).zip(&fragment.shells) {
+        for (_, first_own, own) in &allocated {
+            for (node, shell) in (*first_own..).zip(&own.shells) {
                 self.nodes[node] = NodeTask {
                     validity: DeviceBuffer::ptr_or_null(shell.validity.as_ref()),
                     offsets: DeviceBuffer::ptr_or_null(shell.offsets.as_ref()),
@@ -242,15 +242,15 @@ impl<'a> LevelLayouts<'a> {
     }
 
     /// # Safety
-    /// As for `count`, after `allocate` and the second upload; the fragments are kept.
+    /// As for `count`, after `allocate` and the second upload; the outputs are kept.
     pub unsafe fn write(&self, stream: &Stream) -> Result<()> {
-        // SAFETY: the fragments have the sizes that were counted.
+        // SAFETY: the outputs have the sizes that were counted.
         unsafe {
-            stream.launch(
+            Ok(stream.launch(
                 kernel::write_levels,
                 self.args.tile_count.div_ceil(BLOCK_WARPS),
                 &self.args,
-            )
+            )?)
         }
     }
 }

@@ -7,8 +7,8 @@ use arrow::buffer::BooleanBuffer;
 use super::page::PagePlan;
 use crate::abi::Ptr;
 use crate::abi::decode::ValidityWord;
-use crate::device::Bump;
-use crate::plan::RowSet;
+use crate::rows::RowSet;
+use pagelift_device::Bump;
 
 /// A bit for each row of a unit, with a word for the row after the last.
 #[derive(Debug)]

@@ -2,17 +2,19 @@
 //!
 //! `unit` and `leaf` decide the outputs and deal the pages to waves that fit the scratch budget.
 //! `layout` places one wave in its scratch memory, and `run` launches it, with `levels` for nested
-//! columns. `output` and `fragments` hold the buffers until `assemble` makes arrays of them.
+//! columns. `output` and `nested` hold the buffers until `assemble` makes arrays of them.
 
 mod assemble;
+mod conform;
 mod dictionary;
 mod format;
-mod fragments;
+pub mod ipc;
 mod job;
 mod layout;
 mod leaf;
 mod levels;
 mod mask;
+mod nested;
 mod nesting;
 mod output;
 mod page;
@@ -20,8 +22,9 @@ mod run;
 mod unit;
 mod wave;
 
+pub use self::conform::conform;
 pub use self::dictionary::stored_dictionary;
 pub use self::format::{check_schema, value_type};
-pub use self::job::{Job, Probe, StageTimes, Worker};
+pub use self::job::{Probe, StageTimes, Work, Worker};
 pub use self::page::{level_layouts, value_encoding};
 pub use self::unit::{UnitDecoder, largest_demand};

@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 use parquet::schema::types::SchemaDescriptor;
 
-use crate::plan::Leaf;
+use crate::scan::Leaf;
 
 /// A list or a struct.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -6,18 +6,18 @@ use arrow::datatypes::DataType;
 use parking_lot::Mutex;
 
 use super::format::Format;
-use super::fragments::Fragments;
+use super::nested::NestedOutput;
 use crate::abi::Ptr;
 use crate::abi::decode::Conversion;
+use crate::array::{Copies, ShiftedOffsets};
 use crate::array::{DeviceArray, DeviceBuffer, Slabs};
 use crate::error::{Error, Result};
-use crate::reshape::{Copies, ShiftedOffsets};
 
 /// What the pieces of one leaf fill.
 #[derive(Debug)]
 pub enum Target {
     Flat(Output),
-    Nested(Fragments),
+    Nested(NestedOutput),
 }
 
 /// Where kernels write an array.

@@ -15,11 +15,11 @@ use crate::abi::decode::{
 };
 use crate::abi::fault::Fault;
 use crate::codec::Schedule;
-use crate::device::Bump;
 use crate::error::Result;
 use crate::format::{PageKind, encoding};
-use crate::plan::Body;
-use crate::plan::{Chunk, Page};
+use crate::scan::Body;
+use crate::scan::{Chunk, Page};
+use pagelift_device::Bump;
 
 /// A tile of wide values has fewer rows, so that long strings are spread over many warps.
 const TILE_BYTES: u32 = 32 << 10;

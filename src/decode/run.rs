@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use super::fragments::Fragment;
 use super::job::{Probe, Worker};
 use super::layout::{ValueLayout, lay_out, place_staged};
 use super::levels::LevelLayouts;
+use super::nested::PieceOutput;
 use super::output::{Destination, Output, Target};
 use super::page::PagePlan;
 use super::unit::UnitDecoder;
@@ -18,16 +18,16 @@ use crate::abi::fault::Fault;
 use crate::abi::kernel::{self, BLOCK_THREADS, BLOCK_WARPS, Kernel};
 use crate::array::Slabs;
 use crate::codec::Schedule;
-use crate::device::{Parcel, Stream};
 use crate::error::Result;
 use crate::format::limits::MAX_OUTPUT_BYTES;
+use pagelift_device::{Parcel, Stream};
 
-/// For each piece that is nested, its fragment, and the report of its first shell.
-type PieceFragments = Vec<Option<(Arc<Fragment>, usize)>>;
+/// For each piece that is nested, its output, and the report of its first shell.
+type PieceOutputs = Vec<Option<(Arc<PieceOutput>, usize)>>;
 
 impl UnitDecoder {
     /// # Safety
-    /// As for `Job::run`.
+    /// As for `Work::run`.
     pub(super) unsafe fn run_wave(&self, wave: &Wave, worker: &mut Worker) -> Result<()> {
         let (stream, mut scratch) = (worker.stream, worker.scratch);
         let staged = place_staged(wave, &mut scratch);
@@ -74,10 +74,10 @@ impl UnitDecoder {
                 stream.synchronize()?;
             }
             let (_range, start) = (nvtx::range!("pagelift decode"), Instant::now());
-            let fragments = self.flatten(&mut levels, &mut values, stream)?;
+            let nested = self.flatten(&mut levels, &mut values, stream)?;
             values.index_and_measure(stream)?;
             worker.release_passing()?;
-            self.decode(&mut values, &fragments, stream)?;
+            self.decode(&mut values, &nested, stream)?;
             worker.decode_time = start.elapsed();
         }
         worker.note_decompression()
@@ -90,32 +90,32 @@ impl UnitDecoder {
         levels: &mut LevelLayouts,
         values: &mut ValueLayout,
         stream: &Stream,
-    ) -> Result<PieceFragments> {
-        let mut fragments = vec![None; values.columns.len()];
+    ) -> Result<PieceOutputs> {
+        let mut nested = vec![None; values.columns.len()];
         if levels.is_empty() {
-            return Ok(fragments);
+            return Ok(nested);
         }
         // SAFETY: the caller's promise.
         unsafe { levels.count(&mut values.pages, stream) }?;
-        let fragments_of = |piece: &Piece| match &self.targets[piece.output] {
-            Target::Nested(fragments) => fragments,
+        let nested_of = |piece: &Piece| match &self.targets[piece.output] {
+            Target::Nested(nested) => nested,
             Target::Flat(_) => unreachable!("a nested piece has a nested output"),
         };
-        let node_reports = values.args.reports.add(fragments.len());
-        for (place, first_node, fragment) in
-            levels.allocate(&mut values.pages, fragments_of, node_reports, stream)?
+        let node_reports = values.args.reports.add(nested.len());
+        for (place, first_node, own) in
+            levels.allocate(&mut values.pages, nested_of, node_reports, stream)?
         {
-            let (destination, column) = (fragment.values.destination(), &mut values.columns[place]);
+            let (destination, column) = (own.values.destination(), &mut values.columns[place]);
             (column.validity, column.values) = (destination.validity, destination.values);
-            fragments[place] = Some((fragment, fragments.len() + first_node));
+            nested[place] = Some((own, nested.len() + first_node));
         }
         values.number_tiles();
-        // SAFETY: the counts have been waited for, and the batch keeps the fragments.
+        // SAFETY: the counts have been waited for, and the batch keeps their outputs.
         unsafe {
             stream.send(values.parcels().into_iter().chain(levels.parcels()).collect())?;
             levels.write(stream)?;
         }
-        Ok(fragments)
+        Ok(nested)
     }
 
     /// Returns once the wave's work has finished.
@@ -125,22 +125,22 @@ impl UnitDecoder {
     unsafe fn decode(
         &self,
         values: &mut ValueLayout,
-        fragments: &PieceFragments,
+        nested: &PieceOutputs,
         stream: &Stream,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         let reports = unsafe { values.collect(stream) }?;
         let (mut slabs, mut strings) = (Slabs::new(stream.guard_bytes()), Vec::new());
         for (place, piece) in values.wave.pieces.iter().enumerate() {
-            let output: &Output = match (&fragments[place], &self.targets[piece.output]) {
-                (Some((fragment, first_report)), _) => {
-                    for (shell, report) in fragment.shells.iter().zip(&reports[*first_report..]) {
+            let output: &Output = match (&nested[place], &self.targets[piece.output]) {
+                (Some((own, first_report)), _) => {
+                    for (shell, report) in own.shells.iter().zip(&reports[*first_report..]) {
                         shell.nulls.store(report.nulls, Ordering::Relaxed);
                     }
-                    &fragment.values
+                    &own.values
                 }
                 (None, Target::Flat(output)) => output,
-                (None, Target::Nested(_)) => unreachable!("a nested piece has a fragment"),
+                (None, Target::Nested(_)) => unreachable!("a nested piece has its own output"),
             };
             let ColumnReport { string_bytes, nulls } = reports[place];
             output.add_nulls(nulls);
@@ -190,11 +190,11 @@ unsafe fn launch_tiles(
 ) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe {
-        stream.launch(
+        Ok(stream.launch(
             kernel,
             tile_count.div_ceil(BLOCK_WARPS),
             &DecodeArgs { first_tile, tile_count, ..args },
-        )
+        )?)
     }
 }
 

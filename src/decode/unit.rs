@@ -8,17 +8,17 @@ use arrow::datatypes::{DataType, Schema, SchemaRef};
 use parking_lot::Mutex;
 
 use super::assemble::{Assembly, finish_all};
-use super::job::{Job, Worker};
-use super::leaf::{LeafPlanner, Part, Recipe};
+use super::job::{Work, Worker};
+use super::leaf::{ChunkRows, LeafPlanner, Recipe};
 use super::mask::{RowMask, mask_bytes};
 use super::output::Target;
 use super::page::PagePlan;
 use super::wave::{Wave, WavePage, dictionary_for};
 use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer, Slabs};
 use crate::codec::{Checksums, Jobs};
-use crate::device::{Arena, Bump, Stream};
 use crate::error::{Location, Result};
-use crate::plan::{Chunk, Page, RowGroup, Segment};
+use crate::scan::{Chunk, Page, RowGroup, Segment};
+use pagelift_device::{Arena, Bump, Stream};
 
 #[derive(Debug)]
 pub struct UnitDecoder {
@@ -81,7 +81,7 @@ impl UnitDecoder {
             let (field, first_output) = (schema.field(column), planner.targets.len());
             for (number, leaf) in segments[0].group.file.columns[column].leaves.iter().enumerate() {
                 let mut parts = Vec::with_capacity(segments.len());
-                parts.push(Part::new(&segments[0], column, number)?);
+                parts.push(ChunkRows::new(&segments[0], column, number)?);
                 for segment in &segments[1..] {
                     parts.push(parts[parts.len() - 1].in_segment(segment, column, number)?);
                 }
@@ -128,7 +128,7 @@ impl UnitDecoder {
         for part in all_parts(group, columns.iter().copied())? {
             if part.chunk.row_starts.get().is_none() {
                 let format = part.format.levels_alone();
-                planner.add_output("", &DataType::Null, vec![Part { format, ..part }])?;
+                planner.add_output("", &DataType::Null, vec![ChunkRows { format, ..part }])?;
             }
         }
         let is_needed = !planner.targets.is_empty();
@@ -161,8 +161,8 @@ impl UnitDecoder {
         if schema.fields().is_empty() {
             // A survey's outputs are in no column.
             for target in &targets {
-                if let Target::Nested(fragments) = target {
-                    fragments.settle_rows()?;
+                if let Target::Nested(nested) = target {
+                    nested.settle_rows()?;
                 }
             }
             return Ok(Vec::new());
@@ -220,7 +220,7 @@ impl UnitDecoder {
     }
 }
 
-impl Job for UnitDecoder {
+impl Work for UnitDecoder {
     fn wave_count(&self) -> usize {
         self.waves.len()
     }
@@ -265,12 +265,15 @@ impl Job for UnitDecoder {
     }
 }
 
-fn all_parts(group: &Arc<RowGroup>, columns: impl Iterator<Item = usize>) -> Result<Vec<Part>> {
+fn all_parts(
+    group: &Arc<RowGroup>,
+    columns: impl Iterator<Item = usize>,
+) -> Result<Vec<ChunkRows>> {
     let whole = Segment { group: group.clone(), rows: 0..group.rows };
     let leaves = columns.flat_map(|column| {
         (0..group.file.columns[column].leaves.len()).map(move |leaf| (column, leaf))
     });
-    leaves.map(|(column, leaf)| Part::new(&whole, column, leaf)).collect()
+    leaves.map(|(column, leaf)| ChunkRows::new(&whole, column, leaf)).collect()
 }
 
 /// The page of a row group that needs the most scratch, and how much, however units cut it.
@@ -279,7 +282,7 @@ pub fn largest_demand(
     may_be_masked: bool,
 ) -> Result<Option<(u64, Box<Location>)>> {
     let mut largest: Option<(u64, Box<Location>)> = None;
-    for Part { chunk, format, .. } in all_parts(group, 0..group.file.columns.len())?
+    for ChunkRows { chunk, format, .. } in all_parts(group, 0..group.file.columns.len())?
         .into_iter()
         .filter(|part| part.format.needs_pages())
     {

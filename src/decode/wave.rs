@@ -11,10 +11,10 @@ use super::page::PagePlan;
 use crate::abi::decode::{ColumnReport, ColumnTask, Conversion, ValueEncoding};
 use crate::abi::levels::NodeTask;
 use crate::codec::{Checksums, Jobs};
-use crate::device::Stager;
 use crate::error::Result;
-use crate::plan::{Body, open_on_host};
-use crate::source::Transfer;
+use crate::io::Stager;
+use crate::io::Transfer;
+use crate::scan::{Body, open_on_host};
 
 /// Covers the alignment of a wave's arrays, the slack around its pages and each codec's fixed part.
 const WAVE_BYTES: u64 = 12 << 8;

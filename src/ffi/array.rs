@@ -8,8 +8,8 @@ use arrow::array::layout;
 use arrow::datatypes::DataType;
 
 use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer};
-use crate::device::Device;
-use crate::read::Engine;
+use crate::engine::Engine;
+use pagelift_device::Device;
 
 const ARROW_DEVICE_CPU: i32 = 1;
 const ARROW_DEVICE_CUDA: i32 = 2;

@@ -6,8 +6,8 @@ use std::io::ErrorKind;
 use arrow::ffi::FFI_ArrowSchema;
 
 use super::array::{ArrowDeviceArray, identify};
+use crate::engine::Reader;
 use crate::error::{Error, Result, catch_internal};
-use crate::read::Reader;
 
 /// The `errno` value that stands for an error.
 pub fn error_code(error: &Error) -> c_int {

@@ -2,8 +2,8 @@
 
 pub mod deltas;
 pub mod flatbuffer;
+mod footer_check;
 pub mod limits;
-mod outline;
 mod page_header;
 mod repair;
 pub mod runs;
@@ -11,7 +11,7 @@ pub mod thrift;
 pub mod thrift_tree;
 mod writers;
 
-pub use self::outline::{Algorithm, Outline};
+pub use self::footer_check::{Algorithm, FooterCheck};
 pub use self::page_header::{PageHeader, PageKind, encoding};
 pub use self::repair::repair_footer;
 pub use self::writers::{ColumnTraits, Trust, Writer};

@@ -7,7 +7,8 @@ use arrow::buffer::BooleanBuffer;
 use parquet::basic::Type as Physical;
 
 use crate::error::Result;
-use crate::plan::{Chunk, FileRows, RowSet, Segment};
+use crate::rows::RowSet;
+use crate::scan::{Chunk, FileRows, Segment};
 
 /// A bit for each of `len` rows.
 pub fn bits_of(rows: &RowSet, len: u64) -> BooleanBuffer {

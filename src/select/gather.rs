@@ -12,12 +12,12 @@ use super::workspace::{Ranked, Sums, Workspace};
 use crate::abi::arrow::SlotKind;
 use crate::abi::kernel;
 use crate::abi::select::{ItemTask, KeyKind, Mask, SELECT_BLOCK_ROWS, SelectTask, StringTask};
+use crate::array::{Copies, UNCOUNTED, count_nulls, place};
 use crate::array::{DeviceArray, DeviceBuffer};
-use crate::device::Table;
 use crate::error::{Error, Result};
 use crate::filter::Domain;
-use crate::reshape::{Copies, UNCOUNTED, count_nulls, place};
 use crate::schema::Slots;
+use pagelift_device::Table;
 
 /// The widest load of a thread.
 const VECTOR_BYTES: u64 = 16;

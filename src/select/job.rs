@@ -15,12 +15,12 @@ use super::program::Program;
 use super::workspace::Workspace;
 use crate::array::{DeviceArray, DeviceBatch};
 use crate::codec::Jobs;
-use crate::decode::{Job, UnitDecoder, Worker};
-use crate::device::{Arena, Bump, Stream};
+use crate::decode::conform;
+use crate::decode::{UnitDecoder, Work, Worker};
 use crate::error::{Error, Result};
 use crate::filter::Predicate;
-use crate::plan::{MADE_ROW_BYTES, Scan};
-use crate::reshape::conform;
+use crate::scan::{MADE_ROW_BYTES, Scan};
+use pagelift_device::{Arena, Bump, Stream};
 
 /// The descriptors and the padding of one column's arrays.
 pub const COLUMN_BYTES: u64 = 1 << 10;
@@ -150,7 +150,7 @@ impl SelectionJob {
     }
 
     /// # Safety
-    /// As for [`Job::run`], and the stream allocates from the lease.
+    /// As for [`Work::run`], and the stream allocates from the lease.
     unsafe fn select(&self, candidates: Candidates, worker: &mut Worker) -> Result<DeviceBatch> {
         let (selection, stored) = match candidates {
             Candidates::Arrays(arrays) => (&self.selection, arrays),
@@ -195,7 +195,7 @@ impl SelectionJob {
     }
 }
 
-impl Job for SelectionJob {
+impl Work for SelectionJob {
     fn wave_count(&self) -> usize {
         1
     }

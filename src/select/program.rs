@@ -10,10 +10,10 @@ use crate::abi::Ptr;
 use crate::abi::kernel::{self, BLOCK_THREADS};
 use crate::abi::select::{Cut, FAIL, KeyKind, Mask, PASS, Step, TestArgs, TestedColumn, Values};
 use crate::array::{DeviceArray, DeviceBuffer};
-use crate::device::Parcel;
 use crate::error::Result;
 use crate::filter::{Domain, Predicate, Test};
 use crate::schema::Slots;
+use pagelift_device::Parcel;
 
 const WORD_BYTES: usize = size_of::<u64>();
 
@@ -187,11 +187,11 @@ impl<'a> Program<'a> {
                 Parcel::new(cuts_at, &cuts),
                 Parcel::new(words_at, &words),
             ])?;
-            workspace.stream.launch(
+            Ok(workspace.stream.launch(
                 kernel::test_rows,
                 mask.rows.div_ceil(BLOCK_THREADS.into()) as u32,
                 &args,
-            )
+            )?)
         }
     }
 }

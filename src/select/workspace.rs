@@ -5,8 +5,8 @@ use arrow::buffer::BooleanBuffer;
 use crate::abi::Ptr;
 use crate::abi::kernel::{self, BLOCK_THREADS};
 use crate::abi::select::{Mask, SumTask};
-use crate::device::{Parcel, Stream, Table};
 use crate::error::Result;
+use pagelift_device::{Parcel, Stream, Table};
 
 /// A mask whose ranks have been worked out.
 #[derive(Debug, Clone, Copy)]
@@ -68,7 +68,7 @@ impl<'a> Workspace<'a> {
             done += words_of(bits);
         }
         // SAFETY: the place has just been sized.
-        unsafe { self.stream.send(vec![Parcel::new(to, &words)]) }.map(|()| masks)
+        Ok(unsafe { self.stream.send(vec![Parcel::new(to, &words)]) }.map(|()| masks)?)
     }
 
     /// Ranks masks that each have these ones, or else waits to learn how many they have.
@@ -135,7 +135,7 @@ impl Sums {
         // SAFETY: the arrays last as long as the lease.
         unsafe {
             self.masks.launch(kernel::rank_words, stream)?;
-            self.sums.launch(kernel::sum_sizes, stream).map(drop)
+            Ok(self.sums.launch(kernel::sum_sizes, stream).map(drop)?)
         }
     }
 

@@ -1,6 +1,7 @@
 //! Every kernel compiles for the oldest card, for Hopper and for the newest.
 
-use pagelift::internal::{KernelCache, MODULES, Nvrtc};
+use pagelift::internal::KERNELS;
+use pagelift_device::cuda::{KernelCache, Nvrtc};
 use rayon::prelude::*;
 
 #[test]
@@ -9,8 +10,8 @@ fn every_kernel_compiles() {
     let nvrtc = Nvrtc::find(u32::MAX).unwrap();
     let newest = if nvrtc.version().unwrap() >= (12, 8) { 120 } else { 90 };
     for architecture in [75, 90, 120].into_iter().filter(|&architecture| architecture <= newest) {
-        MODULES.par_iter().for_each(|module| {
-            let binary = nvrtc.compile(module, &[], architecture).unwrap();
+        KERNELS.modules.par_iter().for_each(|module| {
+            let binary = nvrtc.compile(module, &[KERNELS.sources], architecture).unwrap();
             assert!(binary.starts_with(b"\x7fELF"), "{module} for sm_{architecture}");
         });
     }
@@ -20,7 +21,11 @@ fn every_kernel_compiles() {
 #[ignore = "it needs NVRTC; CI runs it"]
 fn a_corrupt_cache_entry_is_rebuilt() {
     let root = tempfile::tempdir().unwrap();
-    let binary = || KernelCache::under(Some(root.path().into()), 90).binary(MODULES[0]).unwrap();
+    let binary = || {
+        KernelCache::under(Some(root.path().into()), KERNELS.sources, 90)
+            .binary(KERNELS.modules[0])
+            .unwrap()
+    };
     let compiled = binary();
     let entry =
         glob::glob(&format!("{}/*/*.bin", root.path().display())).unwrap().next().unwrap().unwrap();

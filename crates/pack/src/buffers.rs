@@ -2,8 +2,9 @@
 
 use std::ops::RangeBounds;
 
-use pagelift::internal::{Pinned, Stream, copy_ready, device_of, is_on};
+use pagelift::internal::{copy_ready, device_of, is_on};
 use pagelift::{DeviceBuffer, DeviceSpan, Engine, StreamHandle};
+use pagelift_device::{Pinned, Stream};
 
 use crate::error::{Result, require};
 use crate::plan::Plan;

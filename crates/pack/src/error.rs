@@ -39,6 +39,12 @@ pub enum Error {
     Engine(#[from] pagelift::Error),
 }
 
+impl From<pagelift_device::Error> for Error {
+    fn from(error: pagelift_device::Error) -> Self {
+        Self::Engine(error.into())
+    }
+}
+
 /// Returns an [`Error::InvalidArgument`] with this message unless the condition holds.
 macro_rules! require {
     ($condition:expr, $($message:tt)*) => {

@@ -3,8 +3,8 @@
 use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
 
-use pagelift::internal::{Device, Stream};
 use pagelift::{DeviceBuffer, DeviceSpan};
+use pagelift_device::{Device, Stream};
 
 use crate::cpu;
 use crate::error::{Error, Result};

@@ -52,6 +52,5 @@ pub use crate::queue::Pending;
 /// For this repository's tests. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::abi::kernel::MODULES;
-    pub use crate::gpu::SOURCES;
+    pub use crate::gpu::KERNELS;
 }

@@ -4,7 +4,8 @@ use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
 use pagelift::Engine;
-use pagelift::internal::{Device, device_of};
+use pagelift::internal::device_of;
+use pagelift_device::Device;
 
 use crate::abi::HEADER_BYTES;
 use crate::abi::kernel::pack_begin;

@@ -4,8 +4,8 @@ use std::ops::RangeBounds;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
 
-use pagelift::internal::{Device, Stream};
 use pagelift::{DeviceSpan, StreamHandle};
+use pagelift_device::{Device, Stream};
 
 use crate::error::{Result, require};
 use crate::format::Format;

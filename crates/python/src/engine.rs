@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use pagelift::internal::{Card, Nvrtc};
 use pagelift::{DeviceChoice, EngineBuilder, Split};
+use pagelift_device::cuda::{Card, Nvrtc};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;

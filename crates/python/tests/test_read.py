@@ -4,6 +4,7 @@ import io
 import math
 import pickle
 
+import numpy as np
 import pagelift
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -204,3 +205,31 @@ def test_decompress(device, ours, theirs):
     assert pagelift.decompress([], ours, [], device=device) == []
     with pytest.raises(ValueError, match="buffer 2"):
         pagelift.decompress([*buffers[:2], buffers[2][:-9]], ours, sizes, device=device)
+
+
+def test_buffers_are_read_where_they_lie(device):
+    def encode(first):
+        sink = pa.BufferOutputStream()
+        pq.write_table(pa.table({"x": range(first, first + 9)}), sink, compression="none")
+        return bytes(sink.getvalue())
+
+    contents = bytearray(encode(1000))
+    batches = pagelift.iter_batches(contents, device=device)
+    contents[:] = encode(2000)
+    assert next(batches)["x"].to_pyarrow()[0].as_py() == 2000
+    strided = memoryview(np.frombuffer(contents, np.uint8).repeat(2))[::2]
+    assert pagelift.read_table(strided, device=device).num_rows == 9
+
+
+def test_splits_and_batches_hold_only_their_own_partitions(tmp_path, device):
+    def sizes(count):
+        folder = tmp_path / str(count)
+        rows = pa.table({"x": range(count), "key": ["a"] + [f"{n:03}" for n in range(count - 1)]})
+        pq.write_to_dataset(rows, folder, partition_cols=["key"])
+        last = pagelift.splits(folder, count)[-1]
+        keys = pagelift.read_table(last, device=device)["key"]
+        batch = next(pagelift.iter_batches(folder, device=device, limit=1))
+        return len(last.json), len(keys.dictionary), len(batch["key"].dictionary)
+
+    few, many = sizes(10), sizes(100)
+    assert many[0] < few[0] + 20 and many[1:] == (1, 1)

@@ -1,4 +1,6 @@
 import pagelift
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 from pagelift.torch import ParquetDataset
@@ -65,3 +67,17 @@ def test_a_transform_makes_the_tensors(folder):
         return {"id": torch.from_dlpack(table["ragged"].offsets).diff()}
 
     assert ids(ParquetDataset(folder, 50, transform=sizes)) == [n % 4 for n in range(3000)]
+
+
+def test_a_partition_has_one_code_in_all_row_groups(tmp_path, device):
+    rows = pa.table({"id": range(9), "label": ["cat", "dog", "ant"] * 3})
+    pq.write_to_dataset(rows, tmp_path, partition_cols=["label"])
+
+    def codes(table):
+        columns = {"id": table["id"], "label": table["label"].indices}
+        return {name: torch.from_dlpack(column) for name, column in columns.items()}
+
+    for filters, kept in [(None, range(9)), ("label > 'c'", [0, 1, 3, 4, 6, 7])]:
+        (batch,) = ParquetDataset(tmp_path, 9, filters=filters, transform=codes, device=device)
+        found = dict(zip(batch["id"].tolist(), batch["label"].tolist(), strict=True))
+        assert found == {row: [1, 2, 0][row % 3] for row in kept}

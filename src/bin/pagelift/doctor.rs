@@ -4,8 +4,10 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use indicatif::HumanBytes;
-use pagelift::internal::{Card, KernelCache, Nvrtc, driver_version};
-use pagelift::{Engine, Error};
+use pagelift::Engine;
+use pagelift::internal::KERNELS;
+use pagelift_device::Error;
+use pagelift_device::cuda::{Card, KernelCache, Nvrtc, driver_version};
 
 use crate::options::describe;
 
@@ -55,8 +57,8 @@ pub fn run() -> Result<()> {
 
     // This compiles the kernels if it can, so the cache is looked at afterwards.
     let engine = Engine::new()?;
-    let cache = cards.first().map(|card| KernelCache::new(card.architecture));
-    let state = match cache.as_ref().map(|cache| (&cache.folder, cache.is_complete())) {
+    let cache = cards.first().map(|card| KernelCache::new(KERNELS.sources, card.architecture));
+    let state = match cache.as_ref().map(|cache| (&cache.folder, cache.has_all(KERNELS.modules))) {
         None => "not used without a card".into(),
         Some((None, _)) => "no folder for it; set PAGELIFT_CACHE to one".into(),
         Some((Some(folder), true)) => format!("filled, in {}", folder.display()),

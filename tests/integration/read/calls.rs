@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, ListArray, RecordBatch, StringArray};
 use arrow::datatypes::Int32Type;
-use pagelift::internal::{Calls, StoredScan, concat, device_of, read_table};
+use pagelift::internal::{StoredScan, concat, device_of, read_table};
 use pagelift::{DeviceChoice, Engine, ReadBuilder};
+use pagelift_device::Calls;
 use parquet::basic::Compression;
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 

@@ -2,7 +2,7 @@
 
 use crate::abi::Ptr;
 
-shared! {
+pagelift_device::shared! {
     constants {
         HEADER_BYTES = 32;
         ENTRY_BYTES = 16;

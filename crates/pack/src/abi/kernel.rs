@@ -2,7 +2,7 @@
 
 use super::arguments::{BeginArgs, ChunkArgs, CopyArgs, JudgeArgs, ZfpArgs};
 
-kernels! {
+pagelift_device::kernels! {
     "pack/container.cu" {
         pack_begin(BeginArgs),
         pack_list(ChunkArgs),

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use bytemuck::Zeroable;
 use pagelift::DeviceSpan;
-use pagelift::internal::{Device, ListedBatch};
+use pagelift::internal::ListedBatch;
+use pagelift_device::Device;
 
 use super::{Operation, STATE_BYTES};
 use crate::abi::kernel::*;
@@ -18,7 +19,7 @@ use crate::format::container::Container;
 use crate::format::{Codec, Passes, steps};
 
 /// One for each thread of a block.
-const JUDGED_PER_BLOCK: u64 = pagelift::internal::BLOCK_THREADS as u64;
+const JUDGED_PER_BLOCK: u64 = pagelift_device::abi::BLOCK_THREADS as u64;
 /// More at once would not be faster.
 const MAX_LISTED_CHUNKS: u64 = 1 << 16;
 

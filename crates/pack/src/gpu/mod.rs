@@ -9,24 +9,25 @@ pub mod zfp;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable, bytes_of, bytes_of_mut};
-use pagelift::internal::{Device, Entries, KernelId, Module, Sources, Stream, fault_of};
+use pagelift::internal::fault_of;
 use pagelift::{DeviceSpan, Fault, StreamHandle};
+use pagelift_device::{Device, Kernels, Stream};
 
-use crate::abi::kernel::{KERNELS, pack_begin};
+use crate::abi::kernel::{self, pack_begin};
 use crate::abi::{BeginArgs, Kernel, PackState, Ptr};
 use crate::error::{Error, Result};
 use crate::format::other_header;
 
-/// Those that the core does not have.
-pub const SOURCES: Sources = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
-
-#[cfg(feature = "emulator")]
-static ENTRIES: Entries = {
-    use pagelift::internal::Entry;
-    include!(concat!(env!("OUT_DIR"), "/entries.rs"))
+/// Its sources are those that the core does not have.
+pub static KERNELS: Kernels = Kernels {
+    sources: include!(concat!(env!("OUT_DIR"), "/sources.rs")),
+    modules: kernel::MODULES,
+    ids: kernel::KERNELS,
+    #[cfg(feature = "emulator")]
+    entries: include!(concat!(env!("OUT_DIR"), "/entries.rs")),
+    #[cfg(not(feature = "emulator"))]
+    entries: &[],
 };
-#[cfg(not(feature = "emulator"))]
-static ENTRIES: Entries = &[];
 
 const SCRATCH_ALIGNMENT: u64 = 128;
 /// What every operation needs of its scratch, wherever that starts.
@@ -35,10 +36,7 @@ const _: () = assert!(size_of::<PackState>() as u64 <= SCRATCH_ALIGNMENT);
 
 /// Loads the module of a kernel, and compiles it if it is not cached.
 pub fn load<Args: Pod>(device: &dyn Device, kernel: Kernel<Args>) -> Result<()> {
-    let name = kernel.id.module;
-    let kernels =
-        KERNELS.iter().filter(|kernel| kernel.module == name).map(|kernel| kernel.name).collect();
-    Ok(device.load(&Module { name, kernels, sources: SOURCES, entries: ENTRIES })?)
+    Ok(device.load(&KERNELS, kernel.id.module)?)
 }
 
 /// One operation on a stream.
@@ -72,12 +70,16 @@ impl Operation {
         blocks: u64,
         args: &Args,
     ) -> pagelift::Result<()> {
-        let id = KernelId { module: kernel.id.module, name: kernel.id.name };
         match blocks {
             0 => Ok(()),
             // SAFETY: the caller's promise, and `Args` is this kernel's argument type.
             _ => unsafe {
-                self.device.launch(id, blocks as u32, bytes_of(args), self.stream.handle())
+                Ok(self.device.launch(
+                    kernel.id,
+                    blocks as u32,
+                    bytes_of(args),
+                    self.stream.handle(),
+                )?)
             },
         }
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytemuck::Zeroable;
-use pagelift::internal::BLOCK_WARPS;
+use pagelift_device::abi::BLOCK_WARPS;
 
 use super::Operation;
 use crate::abi::kernel::*;

@@ -1,8 +1,10 @@
 //! Bounds, ranges, budgets, streams and pinned memory.
 
-use pagelift::internal::{Nvrtc, Stream, device_of};
+use pagelift::internal::device_of;
 use pagelift::{DeviceSpan, StreamHandle};
-use pagelift_pack::internal::{MODULES, SOURCES};
+use pagelift_device::Stream;
+use pagelift_device::cuda::Nvrtc;
+use pagelift_pack::internal::KERNELS;
 use pagelift_pack::{Codec, ElementType, Passes, PinnedBuffer, Plan, PlanBuilder};
 use rayon::prelude::*;
 
@@ -230,8 +232,18 @@ fn settings_that_do_not_fit_are_named() {
 #[ignore = "it needs NVRTC; CI runs it"]
 fn nvrtc_compiles_every_kernel() {
     let nvrtc = Nvrtc::find(u32::MAX).unwrap();
-    let cases: Vec<_> = MODULES.iter().flat_map(|module| [(module, 75), (module, 90)]).collect();
+    let cases: Vec<_> =
+        KERNELS.modules.iter().flat_map(|module| [(module, 75), (module, 90)]).collect();
     cases.into_par_iter().for_each(|(module, architecture)| {
-        assert!(nvrtc.compile(module, SOURCES, architecture).unwrap().starts_with(b"\x7fELF"));
+        assert!(
+            nvrtc
+                .compile(
+                    module,
+                    &[pagelift::internal::KERNELS.sources, KERNELS.sources],
+                    architecture
+                )
+                .unwrap()
+                .starts_with(b"\x7fELF")
+        );
     });
 }

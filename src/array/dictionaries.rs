@@ -1,0 +1,130 @@
+//! Splices dictionary arrays. The host merges their dictionaries, and the device rewrites the keys.
+
+use std::collections::{BTreeSet, HashMap};
+
+use arrow::array::{Array, ArrayData, ArrayRef, UInt64Array, make_array};
+use arrow::compute::{cast, interleave, take};
+use arrow::datatypes::{DataType, Field};
+use arrow::row::{RowConverter, SortField};
+
+use super::splice::{Rows, Splice, splice};
+use super::{DeviceArray, DeviceBuffer};
+use super::{blocks, place};
+use crate::abi::Ptr;
+use crate::abi::arrow::RemapArgs;
+use crate::abi::kernel;
+use crate::error::{Error, Result};
+use pagelift_device::Stream;
+
+/// The sources are dictionary arrays.
+pub fn merge(job: &Splice, stream: Option<&Stream>) -> Result<DeviceArray> {
+    let sources = &job.sources;
+    let DataType::Dictionary(key_type, _) = job.data_type() else {
+        return Err(Error::Internal("only dictionary arrays are merged".into()));
+    };
+    let as_keys = |(array, _): &Rows| DeviceArray {
+        data_type: (**key_type).clone(),
+        children: Vec::new(),
+        ..(*array).clone()
+    };
+    let mut keys: Vec<_> = sources.iter().map(as_keys).collect();
+    let mut values = sources[0].0.children[0].clone();
+    let mut ranges: Vec<_> = sources.iter().map(|(_, rows)| rows.clone()).collect();
+    let key_field = Field::new(job.column, (**key_type).clone(), true);
+    if sources.len() > 1 {
+        let dictionaries = sources.iter().map(|(array, _)| array.children[0].to_trusted_data());
+        let (mut merged, mut places) = distinct(&dictionaries.collect::<Result<Vec<_>>>()?)?;
+        if job.is_ordered {
+            let order = merge_orders(&places, merged.len()).ok_or_else(|| {
+                Error::InvalidArgument(format!(
+                    "column {:?} has its categories in different orders, so its batches cannot be joined; \
+                     read it as plain strings, or a batch at a time",
+                    job.column
+                ))
+            })?;
+            let mut ranks = vec![0; order.len()];
+            for (rank, &place) in (0..).zip(&order) {
+                ranks[place as usize] = rank;
+            }
+            for place in places.iter_mut().flatten() {
+                *place = ranks[*place as usize];
+            }
+            merged = take(&merged, &UInt64Array::from(order), None)?;
+        }
+        let key_bits = 8 * key_type.primitive_width().unwrap_or_default() as u32;
+        let key_bits = key_bits - u32::from(key_type.is_signed_integer());
+        if merged.len() as u128 > 1 << key_bits {
+            return Err(job.too_large());
+        }
+        values = place(&merged.to_data(), stream)?;
+        for ((keys, rows), places) in keys.iter_mut().zip(&mut ranges).zip(places) {
+            *keys = remap(&splice(&key_field, &[(keys, rows.clone())], stream)?, places, stream)?;
+            *rows = 0..keys.len as u64;
+        }
+    }
+    let keys = splice(&key_field, &keys.iter().zip(ranges).collect::<Vec<_>>(), stream)?;
+    Ok(DeviceArray { data_type: job.data_type().clone(), children: vec![values], ..keys })
+}
+
+/// The values in the order of their first appearance, and for each dictionary, their places there.
+fn distinct(dictionaries: &[ArrayData]) -> Result<(ArrayRef, Vec<Vec<u64>>)> {
+    let arrays: Vec<_> = dictionaries.iter().cloned().map(make_array).collect();
+    let converter = RowConverter::new(vec![SortField::new(arrays[0].data_type().clone())])?;
+    let encoded = arrays.chunks(1).map(|array| converter.convert_columns(array));
+    let encoded = encoded.collect::<Result<Vec<_>, _>>()?;
+    let (mut seen, mut origins, mut places) = (HashMap::new(), Vec::new(), Vec::new());
+    for (dictionary, values) in encoded.iter().enumerate() {
+        let place = |(row, value)| {
+            *seen.entry(value).or_insert_with(|| {
+                origins.push((dictionary, row));
+                origins.len() as u64 - 1
+            })
+        };
+        places.push(values.iter().enumerate().map(place).collect());
+    }
+    let arrays: Vec<&dyn Array> = arrays.iter().map(|array| &**array).collect();
+    Ok((interleave(&arrays, &origins)?, places))
+}
+
+/// The numbers below `count` in an order that agrees with each of the lists, and otherwise ascends.
+/// `None` if the lists contradict each other.
+pub fn merge_orders(lists: &[Vec<u64>], count: usize) -> Option<Vec<u64>> {
+    let (mut followers, mut leaders) = (vec![Vec::new(); count], vec![0u64; count]);
+    for pair in lists.iter().flat_map(|list| list.windows(2)).filter(|pair| pair[0] != pair[1]) {
+        followers[pair[0] as usize].push(pair[1]);
+        leaders[pair[1] as usize] += 1;
+    }
+    let mut ready: BTreeSet<u64> =
+        (0..count as u64).filter(|&own| leaders[own as usize] == 0).collect();
+    let mut order = Vec::new();
+    while let Some(next) = ready.pop_first() {
+        order.push(next);
+        for &follower in &followers[next as usize] {
+            leaders[follower as usize] -= 1;
+            ready.extend((leaders[follower as usize] == 0).then_some(follower));
+        }
+    }
+    (order.len() == count).then_some(order)
+}
+
+fn remap(keys: &DeviceArray, places: Vec<u64>, stream: Option<&Stream>) -> Result<DeviceArray> {
+    let Some(stream) = stream else {
+        let old = make_array(keys.to_trusted_data()?);
+        let new = cast(&take(&UInt64Array::from(places), &old, None)?, &keys.data_type)?;
+        return Ok(DeviceArray::from_host(&new.to_data()));
+    };
+    let key_bytes = keys.data_type.primitive_width().unwrap_or_default() as u64;
+    let table = DeviceBuffer::upload(bytemuck::cast_slice(&places), stream)?;
+    let new = stream.allocate(keys.len as u64 * key_bytes)?;
+    let args = RemapArgs {
+        from: keys.buffers[0].ptr(),
+        to: new.ptr(),
+        places: Ptr::at(table.span().address()),
+        place_count: places.len() as u64,
+        count: keys.len as u64,
+        key_bytes,
+    };
+    // SAFETY: the buffers have these sizes, and outlive the wait.
+    stream.settle(|| unsafe { stream.launch(kernel::remap_keys, blocks(args.count), &args) })?;
+    Ok(DeviceArray { buffers: vec![DeviceBuffer::new(new)], ..keys.clone() })
+}

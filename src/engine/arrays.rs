@@ -1,0 +1,171 @@
+//! What this repository's other crates do with arrays. It is not public API.
+#![allow(missing_docs)]
+
+use std::ptr::with_exposed_provenance;
+use std::sync::Arc;
+
+use arrow::array::ArrayData;
+use arrow::buffer::{Buffer, MutableBuffer};
+use arrow::datatypes::{DataType, Field, SchemaRef};
+
+use super::{Engine, ReadBuilder};
+use crate::abi::Ptr;
+use crate::abi::fault::Fault;
+use crate::array::{self, Copies, Dense};
+use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer, DeviceSpan};
+use crate::error::Result;
+use crate::schema::tree;
+use pagelift_device::{Device, PooledStream};
+
+impl Engine {
+    /// `None` on the CPU device.
+    pub(super) fn new_stream(&self) -> Result<Option<PooledStream<'_>>> {
+        self.0.pipeline.as_ref().map(|pipeline| pipeline.submitter.stream()).transpose()
+    }
+}
+
+/// `None` on the CPU device.
+pub fn device_of(engine: &Engine) -> Option<&Arc<dyn Device>> {
+    engine.kernel_device()
+}
+
+/// What a kernel has reported.
+pub fn fault_of(code: u32) -> Option<Fault> {
+    Fault::from_code(code)
+}
+
+/// The arrays have the field's type, and are on the engine's device.
+pub fn concat(engine: &Engine, field: &Field, arrays: &[DeviceArray]) -> Result<DeviceArray> {
+    let parts: Vec<_> = arrays.iter().map(|array| (array, 0..array.len as u64)).collect();
+    array::splice(field, &parts, engine.new_stream()?.as_deref())
+}
+
+/// Gives a dictionary array a dictionary that starts with these entries, so that its keys are theirs.
+pub fn recode(
+    engine: &Engine,
+    field: &Field,
+    array: &DeviceArray,
+    entries: &ArrayData,
+) -> Result<DeviceArray> {
+    let stream = engine.new_stream()?;
+    let first =
+        DeviceArray { children: vec![array::place(entries, stream.as_deref())?], ..array.clone() };
+    array::splice(field, &[(&first, 0..0), (array, 0..array.len as u64)], stream.as_deref())
+}
+
+pub fn dense(engine: &Engine, name: &str, array: &DeviceArray, fill: Option<u64>) -> Result<Dense> {
+    array::dense(name, array, fill, engine.new_stream()?.as_deref())
+}
+
+/// Reads everything as one table. The values of a fixed-width column lie end to end, so [`concat`]
+/// copies none of them; but a batch's buffers are then only aligned for one value.
+pub fn read_table(mut read: ReadBuilder) -> Result<(SchemaRef, Vec<DeviceBatch>)> {
+    read.settings.is_table = true;
+    let reader = read.without_waiting().build()?;
+    Ok((reader.schema().clone(), reader.collect::<Result<_>>()?))
+}
+
+/// With zero, a unit has no more rows than a batch, which lets small files test the cutting of pages.
+pub fn with_unit_bytes(mut read: ReadBuilder, bytes: u64) -> ReadBuilder {
+    read.settings.unit_bytes = Some(bytes);
+    read
+}
+
+/// Waits for all work on the engine's card, that of other libraries too.
+pub fn synchronize(engine: &Engine) -> Result<()> {
+    engine.kernel_device().map_or(Ok(()), |device| Ok(device.synchronize()?))
+}
+
+/// The same, for a moment that the program has not chosen; see `Device::drain`.
+pub fn drain(engine: &Engine) -> Result<()> {
+    engine.kernel_device().map_or(Ok(()), |device| Ok(device.drain()?))
+}
+
+/// A copy in ordinary host memory, made once all work on the card has finished.
+///
+/// # Safety
+/// The span is memory of the engine's device.
+pub unsafe fn download(engine: &Engine, span: DeviceSpan) -> Result<Buffer> {
+    let mut host = MutableBuffer::from_len_zeroed(span.len() as usize);
+    synchronize(engine)?;
+    // SAFETY: the caller's promise; `host` has the span's size.
+    unsafe {
+        match engine.new_stream()? {
+            Some(stream) => stream.download_into(host.as_slice_mut(), Ptr::at(span.address()))?,
+            None if span.is_empty() => {}
+            None => host
+                .as_mut_ptr()
+                .copy_from(with_exposed_provenance(span.address() as usize), host.len()),
+        }
+    }
+    Ok(host.into())
+}
+
+/// The same, on the device.
+///
+/// # Safety
+/// The span is memory of the engine's device.
+pub unsafe fn copy(engine: &Engine, span: DeviceSpan) -> Result<DeviceBuffer> {
+    // SAFETY: the caller's promise.
+    synchronize(engine).and_then(|()| unsafe { copy_ready(engine, span) })
+}
+
+/// # Safety
+/// The span is memory of the engine's device, and no work on it is unfinished.
+pub unsafe fn copy_ready(engine: &Engine, span: DeviceSpan) -> Result<DeviceBuffer> {
+    match engine.new_stream()? {
+        Some(stream) => {
+            let mut copies = Copies::new(&stream);
+            let copy = copies.join_bytes([span]);
+            // SAFETY: the caller vouches for the span until this returns.
+            stream.settle(|| unsafe { copies.launch(&stream) }).map(|()| copy)
+        }
+        // SAFETY: the caller's promise.
+        None => unsafe { download(engine, span) }.map(DeviceBuffer::from_host),
+    }
+}
+
+/// Whether the engine's kernels, or on the CPU device its threads, can read the buffer.
+pub fn is_on(engine: &Engine, buffer: &DeviceBuffer) -> bool {
+    match (engine.kernel_device(), buffer.allocation().map(|allocation| allocation.device())) {
+        (Some(own), Some(other)) => {
+            Arc::ptr_eq(own, other)
+                || own.ordinal().is_some_and(|card| other.ordinal() == Some(card))
+        }
+        (own, other) => own.is_none() && other.is_none(),
+    }
+}
+
+/// Those of a `DeviceArray`'s children.
+pub fn child_types(data_type: &DataType) -> Vec<DataType> {
+    let fields = match data_type {
+        DataType::Dictionary(_, values) => return vec![(**values).clone()],
+        DataType::Union(fields, _) => fields.iter().map(|(_, field)| field).collect(),
+        DataType::RunEndEncoded(ends, values) => vec![ends, values],
+        _ => Vec::from_iter(tree::children(data_type)),
+    };
+    fields.into_iter().map(|field| field.data_type().clone()).collect()
+}
+
+/// # Safety
+/// The parts make a valid Arrow array with this many nulls, on one device.
+pub unsafe fn array_of(
+    data_type: DataType,
+    len: usize,
+    null_count: usize,
+    validity: Option<DeviceBuffer>,
+    buffers: Vec<DeviceBuffer>,
+    children: Vec<DeviceArray>,
+) -> DeviceArray {
+    DeviceArray { data_type, len, null_count, validity, buffers, children }
+}
+
+/// # Safety
+/// The columns have the schema's types and this many rows, on one device.
+pub unsafe fn batch_of(
+    schema: SchemaRef,
+    columns: Vec<DeviceArray>,
+    num_rows: usize,
+) -> DeviceBatch {
+    DeviceBatch { schema, columns, num_rows }
+}

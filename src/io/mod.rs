@@ -1,0 +1,26 @@
+//! From what the caller names to bytes on the device: listing, sources, and fetching.
+
+mod input;
+mod listing;
+mod local;
+#[cfg_attr(not(feature = "object_store"), path = "no_objects.rs")]
+pub mod objects;
+mod parallel;
+mod quota;
+mod reader;
+mod remote;
+mod source;
+mod stager;
+mod transfer;
+mod url;
+
+pub use self::input::{GroupExtent, Input, Partition};
+use self::local::is_cold;
+pub use self::parallel::{map_files, map_waiting};
+use self::quota::Quota;
+pub use self::reader::SourceReader;
+pub use self::remote::{ByteSource, Fetched, MAX_GAP_BYTES};
+pub use self::source::{Backing, Identity, Listed, OpenSource, Source};
+pub use self::stager::Stager;
+pub use self::transfer::Transfer;
+pub use self::url::Url;
