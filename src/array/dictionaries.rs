@@ -1,69 +1,50 @@
-//! Splices dictionary arrays. The host merges their dictionaries, and the device rewrites the keys.
+//! For joining dictionary arrays: the host merges their dictionaries, and the device rewrites the keys.
 
 use std::collections::{BTreeSet, HashMap};
 
 use arrow::array::{Array, ArrayData, ArrayRef, UInt64Array, make_array};
 use arrow::compute::{cast, interleave, take};
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, SortField};
 
-use super::splice::{Rows, Splice, splice};
+use super::blocks;
 use super::{DeviceArray, DeviceBuffer};
-use super::{blocks, place};
 use crate::abi::Ptr;
 use crate::abi::arrow::RemapArgs;
 use crate::abi::kernel;
 use crate::error::{Error, Result};
 use pagelift_device::Stream;
 
-/// The sources are dictionary arrays.
-pub fn merge(job: &Splice, stream: Option<&Stream>) -> Result<DeviceArray> {
-    let sources = &job.sources;
-    let DataType::Dictionary(key_type, _) = job.data_type() else {
-        return Err(Error::Internal("only dictionary arrays are merged".into()));
-    };
-    let as_keys = |(array, _): &Rows| DeviceArray {
-        data_type: (**key_type).clone(),
-        children: Vec::new(),
-        ..(*array).clone()
-    };
-    let mut keys: Vec<_> = sources.iter().map(as_keys).collect();
-    let mut values = sources[0].0.children[0].clone();
-    let mut ranges: Vec<_> = sources.iter().map(|(_, rows)| rows.clone()).collect();
-    let key_field = Field::new(job.column, (**key_type).clone(), true);
-    if sources.len() > 1 {
-        let dictionaries = sources.iter().map(|(array, _)| array.children[0].to_trusted_data());
-        let (mut merged, mut places) = distinct(&dictionaries.collect::<Result<Vec<_>>>()?)?;
-        if job.is_ordered {
-            let order = merge_orders(&places, merged.len()).ok_or_else(|| {
-                Error::InvalidArgument(format!(
-                    "column {:?} has its categories in different orders, so its batches cannot be joined; \
-                     read it as plain strings, or a batch at a time",
-                    job.column
-                ))
-            })?;
-            let mut ranks = vec![0; order.len()];
-            for (rank, &place) in (0..).zip(&order) {
-                ranks[place as usize] = rank;
-            }
-            for place in places.iter_mut().flatten() {
-                *place = ranks[*place as usize];
-            }
-            merged = take(&merged, &UInt64Array::from(order), None)?;
+/// One dictionary for these arrays of a column, and for each array, its entries' places in that.
+pub fn merge(
+    column: &str,
+    arrays: &[&DeviceArray],
+    key_type: &DataType,
+    is_ordered: bool,
+) -> Result<(ArrayRef, Vec<Vec<u64>>)> {
+    let dictionaries = arrays.iter().map(|array| array.children[0].to_trusted_data());
+    let (mut merged, mut places) = distinct(&dictionaries.collect::<Result<Vec<_>>>()?)?;
+    if is_ordered {
+        let order = merge_orders(&places, merged.len()).ok_or_else(|| {
+            Error::InvalidArgument(format!(
+                "column {column:?} has its categories in different orders, so its batches cannot be joined; \
+                 read it as plain strings, or a batch at a time"
+            ))
+        })?;
+        let mut ranks = vec![0; order.len()];
+        for (rank, &place) in (0..).zip(&order) {
+            ranks[place as usize] = rank;
         }
-        let key_bits = 8 * key_type.primitive_width().unwrap_or_default() as u32;
-        let key_bits = key_bits - u32::from(key_type.is_signed_integer());
-        if merged.len() as u128 > 1 << key_bits {
-            return Err(job.too_large());
+        for place in places.iter_mut().flatten() {
+            *place = ranks[*place as usize];
         }
-        values = place(&merged.to_data(), stream)?;
-        for ((keys, rows), places) in keys.iter_mut().zip(&mut ranges).zip(places) {
-            *keys = remap(&splice(&key_field, &[(keys, rows.clone())], stream)?, places, stream)?;
-            *rows = 0..keys.len as u64;
-        }
+        merged = take(&merged, &UInt64Array::from(order), None)?;
     }
-    let keys = splice(&key_field, &keys.iter().zip(ranges).collect::<Vec<_>>(), stream)?;
-    Ok(DeviceArray { data_type: job.data_type().clone(), children: vec![values], ..keys })
+    let key_bits = 8 * key_type.primitive_width().unwrap_or_default() as u32;
+    if merged.len() as u128 > 1 << (key_bits - u32::from(key_type.is_signed_integer())) {
+        return Err(Error::TooLarge { column: column.into() });
+    }
+    Ok((merged, places))
 }
 
 /// The values in the order of their first appearance, and for each dictionary, their places there.
@@ -107,7 +88,7 @@ pub fn merge_orders(lists: &[Vec<u64>], count: usize) -> Option<Vec<u64>> {
     (order.len() == count).then_some(order)
 }
 
-fn remap(keys: &DeviceArray, places: Vec<u64>, stream: Option<&Stream>) -> Result<DeviceArray> {
+pub fn remap(keys: &DeviceArray, places: Vec<u64>, stream: Option<&Stream>) -> Result<DeviceArray> {
     let Some(stream) = stream else {
         let old = make_array(keys.to_trusted_data()?);
         let new = cast(&take(&UInt64Array::from(places), &old, None)?, &keys.data_type)?;

@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayData, MutableArrayData, new_empty_array};
 use arrow::datatypes::{DataType, Field, UnionMode};
 
 use super::copies::{Copies, ShiftedOffsets, UNCOUNTED, count_nulls};
-use super::dictionaries::merge;
+use super::dictionaries::{merge, remap};
 use super::{DeviceArray, DeviceBuffer};
 use super::{blocks, place};
 use crate::abi::arrow::{Lookup, LookupArgs};
@@ -120,7 +120,7 @@ impl<'a> Splice<'a> {
         Self { column: field.name(), is_ordered: field.dict_is_ordered() == Some(true), sources }
     }
 
-    pub(super) fn data_type(&self) -> &'a DataType {
+    fn data_type(&self) -> &'a DataType {
         &self.sources[0].0.data_type
     }
 
@@ -128,7 +128,7 @@ impl<'a> Splice<'a> {
         self.sources.iter().map(|(_, rows)| rows.end - rows.start).sum()
     }
 
-    pub(super) fn too_large(&self) -> Error {
+    fn too_large(&self) -> Error {
         Error::TooLarge { column: self.column.into() }
     }
 
@@ -163,14 +163,53 @@ impl<'a> Splice<'a> {
         match (&self.sources[..], self.data_type()) {
             ([(array, rows)], _) if *rows == (0..array.len as u64) => Ok(Some((*array).clone())),
             (_, T::RunEndEncoded(..)) => self.on_host(stream).map(Some),
-            (_, T::Dictionary(..)) if stream.is_none() || !shares_children() => {
-                merge(self, stream).map(Some)
+            (_, T::Dictionary(keys, _)) if stream.is_none() || !shares_children() => {
+                self.with_merged_entries(keys, stream).map(Some)
             }
             ([_, _, ..], T::ListView(_) | T::LargeListView(_) | T::Union(_, UnionMode::Dense)) => {
                 self.on_host(stream).map(Some)
             }
             _ => Ok(None),
         }
+    }
+
+    /// The sources are dictionary arrays.
+    fn with_merged_entries(
+        &self,
+        key_type: &DataType,
+        stream: Option<&Stream>,
+    ) -> Result<DeviceArray> {
+        let (key_field, arrays) = (
+            Field::new(self.column, key_type.clone(), true),
+            Vec::from_iter(self.sources.iter().map(|(array, _)| *array)),
+        );
+        let own_keys = |(array, rows): &Rows| {
+            let keys = DeviceArray {
+                data_type: key_type.clone(),
+                children: Vec::new(),
+                ..(*array).clone()
+            };
+            splice(&key_field, &[(&keys, rows.clone())], stream)
+        };
+        let (mut keys, mut entries) = (
+            self.sources.iter().map(own_keys).collect::<Result<Vec<_>>>()?,
+            arrays[0].children[0].clone(),
+        );
+        if arrays.len() > 1 {
+            let (merged, places) = merge(self.column, &arrays, key_type, self.is_ordered)?;
+            entries = place(&merged.to_data(), stream)?;
+            keys = keys
+                .iter()
+                .zip(places)
+                .map(|(keys, places)| remap(keys, places, stream))
+                .collect::<Result<_>>()?;
+        }
+        let keys = splice(
+            &key_field,
+            &Vec::from_iter(keys.iter().map(|keys| (keys, 0..keys.len as u64))),
+            stream,
+        )?;
+        Ok(DeviceArray { data_type: self.data_type().clone(), children: vec![entries], ..keys })
     }
 
     fn on_host(&self, stream: Option<&Stream>) -> Result<DeviceArray> {

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 
 use super::dictionary;
 use super::leaf::Recipe;
-use super::output::Target;
+use super::leaf::Target;
 use crate::abi::fault::Fault;
 use crate::array::DeviceArray;
 use crate::array::{Copies, drop_masked_nulls, has_fixed_sizes, list_sizes, spread};

@@ -90,7 +90,11 @@ impl<'a> ValueLayout<'a> {
         let report_count =
             piece_count + wave.pieces.iter().map(|piece| piece.format.node_count()).sum::<usize>();
         // What is uploaded together, or fetched together, lies together.
-        let mask = WaveMask::new(mask, wave.pages.iter().map(|page| &page.plan), scratch);
+        let mask = WaveMask::new(
+            mask,
+            wave.pages.iter().filter_map(|page| page.plan.masked_rows.as_ref()),
+            scratch,
+        );
         let checks = scratch.take(check_count as u64);
         let args = DecodeArgs {
             columns: scratch.take(piece_count as u64),

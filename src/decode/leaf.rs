@@ -1,20 +1,19 @@
 //! One Parquet column of a batch: its pages, and the outputs that they fill.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef};
 
+use super::chunk_rows::ChunkRows;
 use super::dictionary::stored_dictionary;
 use super::format::{Format, value_type};
 use super::mask::RowMask;
 use super::nested::NestedOutput;
-use super::output::{Output, Target};
+use super::output::Output;
 use super::page::PagePlan;
 use super::wave::WaveBuilder;
 use crate::abi::decode::Conversion;
 use crate::error::Result;
-use crate::scan::{Chunk, Segment};
 
 /// What a leaf array is made from. Its outputs are the next ones in the batch's list.
 #[derive(Debug, Clone, Copy)]
@@ -28,38 +27,11 @@ pub enum Recipe {
     BuiltDictionary,
 }
 
-/// Rows of a column chunk.
-#[derive(Debug, Clone)]
-pub struct ChunkRows {
-    pub chunk: Arc<Chunk>,
-    pub format: Format,
-    pub rows: Range<u64>,
-}
-
-impl ChunkRows {
-    /// Leaf number `leaf` of an output column.
-    pub fn new(segment: &Segment, column: usize, leaf: usize) -> Result<Self> {
-        let (file, chunk) = (&segment.group.file, &segment.group.chunks(column)?[leaf]);
-        let format = Format::of_leaf(&file.file.stored.standard, &file.columns[column], leaf);
-        Ok(Self {
-            chunk: chunk.clone(),
-            format: format.map_err(|feature| chunk.unsupported(feature))?,
-            rows: segment.rows.clone(),
-        })
-    }
-
-    /// The same leaf in another segment. Files of one schema share their columns, and so the format.
-    pub fn in_segment(&self, segment: &Segment, column: usize, leaf: usize) -> Result<Self> {
-        if !Arc::ptr_eq(&self.chunk.file.columns, &segment.group.file.columns) {
-            return Self::new(segment, column, leaf);
-        }
-        let chunk = segment.group.chunks(column)?[leaf].clone();
-        Ok(Self { chunk, format: self.format.clone(), rows: segment.rows.clone() })
-    }
-
-    pub fn places(&self) -> Range<usize> {
-        self.chunk.pages_with(&self.rows)
-    }
+/// What the pieces of one leaf fill.
+#[derive(Debug)]
+pub enum Target {
+    Flat(Output),
+    Nested(NestedOutput),
 }
 
 #[derive(Debug)]

@@ -1,7 +1,6 @@
 //! The step between decompression and decoding for the nested pieces of a wave: it counts their
 //! levels, writes their lists and structs, and leaves each leaf as a flat column.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::{Zeroable, pod_collect_to_vec};
@@ -11,69 +10,14 @@ use super::nesting::Nesting;
 use super::page::PagePlan;
 use super::wave::{Piece, Wave};
 use crate::abi::Ptr;
-use crate::abi::decode::{
-    ColumnReport, Conversion, LevelLayout, MARK_VALUES, PageTask, RunMark, TILE_ROWS,
-};
+use crate::abi::decode::{ColumnReport, Conversion, PageTask, TILE_ROWS};
 use crate::abi::fault::Fault;
 use crate::abi::kernel::{self, BLOCK_WARPS};
-use crate::abi::levels::{LevelArgs, LevelIndex, LevelPage, NodeTask, PAGE_START, SlotRange};
+use crate::abi::levels::{LevelArgs, LevelIndex, LevelPage, NodeTask, SlotRange};
 use crate::array::{DeviceBuffer, Slabs};
 use crate::error::Result;
 use crate::format::PageKind;
-use crate::scan::Chunk;
 use pagelift_device::{Bump, Parcel, Stream};
-
-/// The levels of a nested data page, and the rows that are wanted of it.
-#[derive(Debug, Clone)]
-pub struct LevelPlan {
-    layouts: [LevelLayout; 2],
-    entries: u64,
-    depths: u64,
-    first_row: u32,
-    end_row: u32,
-    /// Among the pages of its output.
-    ordinal: usize,
-}
-
-impl LevelPlan {
-    /// With all of its rows.
-    pub fn new(nesting: &Nesting, layouts: [LevelLayout; 2], entries: u32) -> Self {
-        Self {
-            layouts,
-            entries: entries.into(),
-            depths: nesting.depths() as u64,
-            first_row: PAGE_START,
-            end_row: u32::MAX,
-            ordinal: 0,
-        }
-    }
-
-    /// Keeps the rows that are among `wanted` of its chunk, where it has the place `place`.
-    pub fn select(&mut self, chunk: &Chunk, place: usize, wanted: &Range<u64>, ordinal: usize) {
-        self.ordinal = ordinal;
-        if let Some(starts) = chunk.row_starts.get() {
-            let in_page =
-                |row: u64| row.checked_sub(starts[place]).and_then(|row| u32::try_from(row).ok());
-            self.first_row = in_page(wanted.start).unwrap_or(PAGE_START);
-            self.end_row = in_page(wanted.end).unwrap_or(u32::MAX);
-        }
-    }
-
-    fn tiles(&self) -> u64 {
-        self.entries.div_ceil(TILE_ROWS.into())
-    }
-
-    fn marks(&self) -> u64 {
-        self.entries.div_ceil(MARK_VALUES.into())
-    }
-
-    pub fn scratch_bytes(&self) -> u64 {
-        (size_of::<LevelPage>() + size_of::<LevelIndex>()) as u64
-            + self.depths * size_of::<SlotRange>() as u64
-            + 2 * Bump::size_of::<RunMark>(self.marks())
-            + Bump::size_of::<u32>(self.depths * (self.tiles() + 1))
-    }
-}
 
 /// A nested piece, by its places in the wave's and the layout's lists.
 #[derive(Debug)]

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use arrow::buffer::BooleanBuffer;
 
-use super::page::PagePlan;
 use crate::abi::Ptr;
 use crate::abi::decode::ValidityWord;
 use crate::rows::RowSet;
@@ -50,13 +49,12 @@ pub struct WaveMask {
 impl WaveMask {
     pub fn new<'a>(
         mask: Option<&RowMask>,
-        pages: impl Iterator<Item = &'a PagePlan>,
+        page_rows: impl Iterator<Item = &'a Range<u32>>,
         scratch: &mut Bump,
     ) -> Self {
         let word_range =
             |rows: &Range<u32>| u64::from(rows.start / 32)..u64::from(rows.end / 32) + 1;
-        let needed: RowSet =
-            pages.filter_map(|page| page.masked_rows.as_ref().map(word_range)).collect();
+        let needed: RowSet = page_rows.map(word_range).collect();
         let (mut words, mut runs, all) =
             (Vec::new(), Vec::new(), mask.map_or(&[][..], |mask| &mask.0));
         for &Range { start, end } in needed.ranges() {

@@ -5,6 +5,7 @@
 //! columns. `output` and `nested` hold the buffers until `assemble` makes arrays of them.
 
 mod assemble;
+mod chunk_rows;
 mod conform;
 mod dictionary;
 mod format;
@@ -12,6 +13,7 @@ pub mod ipc;
 mod job;
 mod layout;
 mod leaf;
+mod level_plan;
 mod levels;
 mod mask;
 mod nested;

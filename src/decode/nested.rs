@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arrow::datatypes::{DataType, Fields};
 use parking_lot::Mutex;
 
-use super::leaf::ChunkRows;
+use super::chunk_rows::ChunkRows;
 use super::nesting::Node;
 use super::output::Output;
 use super::wave::Piece;

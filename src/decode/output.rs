@@ -6,19 +6,11 @@ use arrow::datatypes::DataType;
 use parking_lot::Mutex;
 
 use super::format::Format;
-use super::nested::NestedOutput;
 use crate::abi::Ptr;
 use crate::abi::decode::Conversion;
 use crate::array::{Copies, ShiftedOffsets};
 use crate::array::{DeviceArray, DeviceBuffer, Slabs};
 use crate::error::{Error, Result};
-
-/// What the pieces of one leaf fill.
-#[derive(Debug)]
-pub enum Target {
-    Flat(Output),
-    Nested(NestedOutput),
-}
 
 /// Where kernels write an array.
 #[derive(Debug, Clone, Copy)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parquet::basic::Type as Physical;
 
 use super::format::Format;
-use super::levels::LevelPlan;
+use super::level_plan::LevelPlan;
 use super::mask::mask_bytes;
 use crate::abi::decode::{
     BLOCK_VALUES, Conversion, DeltaTile, LARGE_PAGE_ROWS, LevelLayout, MARK_VALUES, PageCheck,

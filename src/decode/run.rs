@@ -6,9 +6,10 @@ use std::time::Instant;
 
 use super::job::{Probe, Worker};
 use super::layout::{ValueLayout, lay_out, place_staged};
+use super::leaf::Target;
 use super::levels::LevelLayouts;
 use super::nested::PieceOutput;
-use super::output::{Destination, Output, Target};
+use super::output::{Destination, Output};
 use super::page::PagePlan;
 use super::unit::UnitDecoder;
 use super::wave::{Piece, Wave};

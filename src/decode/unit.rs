@@ -8,10 +8,10 @@ use arrow::datatypes::{DataType, Schema, SchemaRef};
 use parking_lot::Mutex;
 
 use super::assemble::{Assembly, finish_all};
+use super::chunk_rows::ChunkRows;
 use super::job::{Work, Worker};
-use super::leaf::{ChunkRows, LeafPlanner, Recipe};
+use super::leaf::{LeafPlanner, Recipe, Target};
 use super::mask::{RowMask, mask_bytes};
-use super::output::Target;
 use super::page::PagePlan;
 use super::wave::{Wave, WavePage, dictionary_for};
 use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer, Slabs};

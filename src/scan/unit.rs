@@ -351,7 +351,13 @@ impl Units {
             return Some(vec![first]);
         }
         let (mut rows, mut share) = (first.len(), self.joined_share(&first));
-        let mut max_rows = max_rows.min(DEFAULT_BATCH_ROWS.max(self.limits.batch_rows));
+        // A unit of several large batches would only delay the first.
+        let batch_rows = self.limits.batch_rows;
+        let mut max_rows = max_rows.min(if batch_rows < DEFAULT_BATCH_ROWS / 2 {
+            DEFAULT_BATCH_ROWS
+        } else {
+            batch_rows
+        });
         let mut segments = vec![first];
         let max_segments = JOINED_CHUNKS / self.scan.columns.len().max(1);
         while self.joins_groups

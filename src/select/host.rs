@@ -4,7 +4,7 @@ use arrow::array::{BooleanArray, make_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter;
 
-use super::job::Selection;
+use super::selection::Selection;
 use crate::array::{DeviceArray, DeviceBatch};
 use crate::error::Result;
 

@@ -9,8 +9,10 @@ mod gather;
 mod host;
 mod job;
 mod program;
+mod selection;
 mod workspace;
 
 pub use self::cover::{Cover, bits_of};
 pub use self::host::select_batch_on_host;
-pub use self::job::{COLUMN_BYTES, Candidates, Selection, SelectionJob, program_bytes};
+pub use self::job::{Candidates, SelectionJob};
+pub use self::selection::{COLUMN_BYTES, Selection, program_bytes};

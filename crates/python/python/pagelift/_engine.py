@@ -15,7 +15,7 @@ _ENGINES_PER_DEVICE = 2
 # Where pip and conda put NVRTC for PyTorch, CuPy and our extras.
 _NVRTC_PATTERNS = ("nvidia/cu[0-9]*/lib", "nvidia/cuda_nvrtc/lib", "torch/lib")
 
-_engines: dict[tuple[str, int | None, int | None, int], _native.Engine] = {}
+_engines: dict[tuple[str, int | None, int | None, int | None, int], _native.Engine] = {}
 _automatic: str | None = None
 _lock = threading.RLock()
 
