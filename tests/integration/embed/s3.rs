@@ -136,6 +136,8 @@ fn a_bucket_is_read_and_its_failures_are_errors() {
         put(&store, "t/day=2/c.parquet", changed);
         assert_fails(reader.collect(), "the object changed");
     }
+    // A small object arrives whole with its footer, so only a large one still needs the server.
+    put(&store, "t/day=2/c.parquet", bytes);
     let reader = open();
     drop(server);
     assert_fails(reader.collect(), "s3://bucket/t/day=2/c.parquet");

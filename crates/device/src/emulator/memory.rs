@@ -1,6 +1,7 @@
 //! The emulator's allocations, each with exact bounds.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::Range;
 
 /// As the CUDA driver aligns allocations.
@@ -14,7 +15,6 @@ pub enum Space {
     Pinned,
 }
 
-#[derive(Debug)]
 struct Region {
     space: Space,
     bytes: u64,
@@ -24,8 +24,15 @@ struct Region {
     _storage: Vec<u8>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Memory(BTreeMap<u64, Region>);
+
+/// The bytes are left out, since every batch refers to its device and they may be gigabytes.
+impl fmt::Debug for Memory {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Memory").field("regions", &self.0.len()).finish_non_exhaustive()
+    }
+}
 
 impl Memory {
     pub fn allocate(&mut self, space: Space, bytes: u64) -> crate::Result<u64> {
