@@ -5,15 +5,7 @@ use pagelift_device::Kernels;
 use crate::abi::kernel;
 
 #[allow(missing_docs)]
-pub static KERNELS: Kernels = Kernels {
-    sources: include!(concat!(env!("OUT_DIR"), "/sources.rs")),
-    modules: kernel::MODULES,
-    ids: kernel::KERNELS,
-    #[cfg(feature = "emulator")]
-    entries: include!(concat!(env!("OUT_DIR"), "/entries.rs")),
-    #[cfg(not(feature = "emulator"))]
-    entries: &[],
-};
+pub static KERNELS: Kernels = pagelift_device::include_kernels!(kernel);
 
 #[cfg(all(test, feature = "emulator"))]
 mod tests {

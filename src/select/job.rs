@@ -71,14 +71,15 @@ impl SelectionJob {
     /// # Safety
     /// As for [`Work::run`], and the stream allocates from the lease.
     unsafe fn select(&self, candidates: Candidates, worker: &mut Worker) -> Result<DeviceBatch> {
-        let (selection, stored) = match candidates {
-            Candidates::Arrays(arrays) => (&self.selection, arrays),
+        let selection = &self.selection;
+        let stored = match candidates {
+            Candidates::Arrays(arrays) => arrays,
             Candidates::Pages(decoder) => {
                 for wave in 0..decoder.wave_count() {
                     // SAFETY: the caller's promise. A wave's work has finished before the next starts.
                     unsafe { decoder.run(wave, worker) }?;
                 }
-                (&self.selection, decoder.assemble(worker.stream, None)?)
+                decoder.assemble(worker.stream, None)?
             }
         };
         let (_range, start) = (nvtx::range!("pagelift select"), Instant::now());

@@ -25,6 +25,23 @@ pub struct Kernels {
     pub entries: &'static [(&'static str, &'static Entry)],
 }
 
+/// The calling crate's [`Kernels`], from what its build script wrote and the module that lists them.
+/// That crate has an `emulator` feature of its own.
+#[macro_export]
+macro_rules! include_kernels {
+    ($list:ident) => {
+        $crate::Kernels {
+            sources: include!(concat!(env!("OUT_DIR"), "/sources.rs")),
+            modules: $list::MODULES,
+            ids: $list::KERNELS,
+            #[cfg(feature = "emulator")]
+            entries: include!(concat!(env!("OUT_DIR"), "/entries.rs")),
+            #[cfg(not(feature = "emulator"))]
+            entries: &[],
+        }
+    };
+}
+
 impl Kernels {
     pub(crate) fn names_in(&self, module: &str) -> Vec<&'static str> {
         self.ids.iter().filter(|id| id.module == module).map(|id| id.name).collect()

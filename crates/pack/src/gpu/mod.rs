@@ -19,15 +19,7 @@ use crate::error::{Error, Result};
 use crate::format::other_header;
 
 /// Its sources are those that the core does not have.
-pub static KERNELS: Kernels = Kernels {
-    sources: include!(concat!(env!("OUT_DIR"), "/sources.rs")),
-    modules: kernel::MODULES,
-    ids: kernel::KERNELS,
-    #[cfg(feature = "emulator")]
-    entries: include!(concat!(env!("OUT_DIR"), "/entries.rs")),
-    #[cfg(not(feature = "emulator"))]
-    entries: &[],
-};
+pub static KERNELS: Kernels = pagelift_device::include_kernels!(kernel);
 
 const SCRATCH_ALIGNMENT: u64 = 128;
 /// What every operation needs of its scratch, wherever that starts.
