@@ -279,6 +279,10 @@ impl Reader {
         }
         let mut started = self.started.pop_front()?;
         let result = started.wait();
+        if started.fetched_bytes > 0 {
+            // The unit's thread may still hold its bytes, which count until the channel closes.
+            started.result.iter().for_each(drop);
+        }
         Some((started, result))
     }
 
