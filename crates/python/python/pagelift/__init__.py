@@ -3,11 +3,12 @@
 Without a GPU, the same calls read on the CPU.
 """
 
+from ._batches import BatchReader
 from ._decompress import decompress
 from ._engine import trim
 from ._native import VERSION as __version__
 from ._native import FooterCache, Tensor
-from ._read import BatchReader, Split, iter_batches, read_schema, read_table, splits
+from ._read import Split, iter_batches, read_schema, read_table, splits
 from ._table import Column, Table
 
 __all__ = [
