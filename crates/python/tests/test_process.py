@@ -3,14 +3,10 @@
 import subprocess
 import sys
 
-# Far longer than any of these tests, were it not stopped.
 PRELUDE = """
-import os, signal, sys, threading, time
+import os, signal, sys, threading
 import pagelift
 folder, device = sys.argv[1:]
-def long_read():
-    options = {"columns": ["ragged"], "batch_rows": 1, "limit": 10**7}
-    pagelift.read_table([folder] * 3000, device=device, **options)
 pagelift.read_table(folder, device=device)
 """
 
@@ -22,17 +18,34 @@ def run(script, folder, device):
 
 def test_other_threads_run_and_ctrl_c_stops_a_read(folder, device):
     script = """
-def interrupt():
-    global sent
-    time.sleep(1)
-    sent = time.monotonic()
-    os.kill(os.getpid(), signal.SIGINT)
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+FILES, contents = 20, open(f"{folder}/0.parquet", "rb").read()
+requests, has_stopped = count(1), threading.Event()
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        # Opening a file takes two requests, and each of its four row groups one more.
+        number = next(requests)
+        if number == 2 * FILES + 3:
+            os.kill(os.getpid(), signal.SIGINT)
+        if number >= 2 * FILES + 3:
+            has_stopped.wait()
+        first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+        self.send_response(206)
+        self.send_header("Content-Range", f"bytes {first}-{last}/{len(contents)}")
+        self.send_header("Content-Length", last + 1 - first)
+        self.end_headers()
+        self.wfile.write(contents[first : last + 1])
+server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
 signal.signal(signal.SIGINT, signal.default_int_handler)
-threading.Thread(target=interrupt).start()
+urls = [f"http://127.0.0.1:{server.server_port}/a.parquet"] * FILES
 try:
-    long_read()
+    pagelift.read_table(urls, columns=["word"], dictionaries=["word"], device=device)
 except KeyboardInterrupt:
-    print(time.monotonic() - sent < 10, pagelift.read_table(folder, device=device).num_rows)
+    has_stopped.set()
+    rows = pagelift.read_table(folder, device=device).num_rows
+    print(2 * FILES + 3 < next(requests) < 6 * FILES, rows)
 """
     assert run(script, folder, device) == "True 3000\n"
 
@@ -65,7 +78,8 @@ def test_use_after_fork_raises(folder, device):
 table = pagelift.read_table(folder, device=device)
 batches = pagelift.iter_batches(folder, device=device)
 if os.fork() == 0:
-    for use in [long_read, table.to_pyarrow, lambda: next(batches)]:
+    read = lambda: pagelift.read_table(folder, device=device)
+    for use in [read, table.to_pyarrow, lambda: next(batches)]:
         try:
             use()
         except RuntimeError as error:
