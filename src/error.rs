@@ -83,10 +83,29 @@ pub enum Error {
     #[non_exhaustive]
     UnknownColumn { path: PathBuf, column: String, available: Vec<String> },
 
-    /// Two files of one read disagree about a column.
-    #[error("{} and {} have different schemas: {difference}", first.display(), second.display())]
+    /// Two files of one read give a column types that no one type can stand for.
+    #[error(
+        "{} and {} have different schemas: {difference}; leave it out, or give it one type with \
+         `--schema` or `ReadBuilder::read_schema`",
+        first.display(),
+        second.display()
+    )]
     #[non_exhaustive]
     SchemaMismatch { first: PathBuf, second: PathBuf, difference: String },
+
+    /// A field of a file cannot be read as the read's schema has it.
+    #[error("{}: column {column:?} {reason}", path.display())]
+    #[non_exhaustive]
+    Incompatible { path: PathBuf, column: String, reason: String },
+
+    /// A file has a value, or a null, that the column's type in the read cannot hold.
+    #[error(
+        "{}: column {column:?} has the value {value}, which does not fit {data_type}; give it \
+         another type with `--schema` or `ReadBuilder::read_schema`",
+        path.display()
+    )]
+    #[non_exhaustive]
+    DoesNotFit { path: PathBuf, column: String, value: String, data_type: String },
 
     /// The most demanding page of a read, or a row that is filtered, does not fit the scratch budget.
     #[error(

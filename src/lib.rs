@@ -53,7 +53,7 @@ pub mod ffi;
 
 #[cfg(feature = "object_store")]
 pub use object_store;
-pub use {arrow, bytes, parquet};
+pub use {arrow, bytes, parquet, roaring};
 
 pub use crate::abi::fault::Fault;
 pub use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer, DeviceSpan};
@@ -64,9 +64,9 @@ pub use crate::engine::{
 };
 pub use crate::error::{Error, Location, Result};
 pub use crate::filter::{Filter, FilterColumn, Literal, Operand};
-pub use crate::io::{ByteSource, Input};
+pub use crate::io::{ByteSource, FileSystem, Input, Listed, Partitioning};
 pub use crate::scan::{FooterCache, Pruning, Split};
-pub use crate::schema::StringLayout;
+pub use crate::schema::{MatchColumns, STORED_NAMES_KEY, StringLayout};
 pub use pagelift_device::{DeviceAllocator, StreamHandle};
 
 /// For this repository's program, crates, tests and benchmarks. It may change in any release.

@@ -1,6 +1,7 @@
 // Changes the form of Arrow buffers, which are aligned and padded to whole vectors.
 #include "arrow/rows.cuh"
 #include "common/collectives.cuh"
+#include "common/tasks.cuh"
 
 /// The key of a null row may be anything.
 DEVICE_INLINE void remap_each_key(const RemapArgs& args, NoShared&) {
@@ -57,18 +58,28 @@ DEVICE_INLINE void spread_each_slot(const SpreadArgs& args, NoShared&) {
   }
 }
 
-DEVICE_INLINE void fill_each_row(const FillArgs& args, NoShared&) {
-  const u64 row = global_thread();
-  const FillRun run =
-      args.runs[last_at_most(row, args.run_count, [&](u32 i) { return args.runs[i].first_row; })];
-  const u32 bits = __ballot_sync(kFullWarp, row < args.rows && run.is_valid);
-  if (row >= args.rows) return;
-  store_integer(args.values, args.width, row, run.value + run.step * (row - run.first_row));
-  if (lane_id() == 0) args.validity[row / 32] = bits;
+DEVICE_INLINE void fill_range(const Tasks<FillTask>& table, NoShared&) {
+  const OwnTask<FillTask> own = own_task(table);
+  const FillTask task = own.task;
+  const u64 end = task.start + task.count, first = u64(own.block) * kFillBlockItems;
+  const u64 items = task.kind == FillKind::Ones ? divide_up(end, 32) - task.start / 32 : task.count;
+  for (u64 i = first + threadIdx.x; i < min(items, first + kFillBlockItems); i += kThreads) {
+    if (task.kind == FillKind::Integers) {
+      store_integer(task.to, task.width, task.start + i, task.first + i * task.step);
+    } else if (task.kind == FillKind::Bytes) {
+      task.to[task.start + i] = task.pattern[i % task.width];
+    } else {
+      // Other tasks may set the rest of the first word and of the last.
+      const u64 word = task.start / 32 + i;
+      const u32 before = i == 0 ? low_bits(task.start % 32) : 0;
+      atomicOr(reinterpret_cast<u32*>(task.to) + word,
+               low_bits(min(end - 32 * word, u64(32))) & ~before);
+    }
+  }
 }
 
 KERNEL(remap_keys, 4, remap_each_key)
 KERNEL(fill_nulls, 4, fill_each_null)
 KERNEL(measure_lists, 4, measure_each_list)
 KERNEL(spread_items, 4, spread_each_slot)
-KERNEL(fill_runs, 4, fill_each_row)
+KERNEL(fill_ranges, 4, fill_range)

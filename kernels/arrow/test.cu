@@ -22,6 +22,8 @@ struct Key {
   /// False for a null.
   DEVICE_INLINE bool load(const TestedColumn& column, u64 row) {
     const Values& values = column.values;
+    for (u32 i = 0; i < column.parent_count; i++)
+      if (!is_valid(column.parents[i], row)) return false;
     if (!is_valid(column.index_validity, row)) return false;
     if (column.indices) row = load_integer(column.indices, column.index_bytes, row);
     kind = values.kind;
@@ -68,9 +70,34 @@ struct Key {
   }
 };
 
+/// SQL's `LIKE`. A mismatch goes back to the last `%`, which then takes one more byte.
+DEVICE_INLINE bool matches(Slice value, const u64* tokens, u64 token_count) {
+  u64 token = 0, byte = 0, after_run = 0, next_byte = 0;
+  while (byte < value.size) {
+    const u64 own = token < token_count ? tokens[token] : ~u64(0);
+    token++;
+    if (own == kAnyRun) {
+      if (token == token_count) return true;
+      after_run = token, next_byte = byte + 1;
+    } else if (own == kAnyCharacter) {
+      do byte++;
+      while (byte < value.size && value.data[byte] >> 6 == 2);
+    } else if (own == kAnyByte || own == value.data[byte]) {
+      byte++;
+    } else if (after_run == 0) {
+      return false;
+    } else {
+      token = after_run, byte = next_byte++;
+    }
+  }
+  while (token < token_count && tokens[token] == kAnyRun) token++;
+  return token == token_count;
+}
+
 DEVICE_INLINE bool passes(const Step& step, u64 row) {
   Key key, other;
   if (!key.load(*step.column, row)) return step.passes_null;
+  if (step.has_pattern) return matches(key.value, step.cuts->words, step.cuts->bytes);
   if (step.other) {
     return other.load(*step.other, row) &&
            step.orderings >> key.compare(other.value.size, [&](u64 i) { return other.word(i); }) &

@@ -12,6 +12,8 @@ pagelift_device::shared! {
         MAX_VIEWED_GIB = 16;
         /// The part of a buffer that one thread block copies, or counts the ones of.
         COPY_BLOCK_BYTES = 32 << 10;
+        /// The integers, bytes or words of bits that one thread block fills.
+        FILL_BLOCK_ITEMS = 8192;
     }
     enums {
         /// What a `CopyTask` counts.
@@ -21,6 +23,14 @@ pagelift_device::shared! {
             Offsets,
             LargeOffsets,
             Views,
+        }
+        /// What a `FillTask` writes.
+        FillKind {
+            Integers,
+            /// Its pattern, again and again.
+            Bytes,
+            /// Bits that are set.
+            Ones,
         }
         /// What a buffer holds for each row.
         SlotKind {
@@ -126,20 +136,19 @@ pagelift_device::shared! {
             kind: SlotKind,
             offset_bytes: u32,
         }
-        FillRun {
-            first_row: u64,
-            value: u64,
-            /// What each further row adds to it.
-            step: u32,
-            is_valid: u32,
-        }
-        FillArgs {
-            runs: Ptr<FillRun>,
-            values: Ptr<u8>,
-            validity: Ptr<u32>,
-            rows: u64,
-            run_count: u32,
+        /// Writes values that follow from a few numbers into a zeroed buffer.
+        FillTask {
+            to: Ptr<u8>,
+            pattern: Ptr<u8>,
+            /// The first integer, byte or bit that it writes, and how many.
+            start: u64,
+            count: u64,
+            /// The first integer's value, and what each further one adds to it.
+            first: u64,
+            step: u64,
+            /// The bytes of an integer, or of the pattern.
             width: u32,
+            kind: FillKind,
         }
         /// A view's data buffer; or for a union's type id, the child's length and a non-null `data`.
         Extent {

@@ -1,9 +1,10 @@
 //! Every kernel, its argument, and the source file that defines it.
 
 use super::arrow::{
-    CopyTask, CountTask, DenseArgs, FillArgs, ListArgs, LookupArgs, RemapArgs, SpreadArgs,
+    CopyTask, CountTask, DenseArgs, FillTask, ListArgs, LookupArgs, RemapArgs, SpreadArgs,
     ValidateArgs,
 };
+use super::cast::CastTask;
 use super::codec::{CodecArgs, DescribeArgs};
 use super::decode::{DecodeArgs, EncodeArgs, PageCheckArgs};
 use super::levels::LevelArgs;
@@ -117,7 +118,10 @@ pagelift_device::kernels! {
         fill_nulls(DenseArgs),
         measure_lists(ListArgs),
         spread_items(SpreadArgs),
-        fill_runs(FillArgs),
+        fill_ranges(Tasks<FillTask>),
+    }
+    "arrow/cast.cu" {
+        cast_numbers(Tasks<CastTask>),
     }
     "arrow/test.cu" {
         test_rows(TestArgs),

@@ -4,6 +4,7 @@
 //! includes. It therefore imports nothing from the rest of the crate.
 
 pub mod arrow;
+pub mod cast;
 pub mod codec;
 pub mod decode;
 pub mod fault;
@@ -23,6 +24,7 @@ pub fn header() -> String {
         decode::declarations(),
         levels::declarations(),
         arrow::declarations(),
+        cast::declarations(),
         select::declarations(),
         kernel::declarations(),
     ];

@@ -9,6 +9,10 @@ pagelift_device::shared! {
         PASS = u32::MAX;
         /// In place of a step: the row has failed.
         FAIL = u32::MAX - 1;
+        /// In a pattern, in place of a byte: any bytes or none, one byte, and one character of UTF-8.
+        ANY_RUN = 256;
+        ANY_BYTE = 257;
+        ANY_CHARACTER = 258;
         /// The rows, items or units that one thread block selects from.
         SELECT_BLOCK_ROWS = 2048;
     }
@@ -46,7 +50,10 @@ pagelift_device::shared! {
             /// Of a dictionary array, or else null.
             indices: Ptr<u8>,
             index_validity: Ptr<u32>,
-            index_bytes: u64,
+            /// For a field of a struct, the bitmaps of the structs around it.
+            parents: Ptr<Ptr<u32>>,
+            parent_count: u32,
+            index_bytes: u32,
         }
         /// A key, as big-endian words that are filled up with zeros.
         Cut {
@@ -65,7 +72,8 @@ pagelift_device::shared! {
             passes_null: u32,
             on_pass: u32,
             on_fail: u32,
-            unused: u32,
+            /// Whether the value is matched with a pattern instead. The one cut has a token in each word.
+            has_pattern: u32,
         }
         /// Chosen rows. Its arrays also have a place for the row after the last.
         Mask {

@@ -12,7 +12,7 @@ use pagelift_device::{Stream, Table};
 
 /// The null count of an array whose bitmap has not been written yet; see [`count_nulls`].
 pub const UNCOUNTED: usize = usize::MAX;
-const VIEW_BYTES: u64 = 16;
+pub(super) const VIEW_BYTES: u64 = 16;
 
 /// Some offsets of a buffer, and what is added to each.
 #[derive(Debug, Clone)]

@@ -1,11 +1,13 @@
 //! Arrow arrays whose buffers are in device memory, and the making of new ones from others.
 
 mod buffer;
+mod casts;
 mod constant;
 mod copies;
 mod dense;
 mod dictionaries;
 mod download;
+mod fills;
 mod lists;
 mod masked;
 mod slabs;
@@ -17,10 +19,11 @@ use arrow::buffer::Buffer;
 use arrow::datatypes::{DataType, SchemaRef};
 
 pub use self::buffer::{DeviceBuffer, DeviceSpan};
-pub use self::constant::{Run, nulls, runs};
+pub use self::casts::{Casts, Misfit};
 pub use self::copies::{Copies, ShiftedOffsets, UNCOUNTED, count_nulls};
 pub use self::dense::{Dense, dense, element_type};
 pub use self::dictionaries::merge_orders;
+pub use self::fills::Fills;
 pub use self::lists::{has_fixed_sizes, list_sizes, spread};
 pub use self::masked::drop_masked_nulls;
 pub use self::slabs::Slabs;

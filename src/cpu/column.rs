@@ -23,10 +23,10 @@ use super::convert::{convert, readable_type};
 use super::pages::{Failure, Pages};
 use crate::abi::fault::Fault;
 use crate::codec::Checksums;
-use crate::decode::{stored_dictionary, value_type};
+use crate::decode::stored_dictionary;
 use crate::error::{Error, Result};
 use crate::scan::{Chunk, FileColumn, Leaf, RowGroup};
-use crate::schema::{annotated, regrouped, tree};
+use crate::schema::{annotated, regrouped, tree, value_type};
 
 /// Some rows of an output column.
 pub struct ColumnRows<'a> {

@@ -40,6 +40,10 @@ pub fn convert(data: ArrayData, to: &DataType) -> Result<ArrayData, ArrowError> 
     use DataType as T;
     match (data.data_type(), to) {
         (own, _) if own == to => Ok(data),
+        // The crate takes no hint to widen.
+        (own, _) if own.is_numeric() && to.is_numeric() => {
+            Ok(cast(&make_array(data), to)?.into_data())
+        }
         (T::Dictionary(..), _) | (T::LargeUtf8, T::Utf8View) | (T::LargeBinary, T::BinaryView) => {
             Ok(cast(&make_array(data), to)?.into_data())
         }

@@ -1,116 +1,150 @@
-//! Gives a column, as its files have it, the type that it has in the whole read.
+//! Gives the columns of a unit, as its files have them, the types that they have in the read.
 
-use std::collections::{BTreeSet, HashMap};
-
-use arrow::array::{Array, StringArray, UInt64Array};
-use arrow::compute::take;
+use arrow::array::make_array;
 use arrow::datatypes::{DataType, Field, FieldRef};
 
-use crate::array::DeviceArray;
-use crate::array::{Run, nulls, place, runs};
+use crate::array::{Casts, DeviceArray, Fills, Misfit, drop_masked_nulls, place};
 use crate::error::{Error, Result};
-use crate::scan::{Column, FileRows, Origin};
-use crate::schema::tree;
+use crate::scan::{FileRows, Origin, Scan};
+use crate::schema::{Binding, Child, Slots, changes_bytes, strict_cast, tree, value_type};
 use pagelift_device::Stream;
 
-/// The rows of `files`, which are `stored` if the files have the column. `stream` gives `None` on
-/// the CPU device, and is only called if there is an array to make.
-pub fn conform<'a>(
-    column: &Column,
-    stored: Option<DeviceArray>,
-    files: &[FileRows],
-    stream: impl Fn() -> Result<Option<&'a Stream>>,
-) -> Result<DeviceArray> {
-    let data_type = column.field.data_type();
-    if let Some(array) = stored {
-        return adapt(array, &column.field, &stream);
-    }
-    let is_constant =
-        |file: &FileRows| matches!(column.origins[file.file_number], Origin::Constant(_));
-    if let Some(constants) = column.constants.as_ref().filter(|_| files.iter().any(is_constant)) {
-        let places = files.iter().flat_map(|FileRows { file_number, rows }| {
-            let place = if let Origin::Constant(place) = column.origins[*file_number] {
-                Some(place as u64)
-            } else {
-                None
-            };
-            rows.clone().map(move |_| place)
-        });
-        let values = take(constants, &UInt64Array::from_iter(places), None);
-        let values = values.map_err(|_| Error::TooLarge { column: column.field.name().clone() })?;
-        return place(&values.to_data(), stream()?);
-    }
-    let run = |FileRows { file_number, rows }: &FileRows| match column.origins[*file_number] {
-        Origin::Partition(first) => Some(Run { first, step: 0, rows: rows.end - rows.start }),
-        Origin::RowIndex => {
-            Some(Run { first: Some(rows.start as i64), step: 1, rows: rows.end - rows.start })
+/// Some rows of a column of the scan, from files that share a binding.
+#[derive(Debug)]
+pub struct Unconformed<'a> {
+    pub column: usize,
+    /// The array, if the files store the column.
+    pub decoded: Option<DeviceArray>,
+    pub files: &'a [FileRows],
+}
+
+/// On a card all columns take one launch for their constants and one for their casts. `stream` is
+/// `None` on the CPU device.
+pub fn conform(
+    scan: &Scan,
+    columns: Vec<Unconformed>,
+    stream: Option<&Stream>,
+) -> Result<Vec<DeviceArray>> {
+    let first_file = columns.first().map(|own| own.files[0].file_number);
+    let mut steps = Steps { fills: Fills::new(stream), casts: Casts::new(stream), misfit: None };
+    let arrays = columns.into_iter().map(|own| steps.column(scan, own)).collect::<Result<_>>()?;
+    let Steps { fills, casts, misfit } = steps;
+    let finish = || fills.launch().and_then(|()| casts.finish());
+    let cast_misfit = match stream {
+        Some(stream) => stream.settle(finish),
+        None => finish(),
+    }?;
+    match misfit.or(cast_misfit).zip(first_file) {
+        // The reader cuts a unit of several files until the error is about one.
+        Some((Misfit { column, value, data_type }, file)) => {
+            let path = scan.files[file].file.path().to_owned();
+            Err(Error::DoesNotFit { path, column, value, data_type })
         }
-        Origin::Stored(_) | Origin::Missing | Origin::Constant(_) => None,
-    };
-    let (values, stream) = (files.iter().map(run).collect::<Option<Vec<_>>>(), stream()?);
-    match (values, data_type) {
-        (None, _) => nulls(
-            &column.field,
-            files.iter().map(|file| file.rows.end - file.rows.start).sum(),
-            stream,
-        ),
-        (Some(mut values), DataType::Dictionary(keys, _)) => {
-            // The dictionary has only the values of these files, however many the read has.
-            let own =
-                Vec::from_iter(BTreeSet::from_iter(values.iter().filter_map(|run| run.first)));
-            for key in values.iter_mut().filter_map(|run| run.first.as_mut()) {
-                *key = own.partition_point(|earlier| earlier < key) as i64;
+        None => Ok(arrays),
+    }
+}
+
+struct Steps<'a> {
+    fills: Fills<'a>,
+    casts: Casts<'a>,
+    /// A null in a field that cannot be null.
+    misfit: Option<Misfit>,
+}
+
+impl<'a> Steps<'a> {
+    fn column(&mut self, scan: &'a Scan, own: Unconformed) -> Result<DeviceArray> {
+        let Unconformed { column, decoded, files } = own;
+        let field = scan.columns[column].field();
+        let mut array = match (scan.origin(column, files[0].file_number), decoded) {
+            (Origin::Stored(_, Binding::Same), Some(array)) => return Ok(array),
+            (Origin::Stored(_, binding), Some(array)) => {
+                self.adapt(field.name(), array, binding, field, 0)?
             }
-            let texts =
-                StringArray::from_iter_values(own.iter().map(|&key| &column.texts[key as usize]));
-            let children = vec![place(&texts.into_data(), stream)?];
-            Ok(DeviceArray {
-                data_type: data_type.clone(),
-                children,
-                ..runs((**keys).clone(), &values, stream)?
-            })
-        }
-        (Some(values), _) => runs(data_type.clone(), &values, stream),
+            (Origin::RowIndex, _) => self.fills.numbers(files.iter().map(|file| file.rows.clone())),
+            _ => {
+                let run = |FileRows { file_number, rows }: &FileRows| {
+                    (scan.constant(column, *file_number), rows.end - rows.start)
+                };
+                self.fills.runs(field, &Vec::from_iter(files.iter().map(run)))?
+            }
+        };
+        drop_masked_nulls(&mut array, self.fills.stream).map(|()| array)
     }
-}
 
-/// Gives an array the type that its own has been merged into, of which parts may be left out.
-fn adapt<'a>(
-    array: DeviceArray,
-    to: &Field,
-    stream: &impl Fn() -> Result<Option<&'a Stream>>,
-) -> Result<DeviceArray> {
-    match (&array.data_type, to.data_type()) {
-        (own, wanted) if own == wanted => Ok(array),
-        (DataType::Null, _) => nulls(to, array.len as u64, stream()?),
-        (DataType::Struct(own), DataType::Struct(wanted)) => {
-            let mut by_name: HashMap<_, _> =
-                tree::distinct_names(own).zip(array.children.iter().cloned()).collect();
-            let child = |(name, field): (_, &FieldRef)| match by_name.remove(&name) {
-                Some(child) => adapt(child, field, stream),
-                None => nulls(field, array.len as u64, stream()?),
-            };
-            let children =
-                tree::distinct_names(wanted).zip(wanted).map(child).collect::<Result<_>>()?;
-            Ok(DeviceArray { data_type: to.data_type().clone(), children, ..array.clone() })
+    /// `masked` of the array's nulls are only those of the structs and fixed-size lists around it.
+    fn adapt(
+        &mut self,
+        column: &'a str,
+        array: DeviceArray,
+        binding: &Binding,
+        to: &Field,
+        masked: usize,
+    ) -> Result<DeviceArray> {
+        let data_type = to.data_type();
+        if !to.is_nullable() && array.null_count > masked {
+            let data_type = format!("the non-nullable field {:?}", to.name());
+            self.misfit.get_or_insert(Misfit {
+                column: column.into(),
+                value: "null".into(),
+                data_type,
+            });
         }
-        (DataType::Map(..), DataType::Map(entries, _)) => {
-            // A map's key and value are known by their places.
-            let mut array = array;
-            let entries = adapt_children(array.children.remove(0), entries.data_type(), stream)?;
-            Ok(DeviceArray { data_type: to.data_type().clone(), children: vec![entries], ..array })
-        }
-        _ => adapt_children(array, to.data_type(), stream),
+        let children = match binding {
+            Binding::Same => return Ok(array),
+            Binding::Leaf if array.data_type.is_null() => {
+                return self.fills.runs(to, &[(None, array.len as u64)]);
+            }
+            Binding::Leaf => return self.leaf(column, array, data_type),
+            Binding::Nested(children) => children,
+        };
+        let array = match (tree::list_item(&array.data_type), data_type) {
+            (Some(item), list) => {
+                let list = tree::with_children(list, |_| item.clone());
+                self.lay_out(array, &list)?
+            }
+            (None, _) => array,
+        };
+        let masked =
+            array.null_count.max(masked) * Slots::child_rows(data_type).unwrap_or(0) as usize;
+        let child = |(child, field): (&Child, &FieldRef)| match child {
+            Child::Decoded(place, binding) => {
+                self.adapt(column, array.children[*place].clone(), binding, field, masked)
+            }
+            Child::Missing(default) => {
+                self.fills.runs(field, &[(default.as_ref(), array.len as u64)])
+            }
+        };
+        let children =
+            children.iter().zip(tree::children(data_type)).map(child).collect::<Result<_>>()?;
+        Ok(DeviceArray { data_type: data_type.clone(), children, ..array })
     }
-}
 
-fn adapt_children<'a>(
-    array: DeviceArray,
-    to: &DataType,
-    stream: &impl Fn() -> Result<Option<&'a Stream>>,
-) -> Result<DeviceArray> {
-    let children = array.children.into_iter().zip(tree::children(to));
-    let children =
-        children.map(|(child, field)| adapt(child, field, stream)).collect::<Result<_>>()?;
-    Ok(DeviceArray { data_type: to.clone(), children, ..array })
+    fn leaf(&mut self, column: &'a str, array: DeviceArray, to: &DataType) -> Result<DeviceArray> {
+        let (own, wanted) = (value_type(&array.data_type).clone(), value_type(to));
+        let is_cast = changes_bytes(&own, wanted);
+        // Text is bytes already, if it has the wanted layout.
+        let keeps_values =
+            own.is_primitive() || (Slots::of(&own) == Slots::of(wanted) && own.is_string());
+        let values = if keeps_values { own } else { wanted.clone() };
+        let mut array = match to {
+            DataType::Dictionary(keys, _) => {
+                self.lay_out(array, &DataType::Dictionary(keys.clone(), values.into()))?
+            }
+            _ => self.lay_out(array, &values)?,
+        };
+        let values = if array.children.is_empty() { &mut array } else { &mut array.children[0] };
+        if is_cast {
+            *values = self.casts.add(column, values.clone(), wanted)?;
+        }
+        values.data_type = wanted.clone();
+        Ok(DeviceArray { data_type: to.clone(), ..array })
+    }
+
+    /// Parquet is decoded in the wanted layout. The arrays of an IPC file change theirs on the host.
+    fn lay_out(&self, array: DeviceArray, to: &DataType) -> Result<DeviceArray> {
+        if array.data_type == *to {
+            return Ok(array);
+        }
+        place(&strict_cast(&make_array(array.to_trusted_data()?), to)?.to_data(), self.fills.stream)
+    }
 }

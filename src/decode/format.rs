@@ -10,6 +10,7 @@ use super::nesting::Nesting;
 use crate::abi::decode::{Conversion, Storage};
 use crate::error::{Error, Result};
 use crate::scan::{File, FileColumn};
+use crate::schema::value_type;
 
 const MILLIS_PER_DAY: u32 = 86_400_000;
 /// An `INTERVAL` is months, days and milliseconds.
@@ -152,11 +153,6 @@ fn nanoseconds_in(unit: TimeUnit) -> u32 {
         TimeUnit::Microsecond => 1_000,
         TimeUnit::Nanosecond => 1,
     }
-}
-
-/// The type of the values that pages hold for a leaf.
-pub fn value_type(data_type: &DataType) -> &DataType {
-    if let DataType::Dictionary(_, values) = data_type { values } else { data_type }
 }
 
 /// Refuses a file with a column that the kernels cannot decode, before any of it is read.

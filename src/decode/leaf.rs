@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, FieldRef};
 
 use super::chunk_rows::ChunkRows;
 use super::dictionary::stored_dictionary;
-use super::format::{Format, value_type};
+use super::format::Format;
 use super::mask::RowMask;
 use super::nested::NestedOutput;
 use super::output::Output;
@@ -14,6 +14,7 @@ use super::page::PagePlan;
 use super::wave::WaveBuilder;
 use crate::abi::decode::Conversion;
 use crate::error::Result;
+use crate::schema::value_type;
 
 /// What a leaf array is made from. Its outputs are the next ones in the batch's list.
 #[derive(Debug, Clone, Copy)]

@@ -24,9 +24,9 @@ mod run;
 mod unit;
 mod wave;
 
-pub use self::conform::conform;
+pub use self::conform::{Unconformed, conform};
 pub use self::dictionary::stored_dictionary;
-pub use self::format::{check_schema, value_type};
+pub use self::format::check_schema;
 pub use self::job::{Probe, StageTimes, Work, Worker};
 pub use self::page::{level_layouts, value_encoding};
 pub use self::unit::{UnitDecoder, largest_demand};

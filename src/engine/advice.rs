@@ -9,6 +9,7 @@ use arrow::datatypes::DataType;
 use parquet::basic::Type as Physical;
 use parquet::file::metadata::ColumnChunkMetaData;
 
+use super::opening::Scans;
 use super::selecting::WAVE_DIVISOR;
 use crate::codec::Checksums;
 use crate::decode::ipc::{MessageDecoder, MessagePlan};
@@ -16,7 +17,7 @@ use crate::decode::largest_demand;
 use crate::error::{Error, Location, Result};
 use crate::filter::Predicate;
 use crate::scan::ipc::ArrayPlan;
-use crate::scan::{Chunk, Column, Leaf, Origin, Page, RowGroup, Scan};
+use crate::scan::{Chunk, Leaf, Page, RowGroup, Scan};
 use crate::schema::{Slots, tree};
 use crate::select::{COLUMN_BYTES, program_bytes};
 
@@ -30,7 +31,7 @@ const WAVE_BYTES: u64 = 16 << 10;
 const MESSAGE_FACTOR: u64 = 4;
 
 /// A budget that works for the whole read, as a [`Error::BudgetTooSmall`]. Other errors stay.
-pub fn advise(error: Error, scan: &Scan, budget: u64, checksums: Checksums) -> Error {
+pub fn advise(error: Error, scans: &Scans, budget: u64, checksums: Checksums) -> Error {
     let mut largest = match error {
         Error::BudgetTooSmall { location, needed, .. } => Some((needed, location)),
         Error::OutOfRoom => None,
@@ -41,10 +42,13 @@ pub fn advise(error: Error, scan: &Scan, budget: u64, checksums: Checksums) -> E
             largest = demand;
         }
     };
-    let selects_rows = scan.selects_rows();
+    let (scan, all) = (&scans.first, scans.all());
+    let selects_rows = all.clone().any(|scan| scan.selects_rows());
     // What a filter needs for one row, beside the pages.
     let (mut row_bytes, mut unseen_bytes) = (0, 0);
-    for group in scan.row_groups() {
+    for (scan, group) in
+        all.clone().flat_map(|scan| scan.row_groups().map(move |group| (scan, group)))
+    {
         let is_remote = group.file.file.source.is_remote();
         keep_larger(if is_remote {
             footer_demand(&group)
@@ -53,7 +57,7 @@ pub fn advise(error: Error, scan: &Scan, budget: u64, checksums: Checksums) -> E
         });
         row_bytes = row_bytes.max(parquet_row_bytes(scan, &group).unwrap_or(0));
     }
-    for (file, schema) in scan.ipc_files() {
+    for (file, schema) in all.clone().flat_map(|scan| scan.ipc_files()) {
         if file.source.is_remote() {
             let most_bytes =
                 file.messages().map(|(message, _)| message.body_bytes()).max().unwrap_or(0);
@@ -70,13 +74,15 @@ pub fn advise(error: Error, scan: &Scan, budget: u64, checksums: Checksums) -> E
         }
     }
     let (mut needed, location) = largest.unwrap_or_else(|| {
-        let (file, column) = (scan.files[0].path().into(), scan.columns.first());
-        let column = column.map(|column| column.field.name().clone()).unwrap_or_default();
+        let (file, column) = (scan.files[0].file.path().into(), scan.columns.first());
+        let column = column.map(|column| column.field().name().clone()).unwrap_or_default();
         (0, Box::new(Location { file, row_group: 0, column, page: None }))
     });
     needed = needed.max(unseen_bytes);
     if selects_rows {
-        let made: u64 = scan.columns.iter().map(made_row_bytes).sum();
+        let made = all
+            .map(|scan| (0..scan.columns.len()).map(|column| made_row_bytes(scan, column)).sum());
+        let made: u64 = made.max().unwrap_or(0);
         let room =
             row_bytes + made + scan.predicate.as_ref().map_or(0, program_bytes) + COLUMN_BYTES;
         needed = WAVE_DIVISOR * needed.max(room);
@@ -186,8 +192,8 @@ fn ipc_row_bytes(column: &ArrayPlan) -> u64 {
     column.all_arrays().into_iter().map(of_array).fold(0, u64::saturating_add).min(1 << 40)
 }
 
-/// For a column that some file does not store.
-fn made_row_bytes(column: &Column) -> u64 {
+/// For a column that is made or cast for some file.
+fn made_row_bytes(scan: &Scan, column: usize) -> u64 {
     fn null_bytes(data_type: &DataType, len: u64) -> u64 {
         let items = len.saturating_mul(Slots::child_rows(data_type).unwrap_or(0));
         let own = Slots::of(data_type).into_iter().map(|slots| slots.bytes(len));
@@ -195,13 +201,10 @@ fn made_row_bytes(column: &Column) -> u64 {
             tree::children(data_type).iter().map(|child| null_bytes(child.data_type(), items));
         own.chain(children).fold(COLUMN_BYTES.saturating_add(len), u64::saturating_add).min(1 << 40)
     }
-    if column.origins.iter().all(|origin| matches!(origin, Origin::Stored(_)))
-        && !column.field.data_type().is_nested()
-    {
+    if scan.distinct_files().all(|file| scan.is_as_decoded(column, file)) {
         return 0;
     }
-    let texts: usize = column.texts.iter().map(|text| text.len() + size_of::<i32>()).sum();
-    let constants =
-        column.constants.as_ref().map_or(0, |constants| constants.get_buffer_memory_size());
-    null_bytes(column.field.data_type(), 1) + (texts + constants) as u64
+    let constants = (0..scan.files.len()).filter_map(|file| scan.constant(column, file));
+    let constant_bytes = constants.map(|value| value.get_buffer_memory_size()).max().unwrap_or(0);
+    2 * (null_bytes(scan.columns[column].field().data_type(), 1) + constant_bytes as u64)
 }

@@ -1,20 +1,23 @@
 //! The options of one read.
 
+use std::sync::Arc;
 use std::time::Instant;
 
+use arrow::array::Datum;
 use arrow::datatypes::{SchemaRef, TimeUnit};
 
 use super::instance::Engine;
+use super::opening::Opener;
 use super::reader::{Reader, Settings};
 use crate::array::DeviceBatch;
 use crate::cancel::Cancellation;
 use crate::codec::Checksums;
-use crate::decode::{Probe, check_schema};
+use crate::decode::Probe;
 use crate::error::{Error, Result};
 use crate::filter::Filter;
-use crate::io::{Input, map_files, map_waiting};
-use crate::scan::{File, FooterCache, Opening, Pruning, Request, Scan, Split};
-use crate::schema::{Int96Unit, StringLayout};
+use crate::io::{FileSystem, Input, Listing, Partitioning};
+use crate::scan::{FooterCache, Pruning, Request, Scan, Split};
+use crate::schema::{Int96Unit, MatchColumns, ReadSchema, StringLayout, Value};
 use pagelift_device::StreamHandle;
 
 /// Enough to keep every stream of the pipeline busy.
@@ -23,8 +26,6 @@ const DEFAULT_READ_AHEAD: usize = 8;
 const READ_ALL_AHEAD: usize = 32;
 /// Each unit that is read ahead may have a thread.
 const MAX_READ_AHEAD: usize = 256;
-/// Small remote files are kept whole from their first request, in this fraction of the fetch limit.
-const KEPT_DIVISOR: u64 = 2;
 
 /// A read that has not started, from [`Engine::read`].
 #[derive(Debug, Clone)]
@@ -32,6 +33,7 @@ const KEPT_DIVISOR: u64 = 2;
 pub struct ReadBuilder {
     engine: Engine,
     inputs: Vec<Input>,
+    listing: Listing,
     request: Request,
     pub(super) settings: Settings,
 }
@@ -40,11 +42,17 @@ impl Engine {
     /// Starts to describe a read of Parquet or Arrow IPC files, folders, patterns or URLs, in
     /// this order.
     ///
-    /// Columns are matched by name. One that a file lacks is null in its rows.
+    /// Columns are matched by name, and take a type that holds the values of all files. One that a
+    /// file lacks is null in its rows. [`ReadBuilder::read_schema`] chooses otherwise.
     pub fn read(&self, inputs: impl IntoIterator<Item = impl Into<Input>>) -> ReadBuilder {
         ReadBuilder {
             engine: self.clone(),
             inputs: inputs.into_iter().map(Into::into).collect(),
+            listing: Listing {
+                stores: self.0.stores.clone(),
+                file_system: None,
+                partitioning: Partitioning::default(),
+            },
             request: Request::default(),
             settings: Settings {
                 batch_rows: None,
@@ -77,6 +85,57 @@ impl ReadBuilder {
         self
     }
 
+    /// Reads every file as this schema, which then has all columns that the read can name, those of
+    /// partition folders too. Values are cast, and one that does not fit is an error. A field that
+    /// a file lacks is null, or has its [default](Self::default_value).
+    ///
+    /// A file that its folders, constants or bounds rule out for the filter is not opened, and the
+    /// first batch does not wait for all footers. A folder's value then stands for its column even
+    /// in a file that stores one.
+    pub fn read_schema(mut self, schema: impl Into<SchemaRef>) -> Self {
+        self.request.choices.schema = Some(ReadSchema(schema.into()));
+        self
+    }
+
+    /// How the fields of the read schema are found in each file; by name by default.
+    pub fn match_columns(mut self, mode: MatchColumns) -> Self {
+        self.request.choices.match_columns = mode;
+        self
+    }
+
+    /// The value of a field of the read schema, named as for [`Self::columns`], in the files that
+    /// lack it. It is an Arrow scalar or an array of one row, and is cast to the field's type.
+    pub fn default_value(mut self, name: impl Into<String>, value: impl Datum) -> Self {
+        self.request.choices.defaults.push((name.into(), Value::new(value)));
+        self
+    }
+
+    /// Which folders named `key=value` give partition columns; by default, those that are discovered.
+    pub fn partitioning(mut self, partitioning: Partitioning) -> Self {
+        self.listing.partitioning = partitioning;
+        self
+    }
+
+    /// Finds every path in the caller's own file system. A split does not carry it, so its reader
+    /// is given it again.
+    pub fn file_system(mut self, file_system: Arc<dyn FileSystem>) -> Self {
+        self.listing.file_system = Some(file_system);
+        self
+    }
+
+    /// Settings for the clients of this read's URLs, by the names of `object_store`'s configuration
+    /// keys, such as `aws_region`. They override the environment, and are never put in an error or
+    /// a split.
+    #[cfg(feature = "cloud")]
+    pub fn storage_options(
+        mut self,
+        options: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        let pairs = options.into_iter().map(|(key, value)| (key.into(), value.into()));
+        self.listing.stores.options.0.extend(pairs);
+        self
+    }
+
     /// Returns only the rows for which this is true, and any earlier filter too.
     ///
     /// Statistics, bloom filters and page indexes decide what is read at all. A batch then has the
@@ -94,9 +153,15 @@ impl ReadBuilder {
         self
     }
 
-    /// Adds a last column of this name: each row's number in its file, from 0, as an `Int64`.
+    /// Adds a column of this name after the others: each row's number in its file, from 0, as an `Int64`.
     pub fn row_index(mut self, name: impl Into<String>) -> Self {
         self.request.choices.row_index = Some(name.into());
+        self
+    }
+
+    /// Adds a last column of this name: the path or URL of each row's file, as a dictionary array.
+    pub fn file_name(mut self, name: impl Into<String>) -> Self {
+        self.request.choices.file_name = Some(name.into());
         self
     }
 
@@ -207,28 +272,31 @@ impl ReadBuilder {
     }
 
     /// Reads the footers, and the indexes that a filter can use. No page is read until the first
-    /// batch is asked for.
+    /// batch is asked for. With a read schema, it only waits for the first few files.
     pub fn build(mut self) -> Result<Reader> {
         if self.settings.batch_rows == Some(0) || self.settings.exact_rows == Some(0) {
             return Err(Error::InvalidArgument("a batch must be allowed at least one row".into()));
         }
         // The reader stops its own work with this, and not that of the caller's other reads.
         self.request.cancellation = self.request.cancellation.child();
-        let (start, scan) = (Instant::now(), self.scan()?.1);
-        if self.engine.0.pipeline.is_some() {
-            let firsts: Vec<_> = scan.files.chunk_by(File::shares_columns).collect();
-            let checks = self
-                .for_files(firsts.len(), || map_files(&firsts, |files| check_schema(&files[0])));
-            checks.into_iter().collect::<Result<()>>()?;
-        }
-        let reader = Reader::new(self.engine, scan, self.settings, self.request.cancellation);
+        let (start, opener) = (Instant::now(), self.list()?);
+        // The columns of a table are allocated whole, which takes the rows of all files.
+        let (listed, is_windowed) =
+            (opener.listed.clone(), !self.settings.is_table || self.request.limit.is_some());
+        let scans = opener.open(is_windowed)?;
+        let reader =
+            Reader::new(self.engine, listed, scans, self.settings, self.request.cancellation);
         reader.progress.times.lock().open = start.elapsed();
         Ok(reader)
     }
 
-    /// The schema that its batches would have. It reads only what [`Self::build`] does.
+    /// The schema that its batches would have. It reads only footers, and with a read schema none.
     pub fn schema(&self) -> Result<SchemaRef> {
-        Ok(self.scan()?.1.schema.clone())
+        let opener = self.list()?;
+        match opener.projection()? {
+            Some(projection) => Ok(projection.schema.clone()),
+            None => Ok(opener.open_all()?.1.schema.clone()),
+        }
     }
 
     /// Cuts the read into at most `count` parts of whole row groups, with about as many rows each.
@@ -236,19 +304,22 @@ impl ReadBuilder {
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] if an input is not a path or a URL, or if there is an offset or a
-    /// limit as well as a filter: no part could know where those fall.
+    /// limit as well as a filter or deleted rows: no part could know where those fall.
     pub fn splits(&self, count: usize) -> Result<Vec<Split>> {
         let Request { choices, offset, limit, .. } = &self.request;
         if count == 0 {
             return Err(Error::InvalidArgument("a read cannot be cut into no splits".into()));
         }
-        if choices.filter.is_some() && (*offset > 0 || limit.is_some()) {
+        let has_deletions = self.inputs.iter().any(|input| input.deleted.is_some());
+        if (choices.filter.is_some() || has_deletions) && (*offset > 0 || limit.is_some()) {
             return Err(Error::InvalidArgument(
-                "a filtered read cannot be split if it has an offset or a limit".into(),
+                "a filtered read, or one with deleted rows, cannot be split if it has an offset or a limit".into(),
             ));
         }
-        let (inputs, scan) = self.scan()?;
-        scan.splits(&inputs, choices, count)
+        let (opener, mut choices) = (self.list()?, choices.clone());
+        choices.keep_partition_types(&opener.listed);
+        let (inputs, scan) = opener.open_all()?;
+        scan.splits(&inputs, &choices, count)
     }
 
     /// Reads everything, and returns the batches in order.
@@ -260,33 +331,12 @@ impl ReadBuilder {
         self.read_ahead(READ_ALL_AHEAD)
     }
 
-    /// With one input for each of its files.
-    pub(super) fn scan(&self) -> Result<(Vec<Input>, Scan)> {
-        let expand =
-            |input: &Input| input.expand(&self.engine.0.stores, &self.request.cancellation);
-        let listed = if self.inputs.iter().any(Input::is_remote) {
-            map_waiting(&self.inputs, expand)?
-        } else {
-            let listed = self.for_files(self.inputs.len(), || map_files(&self.inputs, expand));
-            listed.into_iter().collect::<Result<_>>()?
-        };
-        let inputs: Vec<_> = listed.into_iter().flatten().collect();
-        let is_cold = inputs.len() > 1 && inputs[0].is_cold();
-        let opening = Opening::new(is_cold, self.engine.0.fetch_limit / KEPT_DIVISOR);
-        let open = |input: &Input| File::open(input, &self.request, &opening);
-        let is_slow = is_cold || inputs.iter().any(Input::is_remote);
-        let opened = is_slow.then(|| map_waiting(&inputs, open)).transpose()?;
-        let scan = self.for_files(inputs.len(), || {
-            let files =
-                opened.map_or_else(|| map_files(&inputs, open).into_iter().collect(), Ok)?;
-            Scan::new(&inputs, files, &self.request)
-        })?;
-        Ok((inputs, scan))
+    fn list(&self) -> Result<Opener> {
+        Opener::list(&self.engine, &self.inputs, &self.listing, self.request.clone())
     }
 
-    /// Runs `work` in the engine's pool, unless it is for one file. Waking the pool takes longer
-    /// than one footer, and other reads' units may hold all of its threads.
-    fn for_files<T: Send>(&self, count: usize, work: impl FnOnce() -> T + Send) -> T {
-        if count == 1 { work() } else { self.engine.0.threads.install(work) }
+    /// One scan of all its files.
+    pub(super) fn scan(&self) -> Result<Scan> {
+        Ok(self.list()?.open_all()?.1)
     }
 }

@@ -99,7 +99,7 @@ impl ResidentPages {
         let no_kernels = || Error::InvalidArgument("the cpu device has no stages to time".into());
         let resources = engine.0.pipeline.as_ref().ok_or_else(no_kernels)?.resources();
         let mut by_codec = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
-        for group in read.scan()?.1.row_groups() {
+        for group in read.scan()?.row_groups() {
             for column in 0..group.file.columns.len() {
                 let chunks = group.chunks(column)?.iter();
                 for (chunk, page) in

@@ -7,6 +7,7 @@ mod choice;
 mod instance;
 pub mod measure;
 mod metrics;
+mod opening;
 mod pipeline;
 mod progress;
 mod reader;

@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::metrics::Metrics;
+use super::opening::Scans;
 use crate::array::DeviceArray;
 use crate::cancel::Cancellation;
 use crate::decode::{Probe, StageTimes};
 use crate::error::Result;
 use crate::scan::ipc::{BufferPlan, Dictionary};
-use crate::scan::{Chunk, Page, Scan, needs_host};
+use crate::scan::{Chunk, Page, needs_host};
 
 /// An IPC dictionary, and its values once they are loaded.
 type Loaded = (Arc<Dictionary>, Arc<Mutex<Option<DeviceArray>>>);
@@ -38,7 +39,7 @@ impl Tally {
 
 #[derive(Debug)]
 pub struct Progress {
-    pub scan: Arc<Scan>,
+    pub scans: Arc<Scans>,
     pub probe: Probe,
     pub decode_time: Mutex<Duration>,
     pub times: Mutex<StageTimes>,
@@ -50,9 +51,9 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(scan: Scan, probe: Probe, cancellation: Cancellation) -> Self {
+    pub fn new(scans: Arc<Scans>, probe: Probe, cancellation: Cancellation) -> Self {
         Self {
-            scan: Arc::new(scan),
+            scans,
             probe,
             decode_time: Mutex::default(),
             times: Mutex::default(),
@@ -63,11 +64,12 @@ impl Progress {
     }
 
     pub fn metrics(&self) -> Metrics {
-        let times = *self.times.lock();
+        let (times, scans) = (*self.times.lock(), self.scans.opened());
+        let files = scans.clone().flat_map(|scan| &scan.files);
         Metrics {
-            bytes_read: self.scan.files.iter().map(|file| file.source().bytes_read()).sum(),
-            row_groups_pruned: self.scan.pruned.0,
-            rows_pruned: self.scan.pruned.1,
+            bytes_read: files.map(|own| own.file.source().bytes_read()).sum(),
+            row_groups_pruned: scans.clone().map(|scan| scan.pruned.0).sum(),
+            rows_pruned: scans.map(|scan| scan.pruned.1).fold(0, u64::saturating_add),
             open_time: times.open,
             plan_time: times.plan,
             stage_time: times.stage,

@@ -1,6 +1,5 @@
 //! The iterator over a read's batches.
 
-use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::iter::FusedIterator;
 use std::ops::Range;
@@ -15,6 +14,7 @@ use arrow::datatypes::SchemaRef;
 use super::advice::advise;
 use super::instance::Engine;
 use super::metrics::Metrics;
+use super::opening::Scans;
 use super::pipeline::Decoded;
 use super::progress::Progress;
 use super::slicer::{BatchSize, Slicer};
@@ -23,10 +23,10 @@ use super::whole_columns::WholeColumns;
 use crate::array::DeviceBatch;
 use crate::cancel::Cancellation;
 use crate::codec::Checksums;
-use crate::decode::Probe;
-use crate::decode::conform;
+use crate::decode::{Probe, Unconformed, conform};
 use crate::error::{Error, Result, catch_internal};
-use crate::scan::{Column, DEFAULT_BATCH_ROWS, File, Scan, Unit, UnitLimits, Units};
+use crate::io::Input;
+use crate::scan::{DEFAULT_BATCH_ROWS, Scan, Unit, UnitLimits, Units};
 use pagelift_device::StreamHandle;
 
 /// A unit is sized by this fraction of the budget, so a small budget also means little output; and
@@ -72,12 +72,22 @@ impl Settings {
 }
 
 /// A unit, and where it stands in its read.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Planned {
+    scan: Arc<Scan>,
     unit: Unit,
     /// The rows of the units before it.
     first_row: u64,
     message: SharedMessage,
+}
+
+impl Planned {
+    fn is_selected(&self) -> bool {
+        let Self { scan, unit, .. } = self;
+        scan.predicate.is_some()
+            || unit.has_gaps()
+            || (scan.has_deletions && unit.files().iter().any(|rows| scan.deleted_rows(rows) > 0))
+    }
 }
 
 #[derive(Debug)]
@@ -119,7 +129,10 @@ impl Started {
 #[derive(Debug)]
 pub struct Reader {
     pub(crate) engine: Engine,
+    listed: Arc<[Input]>,
+    /// The scan that units are being planned of, and how many later ones that makes.
     scan: Arc<Scan>,
+    later_scans: usize,
     /// `None` once the read has stopped.
     unstarted: Option<Units>,
     /// The unit that waits for the fetch limit.
@@ -139,27 +152,33 @@ pub struct Reader {
 impl Reader {
     pub(super) fn new(
         engine: Engine,
-        scan: Scan,
+        listed: Arc<[Input]>,
+        scans: Arc<Scans>,
         settings: Settings,
         cancellation: Cancellation,
     ) -> Self {
-        let progress = Arc::new(Progress::new(scan, settings.probe, cancellation));
-        let (scan, limits) =
-            (progress.scan.clone(), settings.unit_limits(engine.budget(), engine.0.fetch_limit));
+        let progress = Arc::new(Progress::new(scans, settings.probe, cancellation));
+        let (scan, limits) = (
+            progress.scans.first.clone(),
+            settings.unit_limits(engine.budget(), engine.0.fetch_limit),
+        );
         let size = match settings {
             Settings { exact_rows: Some(rows), .. } => BatchSize::Exactly(rows),
             Settings { is_table: true, batch_rows: None, .. } => BatchSize::AtMost(u64::MAX),
             _ => BatchSize::AtMost(limits.batch_rows),
         };
         // If they cannot be had, the units say why, or do without.
-        let stream = settings.is_table.then(|| engine.new_stream().ok().flatten()).flatten();
+        let is_whole = settings.is_table && progress.scans.is_single();
+        let stream = is_whole.then(|| engine.new_stream().ok().flatten()).flatten();
         let whole_columns = stream.and_then(|stream| WholeColumns::allocate(&scan, &stream).ok());
         Self {
             engine,
             unstarted: Some(Units::new(&scan, limits)),
             held_back: None,
             planned_rows: 0,
+            listed,
             scan,
+            later_scans: 0,
             started: VecDeque::new(),
             message: SharedMessage::default(),
             whole_columns: whole_columns.unwrap_or_default(),
@@ -177,22 +196,21 @@ impl Reader {
 
     /// The files, in order, that the inputs stand for.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.scan.files.iter().map(File::path)
+        self.listed.iter().map(Input::name)
     }
 
     /// The rows of the whole read, as the footers declare them. With a filter, the most that can
-    /// pass.
+    /// pass. It waits for any footers that have not been read yet.
     pub fn total_rows(&self) -> u64 {
-        self.scan.total_rows()
+        let rows = self.progress.scans.all().map(|scan| scan.wanted_rows());
+        rows.fold(0, u64::saturating_add)
+            .min(self.scan.passed.end)
+            .saturating_sub(self.scan.passed.start)
     }
 
     /// What has been done so far.
     pub fn metrics(&self) -> Metrics {
         self.progress.metrics()
-    }
-
-    fn is_selected(&self, unit: &Unit) -> bool {
-        self.scan.predicate.is_some() || unit.has_gaps()
     }
 
     /// A unit is planned by a thread of its own, which may wait for its files or for its filter.
@@ -202,19 +220,20 @@ impl Reader {
         let task = Task {
             submitter: self.engine.0.pipeline.as_ref().map(|pipeline| pipeline.submitter.clone()),
             threads: self.engine.0.threads.clone(),
-            schema: self.scan.file_schemas[file_number].clone(),
+            scan: planned.scan.clone(),
+            schema: planned.scan.file_schema(file_number).clone(),
             checksums: self.settings.checksums,
             progress: self.progress.clone(),
             message: planned.message.clone(),
             is_first: self.started.is_empty(),
             turn: Turn::default(),
             placed: self.whole_columns.ranges(
-                &self.scan,
+                &planned.scan,
                 file_number,
                 first_row..first_row.saturating_add(unit.rows()),
             ),
         };
-        let (is_selected, turn) = (self.is_selected(&unit), task.turn.clone());
+        let (is_selected, turn) = (planned.is_selected(), task.turn.clone());
         let chunks = unit.local_chunks().filter(|_| task.submitter.is_some());
         let is_urgent = task.is_first
             && chunks.is_some_and(|chunks| chunks <= FEW_CHUNKS)
@@ -250,8 +269,25 @@ impl Reader {
         }
     }
 
+    /// It only waits for more files to be opened if there is nothing else to wait for.
+    fn next_unit(&mut self) -> Option<Unit> {
+        loop {
+            let (units, scans) = (self.unstarted.as_mut()?, &self.progress.scans);
+            let can_go_on = self.started.is_empty() || scans.is_settled(self.later_scans);
+            if let unit @ Some(_) = units.next() {
+                return unit;
+            }
+            self.scan = can_go_on.then(|| scans.later(self.later_scans))??.clone();
+            self.later_scans += 1;
+            *units = Units::new(
+                &self.scan,
+                self.settings.unit_limits(self.engine.budget(), self.engine.0.fetch_limit),
+            );
+        }
+    }
+
     fn plan_next(&mut self) -> Option<Planned> {
-        let (unit, first_row) = (self.unstarted.as_mut()?.next()?, self.planned_rows);
+        let (unit, first_row) = (self.next_unit()?, self.planned_rows);
         self.planned_rows = first_row.saturating_add(unit.rows());
         let message = match &unit {
             Unit::Ipc(messages) if messages[0].rows.end < messages[0].wanted.hull().end => {
@@ -259,7 +295,7 @@ impl Reader {
             }
             _ => std::mem::take(&mut self.message),
         };
-        Some(Planned { unit, first_row, message })
+        Some(Planned { scan: self.scan.clone(), unit, first_row, message })
     }
 
     /// Waits for the next unit to end. The inner `None` is one that was given up.
@@ -269,8 +305,8 @@ impl Reader {
         {
             let fetched = self.started.iter().map(|started| started.fetched_bytes);
             let fetched = fetched.fold(planned.unit.fetched_bytes(), u64::saturating_add);
-            if !self.started.is_empty()
-                && fetched.saturating_add(self.scan.kept_bytes) > self.engine.0.fetch_limit
+            let kept = self.progress.scans.opened().map(|scan| scan.kept_bytes).sum();
+            if !self.started.is_empty() && fetched.saturating_add(kept) > self.engine.0.fetch_limit
             {
                 self.held_back = Some(planned);
                 break;
@@ -295,27 +331,27 @@ impl Reader {
             // The channel closes once nothing works on the unit any more.
             started.result.iter().for_each(drop);
         }
+        self.progress.scans.wait();
     }
 
     /// Gives a batch of its files' columns those of the read.
-    fn conform(&self, batch: DeviceBatch, unit: &Unit) -> Result<DeviceBatch> {
-        // Most reads need no stream.
-        let (stream, files) = (OnceCell::new(), unit.files());
-        let stream = || match stream.get() {
-            None => self.engine.new_stream().map(|new| stream.get_or_init(|| new).as_deref()),
-            Some(made) => Ok(made.as_deref()),
-        };
-        let mut stored: Vec<_> = batch.columns.into_iter().map(Some).collect();
-        let array = |column: &Column| {
-            let stored =
-                column.place_in(files[0].file_number).and_then(|place| stored[place].take());
-            conform(column, stored, &files, stream)
-        };
-        let columns = self.scan.columns.iter().map(array).collect::<Result<_>>()?;
-        Ok(DeviceBatch { schema: self.scan.schema.clone(), columns, num_rows: batch.num_rows })
+    fn conform(&self, scan: &Scan, batch: DeviceBatch, unit: &Unit) -> Result<DeviceBatch> {
+        let (files, schema) = (unit.files(), scan.schema.clone());
+        let (all, file) = (0..scan.columns.len(), files[0].file_number);
+        if all.clone().all(|column| scan.is_as_decoded(column, file)) {
+            return Ok(DeviceBatch { schema, ..batch });
+        }
+        let mut decoded = batch.columns.into_iter();
+        let columns = all.map(|column| Unconformed {
+            column,
+            decoded: scan.place(column, file).and_then(|_| decoded.next()),
+            files: &files,
+        });
+        let columns = conform(scan, columns.collect(), self.engine.new_stream()?.as_deref())?;
+        Ok(DeviceBatch { schema, columns, num_rows: batch.num_rows })
     }
 
-    /// Those of some selected rows that are past the offset and within the limit.
+    /// Those of some wanted rows that are past the offset and within the limit.
     fn pass(&mut self, rows: u64) -> Range<u64> {
         let (Range { start, end }, before) = (self.scan.passed.clone(), self.passed);
         self.passed += rows;
@@ -324,50 +360,57 @@ impl Reader {
     }
 
     /// Hands the rows of a unit to the slicer: all of them, or else none.
-    fn accept(&mut self, unit: &Unit, decoded: Vec<DeviceBatch>) -> Result<()> {
-        if self.is_selected(unit) {
+    fn accept(&mut self, planned: &Planned, decoded: Vec<DeviceBatch>) -> Result<()> {
+        if planned.is_selected() {
             for batch in decoded {
                 let rows = self.pass(batch.num_rows as u64);
                 self.slicer.push(batch, [rows]);
             }
             return Ok(());
         }
-        let conform = |(batch, unit)| Ok((self.conform(batch, &unit)?, unit));
+        let conform = |(batch, unit)| Ok((self.conform(&planned.scan, batch, &unit)?, unit));
         let conformed: Vec<_> =
-            decoded.into_iter().zip(unit.results()).map(conform).collect::<Result<_>>()?;
+            decoded.into_iter().zip(planned.unit.results()).map(conform).collect::<Result<_>>()?;
         for (batch, unit) in conformed {
-            self.slicer.push(batch, unit.runs(self.slicer.max_run_rows()));
+            let (passed, runs) = (self.pass(unit.rows()), unit.runs(self.slicer.max_run_rows()));
+            let runs =
+                runs.into_iter().map(|run| run.start.max(passed.start)..run.end.min(passed.end));
+            self.slicer.push(batch, runs);
         }
         Ok(())
     }
 
     /// Waits for a unit, and says whether there was one. One that is too large is halved.
     fn take_unit(&mut self) -> Result<bool> {
-        let ended = if self.passed < self.scan.passed.end { self.next_ended() } else { None };
-        let Some((Started { planned, .. }, result)) = ended else { return Ok(false) };
+        if self.passed >= self.scan.passed.end {
+            return Ok(false);
+        }
+        let Some((Started { planned, .. }, result)) = self.next_ended() else {
+            return self.progress.scans.take_failure().map_or(Ok(false), Err);
+        };
         self.check_cancellation()?;
-        let Planned { unit, first_row, message } = planned;
         let result = result.unwrap_or_else(|| Err(Error::Internal("a unit was lost".into())));
-        let Err(error) = result.and_then(|decoded| self.accept(&unit, decoded)) else {
-            if unit.local_chunks().is_some_and(|chunks| chunks > FEW_CHUNKS) {
-                self.engine.0.threads.spawn(|| drop(unit));
+        let Err(error) = result.and_then(|decoded| self.accept(&planned, decoded)) else {
+            if planned.unit.local_chunks().is_some_and(|chunks| chunks > FEW_CHUNKS) {
+                self.engine.0.threads.spawn(|| drop(planned.unit));
             }
             return Ok(true);
         };
-        let is_too_large = match error {
+        let Planned { unit, first_row, .. } = &planned;
+        let is_worth_cutting = match error {
+            // The error is to name the very file.
+            Error::DoesNotFit { .. } => {
+                !unit.files().windows(2).all(|pair| pair[0].file_number == pair[1].file_number)
+            }
             Error::OutOfMemory { .. } => {
                 self.settings.batch_rows.is_some_and(|rows| unit.rows() > rows)
             }
             _ => matches!(error, Error::OutOfRoom | Error::TooLarge { .. }),
         };
-        let [front, back] = unit.halves().filter(|_| is_too_large).ok_or(error)?;
+        let [front, back] = unit.halves().filter(|_| is_worth_cutting).ok_or(error)?;
         let middle = first_row.saturating_add(front.rows());
-        for (unit, first_row) in [(back, middle), (front, first_row)] {
-            self.started.push_front(self.start(Planned {
-                unit,
-                first_row,
-                message: message.clone(),
-            }));
+        for (unit, first_row) in [(back, middle), (front, *first_row)] {
+            self.started.push_front(self.start(Planned { unit, first_row, ..planned.clone() }));
         }
         Ok(true)
     }
@@ -402,7 +445,7 @@ impl Iterator for Reader {
         // One unit only knows its own pages, so the advice looks through all.
         let next = self
             .try_next()
-            .map_err(|error| advise(error, &self.scan, budget, self.settings.checksums));
+            .map_err(|error| advise(error, &self.progress.scans, budget, self.settings.checksums));
         if !matches!(next, Ok(Some(_))) {
             self.stop();
         }

@@ -5,7 +5,7 @@
 //! scratch memory, and gathered from there.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, OnceLock};
 
 use super::task::{Pending, Task, answer};
 use crate::array::{DeviceArray, DeviceBatch};
@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::filter::Predicate;
 use crate::scan::Unit;
 use crate::select::{
-    COLUMN_BYTES, Candidates, Cover, Selection, SelectionJob, bits_of, select_batch_on_host,
+    COLUMN_BYTES, Candidates, Cover, Selection, SelectionJob, select_batch_on_host,
 };
 
 /// A selection's waves may take this fraction of the budget, which leaves the rest for its values.
@@ -34,7 +34,7 @@ struct Running {
 impl Task {
     /// `None` if the read is given up. A batch without rows has no columns either.
     pub fn select(&self, unit: &Unit) -> Result<Option<DeviceBatch>> {
-        let (scan, mask) = (&self.progress.scan, bits_of(&unit.wanted(), unit.rows()));
+        let (scan, mask) = (&self.scan, self.scan.mask(&unit.files(), &unit.wanted()));
         let mut columns = BTreeMap::new();
         let rows = match unit {
             Unit::Parquet(segments) => {
@@ -63,12 +63,12 @@ impl Task {
         mut cover: Cover,
         done: &mut BTreeMap<usize, DeviceArray>,
     ) -> Result<Option<usize>> {
-        let (scan, file) = (&self.progress.scan, cover.files[0].file_number);
+        let (scan, file) = (&self.scan, cover.files[0].file_number);
         if let Some(tested) = scan.predicate.as_ref().map(Predicate::columns) {
             let places = scan.places(&tested, file);
             cover = cover.narrow(&cover.wanted_pages(&[])?);
             if cover.segments.is_empty() || !self.find_pages(&cover.segments, &places)? {
-                return Ok(Some(0));
+                return Ok(cover.segments.is_empty().then_some(0));
             }
             let pages = cover.wanted_pages(&places)?;
             let running = self.start_pages(self.selection(tested, cover.narrow(&pages), true))?;
@@ -83,7 +83,7 @@ impl Task {
         let places = scan.places(&others, file);
         cover = cover.narrow(&cover.wanted_pages(&[])?).skipping_pages(&places);
         if cover.segments.is_empty() || !self.find_pages(&cover.segments, &places)? {
-            return Ok(Some(0));
+            return Ok(cover.segments.is_empty().then_some(0));
         }
         let (flat, gathered): (Vec<_>, _) =
             others.into_iter().partition(|&column| self.is_flat(column, file));
@@ -104,11 +104,9 @@ impl Task {
 
     /// Whether kernels decode a column of the read as it is returned, without levels of nesting.
     fn is_flat(&self, column: usize, file: usize) -> bool {
-        let column = &self.progress.scan.columns[column];
-        let stored = column.place_in(file).map(|place| self.schema.field(place).data_type());
         self.submitter.is_some()
-            && stored
-                .is_some_and(|stored| !stored.is_nested() && stored == column.field.data_type())
+            && self.scan.is_as_decoded(column, file)
+            && !self.scan.columns[column].field().data_type().is_nested()
     }
 
     fn start_masked(
@@ -142,7 +140,7 @@ impl Task {
         // What the last selection has so far: its bytes, and the place of each of its covers.
         let (mut taken_bytes, mut places) = (0u64, HashMap::new());
         for column in columns {
-            let place = self.progress.scan.columns[column].place_in(all.files[0].file_number);
+            let place = self.scan.place(column, all.files[0].file_number);
             let cover = covers
                 .entry(all.wanted_pages(place.as_slice())?)
                 .or_insert_with_key(|pages| Arc::new(all.narrow(pages)));
@@ -175,7 +173,7 @@ impl Task {
         is_tested: bool,
     ) -> Selection {
         Selection {
-            scan: self.progress.scan.clone(),
+            scan: self.scan.clone(),
             columns: columns.into_iter().map(|column| (column, 0)).collect(),
             covers: vec![cover.into()],
             is_tested,
@@ -198,11 +196,18 @@ impl Task {
         arrays: Option<Vec<DeviceArray>>,
         value_bytes: u64,
     ) -> Result<Running> {
-        let (room_bytes, (reply, result)) =
-            (value_bytes.saturating_add(selection.own_bytes()), mpsc::channel());
+        let room_bytes = value_bytes.saturating_add(selection.own_bytes());
         let columns: Vec<_> =
             selection.stored().map(|(place, cover)| (place, &cover.segments[..])).collect();
-        if let Some(submitter) = &self.submitter {
+        let result = Pending::start(|reply| {
+            let Some(submitter) = &self.submitter else {
+                let stored = arrays.clone().map_or_else(|| self.read_on_cpu(&columns), Ok)?;
+                let select = || self.threads.install(|| select_batch_on_host(&selection, stored));
+                return self
+                    .progress
+                    .timed(|times| &mut times.filter, select)
+                    .map(|batch| answer(reply, vec![batch]));
+            };
             let candidates = match &arrays {
                 Some(arrays) => Candidates::Arrays(arrays.clone()),
                 None => {
@@ -212,19 +217,15 @@ impl Task {
                         self.checksums,
                         submitter.wave_bytes(),
                     )?;
-                    self.check_budget(&decoder, WAVE_DIVISOR)?;
+                    self.check_budget(decoder.largest_demand(), WAVE_DIVISOR)?;
                     self.progress.count_pages(decoder.pages(), false);
                     Candidates::Pages(decoder)
                 }
             };
             let job = SelectionJob::new(&selection, candidates, room_bytes, submitter.budget());
-            submitter.submit(Box::new(job), &self.progress, &reply)?;
-        } else {
-            let stored = arrays.clone().map_or_else(|| self.read_on_cpu(&columns), Ok)?;
-            let select = || self.threads.install(|| select_batch_on_host(&selection, stored));
-            answer(&reply, vec![self.progress.timed(|times| &mut times.filter, select)?]);
-        }
-        Ok(Running { selection, arrays, room_bytes, result: Pending(result) })
+            submitter.submit(Box::new(job), &self.progress, reply)
+        })?;
+        Ok(Running { selection, arrays, room_bytes, result })
     }
 
     /// Adds its columns by number, and returns how many rows they have.

@@ -49,7 +49,7 @@ impl StoredFile<'_> {
 impl StoredScan {
     /// Reads the footers.
     pub fn open(read: &ReadBuilder) -> Result<Self> {
-        let scan = read.scan()?.1;
+        let scan = read.scan()?;
         if let Some((file, _)) = scan.ipc_files().next() {
             return Err(file
                 .source
@@ -92,10 +92,10 @@ impl StoredScan {
 
     /// The scratch of each wave.
     fn plan(&self, budget: u64, wave_bytes: u64) -> Result<Vec<u64>> {
-        self.scan.files.iter().try_for_each(check_schema)?;
+        self.scan.files.iter().try_for_each(|own| check_schema(&own.file))?;
         let sizes = |plan| {
             let Unit::Parquet(mut segments) = plan else { return Ok(Vec::new()) };
-            let schema = &self.scan.file_schemas[segments[0].group.file_number];
+            let schema = self.scan.file_schema(segments[0].group.file_number);
             let columns: Vec<_> = (0..schema.fields().len()).collect();
             // Only a device can find the rows of some lists' pages, so such a group stays whole.
             if let [Segment { group, rows }] = &mut segments[..]

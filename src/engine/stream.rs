@@ -75,7 +75,7 @@ impl<T: Send + 'static> BatchStream<T> {
 impl<T> BatchStream<T> {
     /// The schema of every batch.
     pub fn schema(&self) -> &SchemaRef {
-        &self.progress.scan.schema
+        &self.progress.scans.first.schema
     }
 
     /// What has been done so far.

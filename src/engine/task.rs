@@ -19,10 +19,10 @@ use crate::codec::Checksums;
 use crate::cpu;
 use crate::decode::UnitDecoder;
 use crate::decode::ipc::{MessageDecoder, MessagePlan};
-use crate::error::{Error, Result};
+use crate::error::{Error, Location, Result};
 use crate::io::map_waiting;
 use crate::scan::ipc::{ArrayPlan, Dictionary, IpcFile, Message};
-use crate::scan::{MessageRows, Segment, Unit};
+use crate::scan::{MessageRows, Scan, Segment, Unit};
 use pagelift_device::PooledStream;
 
 /// Fewer pages are not worth waking a thread for: their headers take about a microsecond each.
@@ -40,7 +40,9 @@ pub struct Task {
     /// `None` on the CPU device.
     pub submitter: Option<Submitter>,
     pub threads: Arc<ThreadPool>,
-    /// Of the columns that the unit's files have.
+    /// The one that the unit is of.
+    pub scan: Arc<Scan>,
+    /// Of the columns that are decoded of the unit's files.
     pub schema: SchemaRef,
     pub checksums: Checksums,
     pub progress: Arc<Progress>,
@@ -145,7 +147,7 @@ impl Task {
     }
 
     pub fn submit(&self, decoder: UnitDecoder, submitter: &Submitter, reply: &Reply) -> Result<()> {
-        self.check_budget(&decoder, 1)?;
+        self.check_budget(decoder.largest_demand(), 1)?;
         self.progress.count_pages(decoder.pages(), false);
         submitter.submit(Box::new(decoder), &self.progress, reply)
     }
@@ -211,7 +213,7 @@ impl Task {
             else {
                 continue;
             };
-            self.check_budget(&survey, 1)?;
+            self.check_budget(survey.largest_demand(), 1)?;
             if Pending::start(|reply| submitter.submit(Box::new(survey), &self.progress, reply))?
                 .wait()?
                 .is_none()
@@ -223,9 +225,13 @@ impl Task {
     }
 
     /// Refuses a wave that needs more than the budget over `divisor`.
-    pub fn check_budget(&self, decoder: &UnitDecoder, divisor: u64) -> Result<()> {
+    pub fn check_budget(
+        &self,
+        largest_demand: Option<(u64, Box<Location>)>,
+        divisor: u64,
+    ) -> Result<()> {
         let budget = self.submitter.as_ref().map_or(u64::MAX, Submitter::budget);
-        match decoder.largest_demand().filter(|(needed, _)| *needed > budget / divisor) {
+        match largest_demand.filter(|(needed, _)| *needed > budget / divisor) {
             Some((needed, location)) => Err(Error::BudgetTooSmall { location, budget, needed }),
             None => Ok(()),
         }
@@ -265,11 +271,7 @@ impl Task {
             return batches.map(|batches| answer(reply, batches));
         };
         let decoder = MessageDecoder::plan(plans, self.checksums, submitter.wave_bytes());
-        if let Some((needed, location)) =
-            decoder.largest_demand().filter(|demand| demand.0 > submitter.budget())
-        {
-            return Err(Error::BudgetTooSmall { location, budget: submitter.budget(), needed });
-        }
+        self.check_budget(decoder.largest_demand(), 1)?;
         submitter.submit(Box::new(decoder), &self.progress, reply)
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::array::{DeviceBuffer, Slabs};
 use crate::error::Result;
-use crate::scan::{Column, Origin, Scan};
+use crate::scan::Scan;
 use pagelift_device::Stream;
 
 /// For each column of the scan, its buffer and the width of a value.
@@ -19,14 +19,17 @@ impl WholeColumns {
             return Ok(Self::default());
         }
         let (rows, mut slabs) = (scan.total_rows(), Slabs::new(stream.guard_bytes()));
-        let reserve = |column: &Column| {
-            let width = column.field.data_type().primitive_width()? as u64;
+        let files = Vec::from_iter(scan.distinct_files());
+        let reserve = |column: usize| {
+            let width = scan.columns[column].field().data_type().primitive_width()? as u64;
             // A damaged footer may declare any number of rows.
             let bytes = rows.checked_mul(width).filter(|&bytes| bytes <= i64::MAX as u64)?;
-            let is_stored = column.origins.iter().all(|origin| matches!(origin, Origin::Stored(_)));
-            is_stored.then(|| (slabs.reserve(bytes), width))
+            files
+                .iter()
+                .all(|&file| scan.is_as_decoded(column, file))
+                .then(|| (slabs.reserve(bytes), width))
         };
-        let buffers = scan.columns.iter().map(reserve).collect();
+        let buffers = (0..scan.columns.len()).map(reserve).collect();
         stream.settle(|| slabs.allocate(stream)).map(|()| Self(buffers))
     }
 
@@ -37,10 +40,13 @@ impl WholeColumns {
         file_number: usize,
         rows: Range<u64>,
     ) -> Vec<(usize, DeviceBuffer)> {
-        let range = |(whole, column): (&Option<(DeviceBuffer, u64)>, &Column)| {
+        let range = |(column, whole): (usize, &Option<(DeviceBuffer, u64)>)| {
             let (buffer, width) = whole.as_ref()?;
-            Some((column.place_in(file_number)?, buffer.view(rows.start * width..rows.end * width)))
+            Some((
+                scan.place(column, file_number)?,
+                buffer.view(rows.start * width..rows.end * width),
+            ))
         };
-        self.0.iter().zip(&scan.columns).filter_map(range).collect()
+        self.0.iter().enumerate().filter_map(range).collect()
     }
 }

@@ -6,6 +6,8 @@ use std::ops::Not;
 use serde::{Deserialize, Serialize};
 
 use super::literal::Literal;
+use super::pattern::Pattern;
+use crate::error::{Error, Result};
 
 /// Which results of a comparison pass.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,7 +41,9 @@ pub(super) enum Check {
     CompareColumn(Orderings, String),
     In(Vec<Literal>),
     StartsWith(Vec<u8>),
+    Like(Pattern),
     IsNull,
+    IsNan,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -48,6 +52,8 @@ pub(super) enum Node {
     All(Vec<Node>),
     Any(Vec<Node>),
     Not(Box<Node>),
+    /// SQL's `NULL` as a condition, which no row passes, nor its negation.
+    Unknown,
 }
 
 /// A condition on rows, for [`ReadBuilder::filter`](crate::ReadBuilder::filter).
@@ -68,9 +74,19 @@ pub(super) enum Node {
 pub struct Filter(pub(super) Node);
 
 impl Filter {
-    /// Starts a condition on a top-level column, which need not be among those that are read.
+    /// Starts a condition on a column, or on a field inside structs such as `event.user.id`. It
+    /// need not be among those that are read.
     pub fn column(name: impl Into<String>) -> FilterColumn {
         FilterColumn(name.into())
+    }
+
+    /// The same for every row: true, false, or with `None` unknown.
+    pub fn constant(value: Option<bool>) -> Self {
+        Self(match value {
+            Some(true) => Node::All(Vec::new()),
+            Some(false) => Node::Any(Vec::new()),
+            None => Node::Unknown,
+        })
     }
 
     /// True where all of these are; of none, always.
@@ -106,6 +122,7 @@ impl Filter {
                 Node::Column(name, _) => names.push(name),
                 Node::All(parts) | Node::Any(parts) => nodes.extend(parts),
                 Node::Not(inner) => nodes.push(inner),
+                Node::Unknown => {}
             }
         }
         names.sort_unstable();
@@ -154,7 +171,7 @@ impl From<FilterColumn> for Operand {
 pub struct FilterColumn(String);
 
 impl FilterColumn {
-    fn check(self, check: Check) -> Filter {
+    pub(super) fn check(self, check: Check) -> Filter {
         Filter(Node::Column(self.0, check))
     }
 
@@ -209,6 +226,34 @@ impl FilterColumn {
     /// For strings and binary values.
     pub fn starts_with(self, prefix: impl AsRef<[u8]>) -> Filter {
         self.check(Check::StartsWith(prefix.as_ref().to_vec()))
+    }
+
+    /// For strings and binary values.
+    pub fn ends_with(self, suffix: impl AsRef<[u8]>) -> Filter {
+        self.check(Check::Like(Pattern::containing(suffix.as_ref(), true)))
+    }
+
+    /// For strings and binary values.
+    pub fn contains(self, part: impl AsRef<[u8]>) -> Filter {
+        self.check(Check::Like(Pattern::containing(part.as_ref(), false)))
+    }
+
+    /// `LIKE`, in which `%` stands for any characters, `_` for one, and a backslash escapes either.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if the pattern ends with a backslash that escapes nothing.
+    pub fn like(self, pattern: &str) -> Result<Filter> {
+        let parsed = Pattern::parse(pattern, Some('\\')).ok_or_else(|| {
+            Error::InvalidArgument(format!(
+                "the pattern {pattern:?} ends with its escape character"
+            ))
+        })?;
+        Ok(self.check(Check::Like(parsed)))
+    }
+
+    /// True for a NaN, and false for any other value of any type.
+    pub fn is_nan(self) -> Filter {
+        self.check(Check::IsNan)
     }
 
     /// `IS NULL`, which also takes nested columns.

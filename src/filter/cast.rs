@@ -8,7 +8,8 @@ use arrow::datatypes::{DataType, TimeUnit};
 use bigdecimal::{BigDecimal, RoundingMode};
 
 use super::literal::{Value, parse_boolean, parse_uuid};
-use super::time::{DAY_NANOSECONDS, parse_nanoseconds};
+use super::time::parse_nanoseconds;
+use crate::schema::DAY_NANOSECONDS;
 
 /// More digits than this, on either side of the point, fit no type.
 const MAX_DIGITS: u64 = 80;

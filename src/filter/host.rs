@@ -82,6 +82,14 @@ impl Predicate {
                     values.get(row, &mut space).map_or(*passes_null, |key| keys.contains(key))
                 }))
             }
+            Test::Like { column, pattern, is_negated } => {
+                let values = Keys::of(&array(*column)?)?;
+                Ok(BooleanBuffer::collect_bool(rows, |row| {
+                    values
+                        .get(row, &mut space)
+                        .is_some_and(|value| pattern.matches(value) != *is_negated)
+                }))
+            }
             Test::Columns { columns: [left, right], orderings } => {
                 let (left, right) = (Keys::of(&array(*left)?)?, Keys::of(&array(*right)?)?);
                 Ok(BooleanBuffer::collect_bool(rows, |row| {

@@ -11,8 +11,9 @@ use bigdecimal::{BigDecimal, RoundingMode, Signed, Zero};
 use serde::{Deserialize, Serialize};
 
 use super::key::{Domain, Place};
-use super::time::{in_zone_of, parse_nanoseconds, unit_nanoseconds};
+use super::time::{in_zone_of, parse_nanoseconds};
 use crate::error::{Error, Result};
+use crate::schema::unit_nanoseconds;
 
 /// No integer type has as many digits, so a number with more is not worked out.
 const MAX_DIGITS: i128 = 100;

@@ -10,6 +10,7 @@ mod cast;
 mod host;
 mod key;
 mod literal;
+mod pattern;
 mod predicate;
 mod set;
 #[cfg(feature = "sql")]
@@ -21,5 +22,5 @@ pub use self::build::{Filter, FilterColumn, Operand};
 pub use self::host::key_at;
 pub use self::key::{Domain, Key};
 pub use self::literal::Literal;
-pub use self::predicate::{Predicate, Test};
+pub use self::predicate::{Predicate, Subject, Test};
 pub use self::set::{KeySet, prefix_end};

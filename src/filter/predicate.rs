@@ -4,14 +4,17 @@
 
 use std::collections::BTreeMap;
 
-use arrow::datatypes::{DataType, Fields};
+use arrow::datatypes::DataType;
 
 use super::build::{Check, Filter, Node, Orderings};
 use super::key::{Domain, Place};
 use super::literal::Literal;
+use super::pattern::Pattern;
 use super::set::{KeySet, prefix_end};
 use super::texts::{is_typed, passing_texts};
+use crate::abi::select::ANY_RUN;
 use crate::error::{Error, Result};
+use crate::schema::value_type;
 
 /// Columns are named by their places in the read.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -20,7 +23,30 @@ pub enum Test {
     Values { column: usize, keys: KeySet, passes_null: bool },
     /// A null fails.
     Columns { columns: [usize; 2], orderings: Orderings },
+    /// A null fails.
+    Like { column: usize, pattern: Pattern, is_negated: bool },
 }
+
+impl Test {
+    /// The column that it looks at, unless it compares two.
+    pub fn column(&self) -> Option<usize> {
+        match *self {
+            Self::Values { column, .. } | Self::Like { column, .. } => Some(column),
+            Self::Columns { .. } => None,
+        }
+    }
+}
+
+/// What a name in a filter stands for.
+#[derive(Debug, Clone, Copy)]
+pub struct Subject<'a> {
+    pub column: usize,
+    pub data_type: &'a DataType,
+    /// All values of a column that is the names of partition folders, and none of any other.
+    pub texts: &'a [String],
+}
+
+type Finder<'a> = dyn Fn(&str) -> Option<Subject<'a>> + 'a;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Predicate {
@@ -30,27 +56,23 @@ pub enum Predicate {
 }
 
 impl Predicate {
-    /// `fields` has each column that the filter names. `texts` has all values of those that are
-    /// the names of partition folders, and none for the others.
-    pub fn bind(filter: &Filter, fields: &Fields, texts: &[&[String]]) -> Result<Self> {
-        Self::of_node(&filter.0, false, fields, texts)
+    /// A test of a name that `find` does not know passes every row.
+    pub fn bind(filter: &Filter, find: &Finder) -> Result<Self> {
+        Self::of_node(&filter.0, false, find)
     }
 
-    fn of_node(
-        node: &Node,
-        is_negated: bool,
-        fields: &Fields,
-        texts: &[&[String]],
-    ) -> Result<Self> {
+    fn of_node(node: &Node, is_negated: bool, find: &Finder) -> Result<Self> {
         let (parts, needs_all) = match node {
             Node::Column(name, check) => {
-                return bind_test(name, check, is_negated, fields, texts).map(Self::Test);
+                let bind = |subject| bind_test(name, subject, check, is_negated, find);
+                return find(name).map_or(Ok(Self::All(Vec::new())), bind);
             }
-            Node::Not(inner) => return Self::of_node(inner, !is_negated, fields, texts),
+            Node::Unknown => return Ok(Self::Any(Vec::new())),
+            Node::Not(inner) => return Self::of_node(inner, !is_negated, find),
             Node::All(parts) => (parts, !is_negated),
             Node::Any(parts) => (parts, is_negated),
         };
-        let parts = parts.iter().map(|part| Self::of_node(part, is_negated, fields, texts));
+        let parts = parts.iter().map(|part| Self::of_node(part, is_negated, find));
         Ok(Self::join(parts.collect::<Result<_>>()?, needs_all))
     }
 
@@ -105,7 +127,7 @@ impl Predicate {
     /// In ascending order, each once.
     pub fn columns(&self) -> Vec<usize> {
         let mut columns = match self {
-            Self::Test(Test::Values { column, .. }) => vec![*column],
+            Self::Test(Test::Values { column, .. } | Test::Like { column, .. }) => vec![*column],
             Self::Test(Test::Columns { columns, .. }) => columns.to_vec(),
             Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::columns).collect(),
         };
@@ -117,23 +139,12 @@ impl Predicate {
 
 fn bind_test(
     name: &str,
+    Subject { column, data_type, texts }: Subject,
     check: &Check,
     is_negated: bool,
-    fields: &Fields,
-    texts: &[&[String]],
-) -> Result<Test> {
-    let find = |name: &str| {
-        let nested = || {
-            Error::InvalidArgument(format!(
-                "a filter takes top-level columns, and {name:?} is not one"
-            ))
-        };
-        fields.find(name).ok_or_else(nested).map(|(column, field)| match field.data_type() {
-            DataType::Dictionary(_, values) => (column, &**values),
-            other => (column, other),
-        })
-    };
-    let (column, data_type) = find(name)?;
+    find: &Finder,
+) -> Result<Predicate> {
+    let data_type = value_type(data_type);
     let refuse = |what: &str| {
         Error::InvalidArgument(format!("column {name:?} is {data_type}, which {what}"))
     };
@@ -148,10 +159,11 @@ fn bind_test(
             .place(data_type)
             .ok_or_else(|| refuse(&format!("cannot be compared with {}{hint}", literal.describe())))
     };
-    let is_read_as = |literal: &&Literal| !texts[column].is_empty() && is_typed(literal);
+    let is_read_as = |literal: &&Literal| !texts.is_empty() && is_typed(literal);
     let refuse_texts =
         |what: String| Error::InvalidArgument(format!("the partition column {name:?} {what}"));
-    let never = Test::Values { column, keys: KeySet::default(), passes_null: false };
+    let values = |keys, passes_null| Predicate::Test(Test::Values { column, keys, passes_null });
+    let never = values(KeySet::default(), false);
     let keys = match check {
         _ if matches!(
             data_type,
@@ -165,19 +177,18 @@ fn bind_test(
         Check::Compare(_, literal) if *literal == Literal::NULL => return Ok(never),
         Check::Compare(orderings, literal) if is_read_as(&literal) => {
             let compared = |mut places: Vec<Place>| KeySet::compared(*orderings, places.remove(0));
-            passing_texts(texts[column], &[literal], compared).map_err(refuse_texts)?
+            passing_texts(texts, &[literal], compared).map_err(refuse_texts)?
         }
         Check::Compare(orderings, literal) => KeySet::compared(*orderings, place(literal)?),
         Check::In(literals) => {
-            let values = literals.iter().filter(|literal| **literal != Literal::NULL);
-            let (typed, plain): (Vec<_>, Vec<_>) = values.partition(is_read_as);
+            let present = literals.iter().filter(|literal| **literal != Literal::NULL);
+            let (typed, plain): (Vec<_>, Vec<_>) = present.partition(is_read_as);
             let listed = |places: Vec<Place>| {
                 KeySet::of_keys(places.into_iter().filter_map(Place::exact).collect())
             };
             let mut keys = listed(plain.into_iter().map(place).collect::<Result<_>>()?);
             if !typed.is_empty() {
-                let of_texts =
-                    passing_texts(texts[column], &typed, listed).map_err(refuse_texts)?;
+                let of_texts = passing_texts(texts, &typed, listed).map_err(refuse_texts)?;
                 keys = KeySet::in_at_least(1, vec![keys, of_texts]);
             }
             if is_negated && literals.contains(&Literal::NULL) {
@@ -185,18 +196,38 @@ fn bind_test(
             }
             keys
         }
-        Check::StartsWith(prefix) if Domain::of(data_type) == Some(Domain::Bytes) => {
-            KeySet::range(prefix.clone(), prefix_end(prefix))
+        Check::IsNan => {
+            KeySet::of_keys(Domain::of(data_type).and_then(Domain::nan).into_iter().collect())
         }
-        Check::StartsWith(_) => return Err(refuse("has no prefix to match")),
+        Check::StartsWith(_) | Check::Like(_) if Domain::of(data_type) != Some(Domain::Bytes) => {
+            return Err(refuse("has no prefix or pattern to match"));
+        }
+        Check::StartsWith(prefix) => KeySet::range(prefix.clone(), prefix_end(prefix)),
+        Check::Like(pattern) => {
+            let (prefix, rest) = pattern.prefix();
+            let prefixed = KeySet::range(prefix.clone(), prefix_end(&prefix));
+            match rest {
+                [] => KeySet::of_keys(vec![prefix]),
+                [ANY_RUN] => prefixed,
+                _ => {
+                    let pattern =
+                        if data_type.is_string() { pattern.clone() } else { pattern.for_binary() };
+                    let like = Predicate::Test(Test::Like { column, pattern, is_negated });
+                    // The prefix is what statistics can prune by.
+                    let by_prefix = values(prefixed.flipped_if(is_negated), false);
+                    return Ok(Predicate::join(vec![by_prefix, like], !is_negated));
+                }
+            }
+        }
         Check::CompareColumn(orderings, other_name) => {
-            let (other, other_type) = find(other_name)?;
+            let Some(other) = find(other_name) else { return Ok(Predicate::All(Vec::new())) };
+            let other_type = value_type(other.data_type);
             return match other_type {
                 DataType::Null => Ok(never),
-                _ if have_like_keys(data_type, other_type) => Ok(Test::Columns {
-                    columns: [column, other],
+                _ if have_like_keys(data_type, other_type) => Ok(Predicate::Test(Test::Columns {
+                    columns: [column, other.column],
                     orderings: orderings.flipped_if(is_negated),
-                }),
+                })),
                 _ => Err(refuse(&format!(
                     "cannot be compared with {other_name:?}, which is {other_type}"
                 ))),
@@ -204,7 +235,7 @@ fn bind_test(
         }
     };
     let passes_null = *check == Check::IsNull && !is_negated;
-    Ok(Test::Values { column, keys: keys.flipped_if(is_negated), passes_null })
+    Ok(values(keys.flipped_if(is_negated), passes_null))
 }
 
 fn have_like_keys(ours: &DataType, theirs: &DataType) -> bool {

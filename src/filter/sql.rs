@@ -11,13 +11,14 @@ use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
-use super::build::{Filter, FilterColumn, Operand};
+use super::build::{Check, Filter, FilterColumn, Operand};
 use super::cast::cast;
 use super::literal::{Literal, Value};
+use super::pattern::Pattern;
+use super::texts::compare_literals;
 use crate::error::Error;
 
-const SUPPORTED: &str =
-    "a filter has comparisons, BETWEEN, IN, IS NULL, LIKE 'prefix%', AND, OR and NOT";
+const SUPPORTED: &str = "a filter has comparisons, BETWEEN, IN, IS NULL, LIKE, starts_with, ends_with, contains, AND, OR and NOT";
 
 /// The most names, keywords and operators. The values of a list do not count.
 const MAX_TERMS: usize = 200_000;
@@ -83,8 +84,8 @@ fn parse(tokens: Vec<TokenWithSpan>, may_quote: bool) -> crate::error::Result<Fi
     })
 }
 
-/// `starts_with(column, 'prefix')`, without any of the clauses that a call can have.
-fn starts_with(call: &ast::Function) -> Option<[&Expr; 2]> {
+/// The name in lower case and the two arguments of a call that has none of the clauses that one can have.
+fn plain_call(call: &ast::Function) -> Option<(String, [&Expr; 2])> {
     use FunctionArg::Unnamed;
     use FunctionArgExpr::Expr as Argument;
     let ast::Function {
@@ -105,9 +106,9 @@ fn starts_with(call: &ast::Function) -> Option<[&Expr; 2]> {
     else {
         return None;
     };
-    let [Unnamed(Argument(column)), Unnamed(Argument(prefix))] = &args[..] else { return None };
+    let [Unnamed(Argument(column)), Unnamed(Argument(text))] = &args[..] else { return None };
     let is_plain = clauses.is_empty() && within_group.is_empty();
-    (is_plain && name.to_string().eq_ignore_ascii_case("starts_with")).then_some([column, prefix])
+    is_plain.then(|| (name.to_string().to_lowercase(), [column, text]))
 }
 
 fn condition(expression: &Expr) -> Result<'_, Filter> {
@@ -129,6 +130,10 @@ fn condition(expression: &Expr) -> Result<'_, Filter> {
             )?);
             negated_if(negated, ends.map(|(low, high)| low.and(high)).ok_or(expression)?)
         }
+        Expr::InList { expr, list, negated } if literal(expr).is_ok() => {
+            let is_equal = |item| comparison(expr, &BinaryOperator::Eq, item)?.ok_or(expression);
+            negated_if(negated, Filter::any(list.iter().map(is_equal).collect::<Result<Vec<_>>>()?))
+        }
         Expr::InList { expr, list, negated } => negated_if(
             negated,
             column(expr)?.is_in(list.iter().map(literal).collect::<Result<Vec<_>>>()?),
@@ -140,11 +145,23 @@ fn condition(expression: &Expr) -> Result<'_, Filter> {
                 [escape] => Some(escape),
                 _ => return Err(expression),
             };
-            negated_if(negated, like(column(expr)?, &text(pattern)?, escape).ok_or(expression)?)
+            let pattern = Pattern::parse(&text(pattern)?, escape).ok_or(expression)?;
+            negated_if(negated, column(expr)?.check(Check::Like(pattern)))
         }
         Expr::Function(call) => {
-            let [name, prefix] = starts_with(call).ok_or(expression)?;
-            column(name)?.starts_with(text(prefix)?)
+            let (function, [name, part]) = plain_call(call).ok_or(expression)?;
+            let test = match &*function {
+                "starts_with" => FilterColumn::starts_with,
+                "ends_with" => FilterColumn::ends_with,
+                "contains" => FilterColumn::contains,
+                _ => return Err(expression),
+            };
+            test(column(name)?, text(part)?)
+        }
+        Expr::IsNull(inner) | Expr::IsNotNull(inner) if let Ok(value) = literal(inner) => {
+            Filter::constant(Some(
+                (value == Literal::NULL) == matches!(expression, Expr::IsNull(_)),
+            ))
         }
         Expr::IsNull(inner) => column(inner)?.is_null(),
         Expr::IsNotNull(inner) => column(inner)?.is_not_null(),
@@ -154,7 +171,8 @@ fn condition(expression: &Expr) -> Result<'_, Filter> {
         Expr::IsNotFalse(inner) => !is(inner, false)?,
         _ => match operand(expression)? {
             Operand::Column(column) => column.eq(true),
-            Operand::Literal(Literal(Value::Boolean(value))) => negated_if(&value, Filter::any([])),
+            Operand::Literal(Literal(Value::Boolean(value))) => Filter::constant(Some(value)),
+            Operand::Literal(Literal(Value::Null)) => Filter::constant(None),
             Operand::Literal(_) => return Err(expression),
         },
     })
@@ -172,7 +190,7 @@ fn chain<'a>(mut rest: &'a Expr, joined_by: &BinaryOperator) -> Result<'a, Vec<F
     parts.into_iter().chain([rest]).rev().map(condition).collect()
 }
 
-/// `None` for another operator, or without a column.
+/// `None` for another operator, or for literals that cannot be compared.
 fn comparison<'a>(
     left: &'a Expr,
     operator: &BinaryOperator,
@@ -191,22 +209,12 @@ fn comparison<'a>(
     Ok(match (operand(left)?, operand(right)?) {
         (Operand::Column(column), other) => Some(column.compare(forwards, other)),
         (other, Operand::Column(column)) => Some(column.compare(backwards, other)),
-        _ => None,
-    })
-}
-
-/// `None` if the pattern has a wildcard anywhere but at its end.
-fn like(column: FilterColumn, pattern: &str, escape: Option<char>) -> Option<Filter> {
-    let (mut prefix, mut rest) = (String::new(), pattern.chars());
-    while let Some(next) = rest.next() {
-        match next {
-            _ if Some(next) == escape => prefix.push(rest.next()?),
-            '%' => return rest.all(|next| next == '%').then(|| column.starts_with(prefix)),
-            '_' => return None,
-            _ => prefix.push(next),
+        (Operand::Literal(left), Operand::Literal(right)) => {
+            let has_null = [&left, &right].contains(&&Literal::NULL);
+            let order = compare_literals([&left, &right]).filter(|_| !has_null);
+            (has_null || order.is_some()).then(|| Filter::constant(order.map(forwards)))
         }
-    }
-    Some(column.eq(prefix))
+    })
 }
 
 fn operand(expression: &Expr) -> Result<'_, Operand> {

@@ -1,6 +1,8 @@
 //! Compares the names of partition folders with values that are not text, by reading each name as
 //! the value's type: `month=02` is 2, and `day=2024-01-05` a date.
 
+#[cfg(feature = "sql")]
+use std::cmp::Ordering;
 use std::collections::HashMap;
 
 use arrow::datatypes::{DataType, TimeUnit};
@@ -20,6 +22,15 @@ fn reading(literal: &Literal) -> Option<(DataType, &'static str)> {
         Value::Boolean(_) => (DataType::Boolean, "a boolean"),
         _ => return None,
     })
+}
+
+/// The order of two literals that are not null, of which text is read as the other's type. `None`
+/// if they cannot be compared.
+#[cfg(feature = "sql")]
+pub fn compare_literals(literals: [&Literal; 2]) -> Option<Ordering> {
+    let data_type = literals.into_iter().find_map(reading).map_or(DataType::Binary, |(own, _)| own);
+    let [left, right] = literals.map(|literal| literal.place(&data_type)?.exact());
+    Some(left?.cmp(&right?))
 }
 
 /// Whether texts have to be read as another type to be compared with this.

@@ -4,28 +4,9 @@ use std::str::FromStr;
 
 use arrow::array::timezone::Tz;
 use arrow::compute::kernels::cast_utils::{string_to_datetime, string_to_time_nanoseconds};
-use arrow::datatypes::{DataType, TimeUnit};
-use arrow::temporal_conversions::{NANOSECONDS, SECONDS_IN_DAY, timestamp_s_to_datetime};
+use arrow::datatypes::DataType;
+use arrow::temporal_conversions::{NANOSECONDS, timestamp_s_to_datetime};
 use chrono::TimeZone;
-
-pub const DAY_NANOSECONDS: i64 = SECONDS_IN_DAY * NANOSECONDS;
-
-/// For dates, times, timestamps and durations.
-pub fn unit_nanoseconds(data_type: &DataType) -> Option<i64> {
-    use {DataType as T, TimeUnit as U};
-    Some(match data_type {
-        T::Date32 => DAY_NANOSECONDS,
-        T::Date64 => 1_000_000,
-        T::Timestamp(unit, _) | T::Time32(unit) | T::Time64(unit) | T::Duration(unit) => match unit
-        {
-            U::Second => NANOSECONDS,
-            U::Millisecond => 1_000_000,
-            U::Microsecond => 1_000,
-            U::Nanosecond => 1,
-        },
-        _ => return None,
-    })
-}
 
 /// A column without a zone counts as UTC.
 fn zone_of(data_type: &DataType) -> Option<Tz> {

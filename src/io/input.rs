@@ -1,18 +1,35 @@
 //! What the caller names, and which rows of it.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use arrow::array::Datum;
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::RowSelection;
+use roaring::RoaringTreemap;
 
 use crate::error::{Error, Result};
 use crate::io::{Backing, ByteSource, Url, is_cold};
 use crate::rows::RowSet;
+use crate::schema::Value;
 
 /// A Hive partition's key and value.
 pub type Partition = (String, Option<String>);
+
+/// Which folders named `key=value` give their files a partition column.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Partitioning {
+    /// Those below a folder that is read, and those that a pattern matches.
+    #[default]
+    Discovered,
+    /// All in a file's path, also for files that are named one by one.
+    Hive,
+    /// None.
+    None,
+}
 
 /// A row group, or an IPC record batch.
 #[derive(Debug, Clone, Copy)]
@@ -36,6 +53,8 @@ pub struct Input {
     pub(crate) path: PathBuf,
     pub(crate) has_secret: bool,
     pub(crate) backing: Backing,
+    /// Whether a store or a file system has found it by its path, and could do so again.
+    pub(crate) is_listed: bool,
     pub(crate) partitions: Vec<Partition>,
     pub(crate) row_groups: Option<Vec<usize>>,
     pub(crate) byte_range: Option<Range<u64>>,
@@ -43,6 +62,15 @@ pub struct Input {
     pub(crate) rows: Option<Arc<RowSet>>,
     /// For a split: the size and the fingerprint that the file had when the scan was cut.
     pub(crate) known_as: Option<(u64, Option<String>)>,
+    /// For a split: what the whole read called the file, where that is not its path.
+    pub(crate) listed_as: Option<String>,
+    /// The size that the caller knows it to have.
+    pub(crate) size: Option<u64>,
+    pub(crate) constants: Vec<(String, Value)>,
+    /// For some columns, a value at or below all of theirs, and one at or above.
+    pub(crate) bounds: Vec<(String, [Value; 2])>,
+    /// By their numbers in the file. There is at least one.
+    pub(crate) deleted: Option<Arc<RoaringTreemap>>,
 }
 
 impl Input {
@@ -55,11 +83,17 @@ impl Input {
                 (Backing::FileSystem, Some(url)) => Backing::Url(url),
                 (backing, _) => backing,
             },
+            is_listed: false,
             partitions: Vec::new(),
             row_groups: None,
             byte_range: None,
             rows: None,
             known_as: None,
+            listed_as: None,
+            size: None,
+            constants: Vec::new(),
+            bounds: Vec::new(),
+            deleted: None,
         }
     }
 
@@ -124,6 +158,62 @@ impl Input {
         self
     }
 
+    /// Says that the path or URL is one file of this many bytes, so that a store is not asked for
+    /// its size, and nothing in the name is a wildcard. The read fails if it has another size.
+    #[must_use]
+    pub fn size(mut self, bytes: u64) -> Self {
+        self.size = Some(bytes);
+        self
+    }
+
+    /// Gives a column one value in all rows of each file, whatever the file stores under that name.
+    ///
+    /// The value is an Arrow scalar, or an array of one row. It is cast to the column's type, and
+    /// text is parsed. Filters prune by it, with a read schema before the file is opened.
+    #[must_use]
+    pub fn constant(mut self, column: impl Into<String>, value: impl Datum) -> Self {
+        let column = column.into();
+        self.constants.retain(|(earlier, _)| *earlier != column);
+        self.constants.push((column, Value::new(value)));
+        self
+    }
+
+    /// Promises that a column has no value outside these bounds in each file, as a table's log may
+    /// know. With a read schema, a file that they rule out for the filter is not opened.
+    ///
+    /// Nulls and NaNs are outside any bounds, and a string may also go on after the greatest.
+    #[must_use]
+    pub fn bounds(
+        mut self,
+        column: impl Into<String>,
+        least: impl Datum,
+        greatest: impl Datum,
+    ) -> Self {
+        self.bounds.push((column.into(), [Value::new(least), Value::new(greatest)]));
+        self
+    }
+
+    /// Leaves out these rows of each file too, by their numbers in the whole file, in any order.
+    #[must_use]
+    pub fn deleted_rows(self, positions: impl IntoIterator<Item = u64>) -> Self {
+        self.deletion_vector(positions.into_iter().collect())
+    }
+
+    /// The same, as the Roaring bitmap in which Delta Lake and Iceberg keep them.
+    #[must_use]
+    pub fn deletion_vector(mut self, mut rows: RoaringTreemap) -> Self {
+        if let Some(earlier) = &self.deleted {
+            rows |= &**earlier;
+        }
+        self.deleted = (!rows.is_empty()).then(|| Arc::new(rows));
+        self
+    }
+
+    /// Its value in a column of file names.
+    pub(crate) fn listed_name(&self) -> Cow<'_, str> {
+        self.listed_as.as_deref().map_or_else(|| self.path.to_string_lossy(), Cow::from)
+    }
+
     pub(crate) fn is_remote(&self) -> bool {
         matches!(self.backing, Backing::Url(_) | Backing::Remote(_))
     }
@@ -144,6 +234,11 @@ impl Input {
             first_row = first_row.saturating_add(rows);
         }
         let refuse = |reason| Error::InvalidArgument(format!("{}: {reason}", self.path.display()));
+        if let Some(last) =
+            self.deleted.as_deref().and_then(RoaringTreemap::max).filter(|&last| last >= first_row)
+        {
+            return Err(refuse(format!("row {last} is deleted, but there are only {first_row}")));
+        }
         let find = |&index: &usize| {
             all.get(index).copied().ok_or_else(|| {
                 refuse(format!("there is no row group {index}; it has {}", all.len()))

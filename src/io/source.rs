@@ -31,13 +31,6 @@ pub enum Backing {
     Remote(Arc<dyn ByteSource>),
 }
 
-/// An object that a store has.
-#[derive(Debug, Clone)]
-pub struct Listed {
-    pub key: String,
-    pub source: Arc<dyn ByteSource>,
-}
-
 #[derive(Debug)]
 enum Storage {
     File(LocalFile),

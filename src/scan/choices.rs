@@ -4,17 +4,22 @@ use serde::{Deserialize, Serialize};
 
 use crate::filter::Filter;
 use crate::io::Partition;
-use crate::schema::OutputTypes;
+use crate::schema::{MatchColumns, OutputTypes, ReadSchema, Value};
 
-/// What decides a read's schema and which rows pass. A column that a file lacks is left out of it.
+/// What decides a read's schema and which rows pass.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Choices {
     pub columns: Option<Vec<String>>,
+    pub schema: Option<ReadSchema>,
+    pub match_columns: MatchColumns,
+    /// By the names of their fields.
+    pub defaults: Vec<(String, Value)>,
     pub types: OutputTypes,
     pub filter: Option<Filter>,
     pub pruning: Pruning,
     pub row_index: Option<String>,
+    pub file_name: Option<String>,
     /// For a split, enough of those of the whole read to give each key its type.
     pub partitions: Vec<Partition>,
 }
@@ -54,5 +59,17 @@ impl Default for Pruning {
 impl Choices {
     pub(super) fn filter_columns(&self) -> Vec<&str> {
         self.filter.iter().flat_map(Filter::columns).collect()
+    }
+
+    /// The columns and fields that the read has to look at; `None` for all.
+    pub(super) fn needed_names(&self) -> Option<Vec<&str>> {
+        Some(
+            self.columns
+                .as_ref()?
+                .iter()
+                .map(String::as_str)
+                .chain(self.filter_columns())
+                .collect(),
+        )
     }
 }

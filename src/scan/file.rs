@@ -1,18 +1,16 @@
 //! The columns and row groups that a read takes from one Parquet file.
 
-use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef};
 use parquet::basic::Repetition;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::schema::types::Type;
 
-use super::choices::Choices;
 use super::footer::ParquetFile;
 use crate::error::Result;
 use crate::io::{GroupExtent, Input};
-use crate::schema::{Names, StoredSchema, tree};
+use crate::schema::tree;
 
 /// A Parquet column.
 #[derive(Debug)]
@@ -54,13 +52,10 @@ pub struct FileColumn {
 }
 
 impl FileColumn {
-    /// The part of a top-level field that has these leaves.
-    fn new(whole: &FieldRef, stored: &Type, root: (usize, usize), leaves: BTreeSet<usize>) -> Self {
-        let is_part = leaves.len() < tree::leaf_count(whole);
-        let part = is_part.then(|| tree::prune(whole, &leaves, &mut root.1.clone())).flatten();
-        let field = part.unwrap_or_else(|| whole.clone());
+    /// `field` is the part of the top-level field `stored` that has these leaves.
+    pub fn new(field: FieldRef, stored: &Type, root: (usize, usize), leaves: Vec<usize>) -> Self {
         let mut levels = Vec::new();
-        if whole.data_type().is_nested() {
+        if field.data_type().is_nested() {
             item_levels(stored, 0, &mut Vec::new(), &mut levels);
         }
         let leaves = leaves
@@ -102,51 +97,22 @@ pub struct ScannedFile {
     pub row_groups: Vec<GroupExtent>,
 }
 
-/// What a read takes of the files that have one stored schema.
-#[derive(Debug, Clone)]
-pub struct ChosenColumns {
-    pub stored: SchemaRef,
-    /// All fields, with the types that the read has chosen.
-    pub schema: SchemaRef,
-    columns: Arc<[FileColumn]>,
-}
-
-impl ChosenColumns {
-    pub fn new(stored: &StoredSchema, choices: &Choices) -> Self {
-        let schema = choices.types.apply_to_parquet(stored);
-        let first_leaves: Vec<_> =
-            tree::numbered(schema.fields(), 0).map(|(_, first)| first).collect();
-        let columns = choose(schema.fields(), choices).into_iter().map(|(root, leaves)| {
-            let first = first_leaves[root];
-            FileColumn::new(
-                &schema.fields()[root],
-                stored.standard.get_column_root(first),
-                (root, first),
-                leaves,
-            )
-        });
-        Self { stored: stored.arrow.clone(), columns: columns.collect(), schema }
-    }
-}
-
-impl ScannedFile {
-    pub fn new(file: ParquetFile, input: &Input, chosen: ChosenColumns) -> Result<Self> {
-        let groups = file.metadata().row_groups();
+impl ParquetFile {
+    /// The row groups that an input chooses.
+    pub fn choose_groups(&self, input: &Input) -> Result<Vec<GroupExtent>> {
+        let groups = self.metadata().row_groups();
         // A row group starts with its first page, and at the latest where the footer does.
         let start = |group: &RowGroupMetaData| {
-            group.columns().first().map_or(0, first_offset).min(file.footer_start)
+            group.columns().first().map_or(0, first_offset).min(self.footer_start)
         };
-        let row_groups = input
+        let chosen = input
             .choose(groups.iter().map(|group| (group.num_rows().max(0) as u64, start(group))))?;
-        if let Some(GroupExtent { index, .. }) =
-            row_groups.iter().find(|span| groups[span.index].num_rows() < 0)
-        {
-            return Err(file.source.invalid(format!(
-                "row group {index} declares {} rows",
-                groups[*index].num_rows()
-            )));
+        match chosen.iter().find(|span| groups[span.index].num_rows() < 0) {
+            Some(&GroupExtent { index, .. }) => Err(self
+                .source
+                .invalid(format!("row group {index} declares {} rows", groups[index].num_rows()))),
+            None => Ok(chosen),
         }
-        Ok(Self { columns: chosen.columns, row_groups, file })
     }
 }
 
@@ -154,32 +120,4 @@ impl ScannedFile {
 pub fn first_offset(chunk: &ColumnChunkMetaData) -> u64 {
     let offsets = chunk.dictionary_page_offset().into_iter().chain([chunk.data_page_offset()]);
     offsets.filter(|&offset| offset > 0).min().map_or(u64::MAX, |offset| offset as u64)
-}
-
-/// The top-level field and the leaves of each output column. Parts of one field make one column.
-/// Those that only the filter needs come last. For a field that the file lacks, another is read
-/// that has the same parents.
-fn choose(fields: &[FieldRef], choices: &Choices) -> Vec<(usize, BTreeSet<usize>)> {
-    let Some(names) = &choices.columns else {
-        let leaves = tree::numbered(fields, 0)
-            .map(|(field, first)| (first..first + tree::leaf_count(field)).collect());
-        return leaves.enumerate().collect();
-    };
-    let (stored, mut chosen) = (Names::new(fields), Vec::<(usize, BTreeSet<usize>)>::new());
-    // For each top-level field, the first output column that it has given.
-    let mut places = HashMap::new();
-    for (root, leaves) in names.iter().filter_map(|name| stored.find_nearest(name)) {
-        let first = *places.entry(root).or_insert(chosen.len());
-        match chosen.get_mut(first).filter(|_| fields[root].data_type().is_nested()) {
-            Some((_, earlier)) => earlier.extend(leaves),
-            None => chosen.push((root, leaves.into_iter().collect())),
-        }
-    }
-    for (root, leaves) in choices.filter_columns().into_iter().filter_map(|name| stored.find(name))
-    {
-        if places.insert(root, chosen.len()).is_none() {
-            chosen.push((root, leaves.into_iter().collect()));
-        }
-    }
-    chosen
 }

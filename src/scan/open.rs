@@ -4,12 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::datatypes::{FieldRef, Schema};
+use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 
 use super::choices::Choices;
 use super::encryption::{FileCipher, Keys};
-use super::file::{ChosenColumns, ScannedFile};
+use super::file::ScannedFile;
 use super::footer::{self, Footer, LastSchema, ParquetFile, TRAILER_BYTES};
 use super::footer_cache::FooterCache;
 use super::ipc::{self, IpcFile};
@@ -17,7 +17,7 @@ use crate::cancel::Cancellation;
 use crate::error::Result;
 use crate::io::Source;
 use crate::io::{GroupExtent, Input};
-use crate::schema::StoredSchema;
+use crate::schema::{StoredSchema, tree};
 
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
 const FEATHER_V1_MAGIC: &[u8] = b"FEA1";
@@ -29,11 +29,12 @@ const REMOTE_TAIL_BYTES: u64 = 64 << 10;
 #[derive(Debug, Default)]
 pub struct Opening {
     /// Whether the first is not in the page cache.
-    is_cold: bool,
+    pub is_cold: bool,
     /// The host memory that is left for remote files whose first request gets all of them.
     room_to_keep: AtomicU64,
     last_schema: LastSchema,
-    last_columns: Mutex<Option<ChosenColumns>>,
+    /// The last stored schema, and the same with the read's choice of types.
+    last_types: Mutex<Option<[SchemaRef; 2]>>,
 }
 
 impl Opening {
@@ -41,16 +42,14 @@ impl Opening {
         Self { is_cold, room_to_keep: room_to_keep.into(), ..Self::default() }
     }
 
-    fn choose(&self, stored: &StoredSchema, choices: &Choices) -> ChosenColumns {
-        let last = self
-            .last_columns
-            .lock()
-            .clone()
-            .filter(|last| Arc::ptr_eq(&last.stored, &stored.arrow));
-        last.unwrap_or_else(|| {
-            let chosen = ChosenColumns::new(stored, choices);
-            self.last_columns.lock().insert(chosen).clone()
-        })
+    fn choose_types(&self, stored: &StoredSchema, choices: &Choices) -> SchemaRef {
+        let last =
+            self.last_types.lock().clone().filter(|[own, _]| Arc::ptr_eq(own, &stored.arrow));
+        let [_, chosen] = last.unwrap_or_else(|| {
+            let both = [stored.arrow.clone(), choices.types.apply_to_parquet(stored)];
+            self.last_types.lock().insert(both).clone()
+        });
+        chosen
     }
 }
 
@@ -65,19 +64,30 @@ pub struct Request {
     pub cancellation: Cancellation,
 }
 
+/// A file whose columns have not been chosen yet.
+#[derive(Debug)]
+pub enum OpenFile {
+    /// With the row groups that are chosen.
+    Parquet(ParquetFile, Vec<GroupExtent>),
+    Ipc(IpcFile),
+}
+
 #[derive(Debug, Clone)]
 pub enum File {
     Parquet(Arc<ScannedFile>),
     Ipc(Arc<IpcFile>),
 }
 
-impl File {
+impl OpenFile {
     /// Reads the metadata.
     pub fn open(input: &Input, request: &Request, opening: &Opening) -> Result<Self> {
         request.cancellation.check()?;
         let mut source = Source::new(&input.path, &input.backing, &request.cancellation)?;
         source.is_cold = opening.is_cold;
         let choices = &request.choices;
+        if let Some(size) = input.size.filter(|&size| size != source.bytes()) {
+            return Err(source.invalid(format!("it has {} bytes, and not {size}", source.bytes())));
+        }
         if let Some((bytes, fingerprint)) = &input.known_as
             && (*bytes != source.bytes()
                 || (fingerprint.is_some() && *fingerprint != source.fingerprint()?))
@@ -87,18 +97,51 @@ impl File {
         let Some(footer) = find_footer(&source, request, opening)? else {
             let start = source.open()?.read(0..source.bytes().min(LFS_POINTER.len() as u64))?;
             return match ipc::is_ipc(&start) {
-                true => {
-                    IpcFile::open(source, &start, input, choices).map(|file| Self::Ipc(file.into()))
-                }
+                true => IpcFile::open(source, &start, input, choices).map(Self::Ipc),
                 false => Err(source.invalid(explain_unknown(&start).into())),
             };
         };
         source.rest();
-        let chosen = opening.choose(&footer.0.stored, choices);
-        let file = ParquetFile::new(source, footer, chosen.schema.clone());
-        Ok(Self::Parquet(Arc::new(ScannedFile::new(file, input, chosen)?)))
+        let schema = opening.choose_types(&footer.0.stored, choices);
+        let file = ParquetFile::new(source, footer, schema);
+        file.choose_groups(input).map(|groups| Self::Parquet(file, groups))
     }
 
+    pub fn as_parquet(&self) -> Option<&ParquetFile> {
+        if let Self::Parquet(file, _) = self { Some(file) } else { None }
+    }
+
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::Parquet(file, _) => file.path(),
+            Self::Ipc(file) => file.source.path(),
+        }
+    }
+
+    /// All of its columns.
+    pub fn schema(&self) -> &SchemaRef {
+        match self {
+            Self::Parquet(file, _) => &file.schema,
+            Self::Ipc(file) => &file.schema,
+        }
+    }
+
+    /// Whether the two have the same format, and store the same columns in the same way.
+    pub fn has_schema_of(&self, other: &Self) -> bool {
+        let [ours, theirs] =
+            [self, other].map(|file| file.as_parquet().map(|own| &own.stored.standard));
+        let [our_fields, their_fields] = [self, other].map(|file| file.schema().fields());
+        Arc::ptr_eq(self.schema(), other.schema())
+            || (our_fields.len() == their_fields.len()
+                && our_fields
+                    .iter()
+                    .zip(their_fields)
+                    .all(|(ours, theirs)| tree::is_same(ours, theirs))
+                && ours == theirs)
+    }
+}
+
+impl File {
     pub fn as_parquet(&self) -> Option<&Arc<ScannedFile>> {
         if let Self::Parquet(file) = self { Some(file) } else { None }
     }
@@ -120,19 +163,10 @@ impl File {
         self.source().path()
     }
 
-    pub(super) fn stored_schema(&self) -> &Schema {
+    pub(super) fn stored_schema(&self) -> &SchemaRef {
         match self {
             Self::Parquet(file) => &file.file.schema,
             Self::Ipc(file) => &file.schema,
-        }
-    }
-
-    pub(super) fn fields(&self) -> Vec<&FieldRef> {
-        match self {
-            Self::Parquet(file) => file.columns.iter().map(|column| &column.field).collect(),
-            Self::Ipc(file) => {
-                file.columns.iter().map(|&column| &file.schema.fields()[column]).collect()
-            }
         }
     }
 

@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use super::choices::Pruning;
-use super::dataset::{GroupRows, Scan};
+use super::dataset::{GroupRows, Origin, Scan};
 use super::dictionary_page::DictionaryPage;
 use super::indexes::Indexes;
 use super::statistics::{Contents, StoredColumn};
-use super::unify::Origin;
 use crate::error::Result;
-use crate::filter::{Domain, KeySet, Predicate, Test, key_at};
+use crate::filter::{KeySet, Predicate, Test};
 use crate::rows::RowSet;
+use crate::schema::{Binding, Child};
 
 /// What a test of one column looks at in one row group.
 enum Evidence<'a> {
@@ -58,7 +58,7 @@ impl Scan {
             predicate.fold(&mut gather, &|_, _| ())?;
         }
         if !ranges.is_empty() {
-            let _hold = self.files[groups[0].file_number].source().hold(ranges)?;
+            let _hold = self.files[groups[0].file_number].file.source().hold(ranges)?;
             groups = self.narrow(predicate, &groups, pruning)?;
         }
         Ok(groups)
@@ -86,51 +86,55 @@ impl Scan {
     }
 
     fn evidence(&self, wanted: &GroupRows, column: usize) -> Evidence<'_> {
-        let column = &self.columns[column];
-        let key = |value: i64| match column.texts.get(value as usize) {
-            Some(text) => text.clone().into_bytes(),
-            None => Domain::Signed(size_of::<i64>()).key(&value.to_le_bytes()),
+        let (depth, tested) = (self.columns[column].depth, &self.columns[column].tested().field);
+        let (place, mut binding) = match self.origin(column, wanted.file_number) {
+            Origin::Stored(place, binding) => (place, binding),
+            Origin::Constant(value) if depth == 0 || value.is_none() => {
+                return Evidence::Known(Contents::of_value(value));
+            }
+            _ => return Evidence::Known(Contents::anything()),
         };
-        let contents =
-            match (column.origins[wanted.file_number], self.files[wanted.file_number].as_parquet())
-            {
-                (Origin::Missing, _) => Contents::only(None),
-                (Origin::Partition(value), _) => Contents::only(value.map(key)),
-                (Origin::Constant(place), _) => column
-                    .constants
-                    .as_ref()
-                    .and_then(|constants| key_at(constants, place))
-                    .map_or_else(Contents::anything, |key| Contents::only(Some(key))),
-                (Origin::Stored(place), Some(file)) => {
-                    let column = &file.columns[place];
-                    let leaf = column.leaves[0].index;
-                    match StoredColumn::new(&file.file, wanted.group.index, column) {
-                        Some(stored) => {
-                            return Evidence::Chunk(
-                                stored,
-                                Indexes::of(&file.file, wanted.group.index, leaf),
-                                DictionaryPage::of(file, wanted.group.index, leaf),
-                            );
-                        }
-                        None => Contents::anything(),
+        for _ in 0..depth {
+            match binding {
+                Binding::Nested(children) => match &children[0] {
+                    Child::Decoded(_, inner) => binding = inner,
+                    Child::Missing(default) => {
+                        return Evidence::Known(Contents {
+                            has_nulls: true,
+                            ..Contents::of_value(default.as_ref())
+                        });
                     }
-                }
-                (Origin::Stored(_) | Origin::RowIndex, _) => Contents::anything(),
-            };
-        Evidence::Known(contents)
+                },
+                Binding::Same | Binding::Leaf => break,
+            }
+        }
+        let of_chunk = self.files[wanted.file_number].file.as_parquet().and_then(|file| {
+            let (column, group) = (&file.columns[place], wanted.group.index);
+            let (stored, leaf) = (
+                StoredColumn::new(&file.file, group, column, tested.data_type())?,
+                column.leaves[0].index,
+            );
+            Some(Evidence::Chunk(
+                stored,
+                Indexes::of(&file.file, group, leaf),
+                DictionaryPage::of(file, group, leaf),
+            ))
+        });
+        of_chunk.unwrap_or_else(|| Evidence::Known(Contents::anything()))
     }
 
     fn possible_rows(&self, wanted: &GroupRows, test: &Test, pruning: Pruning) -> Result<RowSet> {
         let rows = wanted.group.rows;
         let all_if = |may_pass: bool| Ok(RowSet::all(if may_pass { rows } else { 0 }));
-        let Test::Values { column, keys, passes_null } = test else { return all_if(true) };
-        let may_pass = |contents: &Contents| {
-            keys.overlaps(&contents.keys) || (*passes_null && contents.has_nulls)
-        };
-        let evidence = self.evidence(wanted, *column);
-        let (stored, indexes) = match &evidence {
-            Evidence::Known(contents) => return all_if(may_pass(contents)),
-            Evidence::Chunk(stored, indexes, _) => (stored, indexes),
+        let Some(column) = test.column() else { return all_if(true) };
+        let (may_pass, evidence) =
+            (|contents: &Contents| contents.may_pass(test), self.evidence(wanted, column));
+        let (stored, indexes, keys, passes_null) = match (&evidence, test) {
+            (Evidence::Known(contents), _) => return all_if(may_pass(contents)),
+            (Evidence::Chunk(stored, indexes, _), Test::Values { keys, passes_null, .. }) => {
+                (stored, indexes, keys, passes_null)
+            }
+            _ => return all_if(true),
         };
         let mut chunk = indexes
             .chunk

@@ -1,5 +1,7 @@
-//! What statistics and bloom filters say about the values of a flat column, in terms of its keys.
+//! What statistics and bloom filters say about the values of a column outside any list, in
+//! terms of the keys that it has in the read.
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use bigdecimal::num_bigint::BigInt;
 use parquet::basic::{ConvertedType, Encoding, LogicalType, SortOrder, Type as Physical};
@@ -12,8 +14,10 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::file::FileColumn;
 use super::footer::ParquetFile;
-use crate::filter::{Domain, Key, KeySet, prefix_end};
+use crate::abi::cast::NumberCast;
+use crate::filter::{Domain, Key, KeySet, Test, key_at, prefix_end};
 use crate::format::{ColumnTraits, Trust, Writer};
+use crate::schema::{changes_bytes, value_type};
 
 const MILLIS_PER_DAY: u32 = 86_400_000;
 
@@ -29,9 +33,52 @@ impl Contents {
         Self { keys: KeySet::everything(), has_nulls: true }
     }
 
-    /// `None` is a null.
-    pub fn only(key: Option<Key>) -> Self {
-        Self { has_nulls: key.is_none(), keys: KeySet::of_keys(key.into_iter().collect()) }
+    fn nulls() -> Self {
+        Self { keys: KeySet::default(), has_nulls: true }
+    }
+
+    /// Of rows that all have the value of an array of one row. `None` is a null.
+    pub fn of_value(value: Option<&ArrayRef>) -> Self {
+        let Some(value) = value.filter(|value| value.logical_null_count() == 0) else {
+            return Self::nulls();
+        };
+        let keys =
+            key_at(value, 0).map_or_else(KeySet::everything, |key| KeySet::of_keys(vec![key]));
+        Self { keys, has_nulls: false }
+    }
+
+    /// The keys that bounds allow, which leave NaN out.
+    pub fn keys_between(
+        domain: Domain,
+        bounds: Option<(Key, Key)>,
+        is_max_exact: bool,
+        may_have_nan: bool,
+    ) -> KeySet {
+        let nan = domain.nan();
+        match bounds.filter(|(min, max)| min <= max && Some(max) != nan.as_ref()) {
+            None => KeySet::everything(),
+            // Not every writer rounds a truncated maximum up.
+            Some((min, max)) if domain == Domain::Bytes && !is_max_exact => {
+                KeySet::range(min, prefix_end(&max))
+            }
+            Some((min, max)) => {
+                let nan = KeySet::of_keys(nan.into_iter().filter(|_| may_have_nan).collect());
+                KeySet::in_at_least(1, vec![KeySet::between(min, &max), nan])
+            }
+        }
+    }
+
+    pub fn may_pass(&self, test: &Test) -> bool {
+        match test {
+            Test::Values { keys, passes_null, .. } => {
+                keys.overlaps(&self.keys) || (*passes_null && self.has_nulls)
+            }
+            Test::Like { pattern, is_negated, .. } => self
+                .keys
+                .keys()
+                .is_none_or(|mut keys| keys.any(|key| pattern.matches(key) != *is_negated)),
+            Test::Columns { .. } => true,
+        }
     }
 }
 
@@ -48,26 +95,34 @@ struct Recorded<'a> {
 #[derive(Debug)]
 pub struct StoredColumn<'a> {
     column: ColumnDescPtr,
+    /// The type that it is decoded as, and the keys of that.
     data_type: &'a DataType,
     domain: Domain,
+    /// The type that it has in the read, and the keys of that.
+    wanted: (&'a DataType, Domain),
     /// Whether its statistics were gathered in the order of its keys, if they are of the newer kind.
     has_order: bool,
     trust: Trust,
 }
 
 impl<'a> StoredColumn<'a> {
-    /// `None` unless it is flat.
-    pub fn new(parquet: &ParquetFile, row_group: usize, chosen: &'a FileColumn) -> Option<Self> {
+    /// For the first leaf of a column, which is read as `wanted`. `None` if that is nested, or in a list.
+    pub fn new(
+        parquet: &ParquetFile,
+        row_group: usize,
+        chosen: &'a FileColumn,
+        wanted: &'a DataType,
+    ) -> Option<Self> {
         let (file, leaf) = (parquet.metadata().file_metadata(), chosen.leaves[0].index);
-        let is_dictionary = matches!(
-            parquet.stored.arrow.field(chosen.root.0).data_type(),
-            DataType::Dictionary(..)
-        );
+        let root = parquet.stored.arrow.field(chosen.root.0).data_type();
+        // Any field of a struct may have been a dictionary array too.
+        let is_dictionary = matches!(root, DataType::Dictionary(..) | DataType::Struct(_));
         let chunk = parquet.metadata().row_group(row_group).column(leaf);
-        let trust = trust(parquet.writer(), chunk, is_dictionary || !parquet.stored.has_hints);
-        let data_type = chosen.field.data_type();
-        let data_type =
-            if let DataType::Dictionary(_, values) = data_type { values } else { data_type };
+        let mut trust = trust(parquet.writer(), chunk, is_dictionary || !parquet.stored.has_hints);
+        let path = &chosen.leaves[0].path;
+        // Writers disagree on whether a field counts as null where the struct around it is.
+        trust.null_counts &= path.len() == 1;
+        let data_type = value_type(path[path.len() - 1].data_type());
         let (column, domain) = (file.schema_descr().column(leaf), Domain::of(data_type)?);
         let order = file
             .column_orders()
@@ -89,6 +144,7 @@ impl<'a> StoredColumn<'a> {
             column,
             data_type,
             domain,
+            wanted: (value_type(wanted), Domain::of(wanted)?),
             has_order,
             trust,
         })
@@ -146,24 +202,12 @@ impl<'a> StoredColumn<'a> {
         let (is_nullable, nulls) =
             (self.column.max_def_level() > 0, nulls.filter(|_| self.trust.null_counts));
         if is_nullable && nulls == Some(rows) {
-            return Contents::only(None);
+            return Contents::nulls();
         }
         let bounds = bounds
             .filter(|_| self.has_order && self.trust.bounds)
             .and_then(|(min, max)| self.key(min).zip(self.key(max)));
-        let nan = self.domain.nan();
-        let keys = match bounds.filter(|(min, max)| min <= max && Some(max) != nan.as_ref()) {
-            None => KeySet::everything(),
-            // Not every writer rounds a truncated maximum up.
-            Some((min, max)) if self.domain == Domain::Bytes && !is_max_exact => {
-                KeySet::range(min, prefix_end(&max))
-            }
-            // The bounds leave NaN out.
-            Some((min, max)) => {
-                let nan = KeySet::of_keys(nan.into_iter().filter(|_| nans != Some(0)).collect());
-                KeySet::in_at_least(1, vec![KeySet::between(min, &max), nan])
-            }
-        };
+        let keys = Contents::keys_between(self.wanted.1, bounds, is_max_exact, nans != Some(0));
         Contents { keys, has_nulls: is_nullable && nulls != Some(0) }
     }
 
@@ -171,8 +215,29 @@ impl<'a> StoredColumn<'a> {
         (self.column.physical_type(), self.data_type) == (Physical::INT32, &DataType::Date64)
     }
 
-    /// Of a value as pages store it.
+    /// The read's key of a value as pages store it. Every cast keeps the order of its values.
     fn key(&self, stored: &[u8]) -> Option<Key> {
+        let (key, (wanted, domain)) = (self.own_key(stored)?, self.wanted);
+        if !changes_bytes(self.data_type, wanted) {
+            return Some(key);
+        }
+        let is_float = matches!(self.domain, Domain::Float(_));
+        let value = if is_float { stored.to_vec() } else { self.domain.value(&key)? };
+        Some(domain.key(&NumberCast::between(self.data_type, wanted)?.of_value(&value)?))
+    }
+
+    /// The key in the decoded type of the one value that has this key in the read, if that is known.
+    fn uncast(&self, key: &[u8]) -> Option<Key> {
+        let (wanted, domain) = self.wanted;
+        if !changes_bytes(self.data_type, wanted) {
+            return Some(key.to_vec());
+        }
+        NumberCast::between(self.data_type, wanted).filter(|cast| cast.rounds == 0)?;
+        let value = NumberCast::between(wanted, self.data_type)?.of_value(&domain.value(key)?)?;
+        Some(self.domain.key(&value))
+    }
+
+    fn own_key(&self, stored: &[u8]) -> Option<Key> {
         use Physical::{BYTE_ARRAY, FIXED_LEN_BYTE_ARRAY, INT32, INT64};
         let integer = match (self.domain, self.column.physical_type()) {
             (Domain::Boolean | Domain::Bytes, _) => return Some(stored.to_vec()),
@@ -223,7 +288,7 @@ impl<'a> StoredColumn<'a> {
     }
 
     pub fn may_hold(&self, bloom: &Sbbf, key: &[u8]) -> bool {
-        self.stored(key).is_none_or(|stored| bloom.check(&stored))
+        self.uncast(key).and_then(|key| self.stored(&key)).is_none_or(|stored| bloom.check(&stored))
     }
 }
 

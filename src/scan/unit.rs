@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
-use super::dataset::{GroupRows, Scan};
+use super::dataset::{FileRows, GroupRows, Scan};
 use super::group::{RowGroup, Segment};
 use super::message_rows::MessageRows;
 use super::open::File;
@@ -35,16 +35,6 @@ const JOINED_MESSAGE_BYTES: u64 = 96 << 20;
 const MAX_GAP_BYTES: f64 = (8u64 << 20) as f64;
 /// One thread plans a unit's waves, so more column chunks than this are left to the next unit.
 const JOINED_CHUNKS: usize = 2048;
-
-/// What a row usually takes of a column that no file stores: a 64-bit value and its validity.
-pub const MADE_ROW_BYTES: u64 = 9;
-
-/// Consecutive rows of a file, by their numbers in it.
-#[derive(Debug, Clone)]
-pub struct FileRows {
-    pub file_number: usize,
-    pub rows: Range<u64>,
-}
 
 impl From<&Segment> for FileRows {
     fn from(Segment { group, rows }: &Segment) -> Self {
@@ -77,7 +67,10 @@ impl Unit {
     }
 
     pub fn rows(&self) -> u64 {
-        self.files().iter().map(|file| file.rows.end - file.rows.start).sum()
+        match self {
+            Self::Parquet(segments) => segments.iter().map(Segment::len).sum(),
+            Self::Ipc(messages) => messages.iter().map(MessageRows::len).sum(),
+        }
     }
 
     /// Its column chunks, if they are all at hand: not remote, and not known to be on a disk.
@@ -243,11 +236,8 @@ pub struct Units {
 impl Units {
     pub fn new(scan: &Arc<Scan>, mut limits: UnitLimits) -> Self {
         use DataType as T;
-        let stored = scan.columns.iter().filter(|column| column.texts.is_empty());
-        let fields: Vec<_> = stored
-            .flat_map(|column| tree::leaf_paths(&column.field))
-            .flat_map(|(path, _)| path)
-            .collect();
+        let stored = scan.distinct_files().flat_map(|file| scan.file_schema(file).fields());
+        let fields: Vec<_> = stored.flat_map(tree::leaf_paths).flat_map(|(path, _)| path).collect();
         let has_type =
             |is_it: fn(&DataType) -> bool| fields.iter().any(|field| is_it(field.data_type()));
         // Each slice of a view array would keep the data of all the unit's rows.
@@ -277,7 +267,7 @@ impl Units {
     fn next_segment(&mut self) -> Option<Segment> {
         if self.rest.is_empty() {
             let GroupRows { file_number, group, rows } = self.scan.groups.get(self.next_group)?;
-            let file = self.scan.files[*file_number].as_parquet()?;
+            let file = self.scan.files[*file_number].file.as_parquet()?;
             self.next_group += 1;
             let segment = |wanted: RowSet| Segment {
                 rows: wanted.hull(),
@@ -299,7 +289,7 @@ impl Units {
     fn row_share(&self, group: &RowGroup, page_bytes: f64) -> f64 {
         let share = (group.row_bytes.pages / page_bytes)
             .max(group.row_bytes.output / MAX_OUTPUT_BYTES as f64);
-        if self.scan.predicate.is_none() && group.wanted.ranges().len() == 1 {
+        if !self.scan.drops_rows() && group.wanted.ranges().len() == 1 {
             return share;
         }
         // The filter's columns are on the device together, and nested ones one at a time if need be.
@@ -368,7 +358,7 @@ impl Units {
             max_rows = max_rows.min(self.max_rows(&next.group));
             share += self.joined_share(&next);
             let [ours, theirs] = [&segments[0], &next]
-                .map(|segment| &self.scan.file_schemas[segment.group.file_number]);
+                .map(|segment| &self.scan.files[segment.group.file_number].binding);
             if rows > max_rows || share > 1.0 || !Arc::ptr_eq(ours, theirs) {
                 self.rest.push_front(next);
                 break;
@@ -382,7 +372,7 @@ impl Units {
     fn next_message_rows(&mut self) -> Option<MessageRows> {
         let mut rest = self.rest_of_message.take().or_else(|| {
             let GroupRows { file_number, group, rows } = self.scan.groups.get(self.next_group)?;
-            let File::Ipc(file) = &self.scan.files[*file_number] else { return None };
+            let File::Ipc(file) = &self.scan.files[*file_number].file else { return None };
             self.next_group += 1;
             Some(MessageRows {
                 file: file.clone(),
@@ -395,12 +385,8 @@ impl Units {
         })?;
         let mut max_rows = self.max_message_rows();
         if self.is_selected(&rest) {
-            let made = self
-                .scan
-                .columns
-                .iter()
-                .filter(|column| column.place_in(rest.file_number).is_none());
-            let row_bytes = 1 + made.count() as u64 * MADE_ROW_BYTES;
+            let made = |column| self.scan.made_row_bytes(column, rest.file_number);
+            let row_bytes = 1 + (0..self.scan.columns.len()).map(made).sum::<u64>();
             max_rows = max_rows.min(self.limits.candidate_bytes / row_bytes).max(1);
         }
         let front = rest.take(max_rows);
@@ -414,7 +400,9 @@ impl Units {
     }
 
     fn is_selected(&self, rows: &MessageRows) -> bool {
-        self.scan.predicate.is_some() || rows.wanted.ranges().len() > 1
+        self.scan.predicate.is_some()
+            || rows.wanted.ranges().len() > 1
+            || self.scan.files[rows.file_number].deleted.is_some()
     }
 
     fn next_messages(&mut self) -> Option<Vec<MessageRows>> {

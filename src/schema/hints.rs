@@ -23,7 +23,7 @@ use crate::error::catch_panic;
 use crate::format::Writer;
 use crate::format::flatbuffer::{self, Root};
 
-const EXTENSION_PREFIX: &str = "ARROW:extension:";
+pub(super) const EXTENSION_PREFIX: &str = "ARROW:extension:";
 
 /// The types of a Parquet file, before a read has chosen any.
 #[derive(Debug, Clone)]

@@ -3,6 +3,7 @@
 //! A name is a field's own, or a path such as `a.b`. The names that lists and maps give their items
 //! may be left out. A map's keys come with any of its values.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use arrow::datatypes::{DataType, FieldRef};
@@ -45,7 +46,7 @@ impl<'a> Names<'a> {
     }
 
     /// Those of the fields that have this very name.
-    pub fn places(&self, name: &str) -> impl Iterator<Item = usize> {
+    fn places(&self, name: &str) -> impl Iterator<Item = usize> {
         let first = self.sorted.partition_point(|(own, _)| *own < name);
         self.sorted[first..]
             .iter()
@@ -53,12 +54,34 @@ impl<'a> Names<'a> {
             .map(|(_, place)| *place)
     }
 
-    pub fn leaves(&self, place: usize) -> Range<usize> {
+    fn leaves(&self, place: usize) -> Range<usize> {
         self.nodes[place].leaves.clone()
     }
 
+    /// The part of the field at this place that has these leaves, of which there is at least one.
+    pub fn part(&self, place: usize, leaves: &BTreeSet<usize>) -> FieldRef {
+        let Node { field, leaves: all, .. } = &self.nodes[place];
+        let part =
+            (leaves.len() < all.len()).then(|| tree::prune(field, leaves, &mut { all.start }));
+        part.flatten().unwrap_or_else(|| (*field).clone())
+    }
+
+    /// Like [`Self::find`], but only through structs. It also gives the number of those.
+    pub fn find_in_structs(&self, name: &str) -> Option<(Found, usize)> {
+        if let Some(place) = self.places(name).next() {
+            return Some(((place, self.leaves(place).collect()), 0));
+        }
+        name.match_indices('.').find_map(|(dot, _)| {
+            let is_struct =
+                |&place: &usize| matches!(self.nodes[place].field.data_type(), DataType::Struct(_));
+            let place = self.places(&name[..dot]).find(is_struct)?;
+            let ((_, leaves), depth) = self.nodes[place].below.find_in_structs(&name[dot + 1..])?;
+            Some(((place, leaves), depth + 1))
+        })
+    }
+
     /// The fields of this very name, and then those that it is a path into.
-    pub fn find_all(&self, name: &str) -> impl Iterator<Item = Found> {
+    fn find_all(&self, name: &str) -> impl Iterator<Item = Found> {
         let dots = name.match_indices('.').map(|(dot, _)| dot);
         let mut starts: Vec<_> =
             dots.flat_map(|dot| self.places(&name[..dot]).map(move |place| (place, dot))).collect();

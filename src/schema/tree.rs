@@ -21,6 +21,13 @@ pub fn children(data_type: &DataType) -> &[FieldRef] {
     }
 }
 
+/// The item of any kind of list. A map is none.
+pub fn list_item(data_type: &DataType) -> Option<&FieldRef> {
+    children(data_type)
+        .first()
+        .filter(|_| !matches!(data_type, DataType::Struct(_) | DataType::Map(..)))
+}
+
 /// The same type, with other children.
 pub fn with_children(
     data_type: &DataType,
@@ -86,6 +93,19 @@ pub fn prune(
         list => with_children(list, |_| first.clone()),
     };
     Some(retyped(field, data_type))
+}
+
+/// The fewest leaves that make an array of a part of the field: its last, and the keys of the maps
+/// above that.
+pub fn fewest_leaves(field: &FieldRef, first_leaf: usize) -> BTreeSet<usize> {
+    let Some((last, first)) = numbered(children(field.data_type()), first_leaf).last() else {
+        return [first_leaf].into();
+    };
+    let mut leaves = fewest_leaves(last, first);
+    if let DataType::Map(..) = field.data_type() {
+        leaves.extend(first..first + children(last.data_type()).first().map_or(0, leaf_count));
+    }
+    leaves
 }
 
 pub fn leaf_count(field: &FieldRef) -> usize {

@@ -26,9 +26,20 @@ pub enum StringLayout {
     Views,
 }
 
+/// The type of a dictionary's entries, or else the type itself.
+pub fn value_type(data_type: &DataType) -> &DataType {
+    if let DataType::Dictionary(_, values) = data_type { values } else { data_type }
+}
+
 impl StringLayout {
     /// `None` for a type that has no such layout.
-    fn apply(self, data_type: &DataType) -> Option<DataType> {
+    pub(crate) fn of(data_type: &DataType) -> Option<Self> {
+        let all = [Self::Offsets, Self::LargeOffsets, Self::Views];
+        all.into_iter().find(|layout| layout.apply(data_type).as_ref() == Some(data_type))
+    }
+
+    /// `None` for a type that has no such layout.
+    pub(super) fn apply(self, data_type: &DataType) -> Option<DataType> {
         use DataType as T;
         let (text, binary) = match self {
             Self::Offsets => (T::Utf8, T::Binary),

@@ -10,17 +10,6 @@ use crate::error::Result;
 use crate::rows::RowSet;
 use crate::scan::{Chunk, FileRows, Segment};
 
-/// A bit for each of `len` rows.
-pub fn bits_of(rows: &RowSet, len: u64) -> BooleanBuffer {
-    let mut bits = BooleanBufferBuilder::new(len as usize);
-    for range in rows.ranges() {
-        bits.append_n(range.start as usize - bits.len(), false);
-        bits.append_n((range.end - range.start) as usize, true);
-    }
-    bits.append_n(len as usize - bits.len(), false);
-    bits.finish()
-}
-
 /// Rows that are decoded, because some of them are wanted.
 #[derive(Debug, Clone)]
 pub struct Cover {
@@ -53,7 +42,7 @@ impl Cover {
                 }),
             );
         }
-        Self { segments, ..self.clone() }
+        Self { segments, files: self.files.clone(), mask: self.mask.clone() }
     }
 
     /// Each segment with its part of the mask.

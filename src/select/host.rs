@@ -1,9 +1,10 @@
 //! The selection of the CPU device, which is arrow's `filter`.
 
-use arrow::array::{BooleanArray, make_array};
-use arrow::buffer::BooleanBuffer;
+use arrow::array::{ArrayRef, BooleanArray, make_array};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::filter;
 
+use super::program::Tested;
 use super::selection::Selection;
 use crate::array::{DeviceArray, DeviceBatch};
 use crate::error::Result;
@@ -22,11 +23,24 @@ pub fn select_batch_on_host(
     let arrays = selection.conform(stored, None)?;
     let mut masks: Vec<_> = selection.covers.iter().map(|cover| cover.mask.clone()).collect();
     if let Some(predicate) = selection.predicate() {
-        masks[0] =
-            &masks[0] & &predicate.evaluate(masks[0].len(), |column| arrays[&column].to_host())?;
+        let tested = |column| with_parents_nulls(&selection.tested(&arrays, column));
+        masks[0] = &masks[0] & &predicate.evaluate(masks[0].len(), tested)?;
         selection.passed.get_or_init(|| masks[0].clone());
     }
     let columns =
         selection.shown().map(|(column, cover)| select_on_host(&arrays[&column], &masks[cover]));
     selection.batch(columns.collect::<Result<_>>()?, masks[0].count_set_bits())
+}
+
+fn with_parents_nulls(Tested { array, parents }: &Tested) -> Result<ArrayRef> {
+    let data = array.to_data()?;
+    if parents.is_empty() || data.data_type().is_null() {
+        return Ok(make_array(data));
+    }
+    let mut nulls = data.nulls().cloned();
+    for bitmap in parents {
+        let own = NullBuffer::new(BooleanBuffer::new(bitmap.to_host()?, 0, data.len()));
+        nulls = NullBuffer::union(nulls.as_ref(), Some(&own));
+    }
+    Ok(make_array(data.into_builder().nulls(nulls).build()?))
 }

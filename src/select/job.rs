@@ -90,8 +90,8 @@ impl SelectionJob {
             let workspace = Workspace::new(worker.stream);
             let masks = workspace.upload_masks(selection.covers.iter().map(|cover| &cover.mask))?;
             if let Some(predicate) = selection.predicate() {
-                let tested =
-                    predicate.columns().into_iter().map(|column| (column, &arrays[&column]));
+                let columns = predicate.columns().into_iter();
+                let tested = columns.map(|column| (column, selection.tested(&arrays, column)));
                 Program::new(predicate).run(tested.collect(), masks[0], &workspace)?;
             }
             let wanted = || selection.covers[0].mask.count_set_bits() as u64;

@@ -12,7 +12,7 @@ mod program;
 mod selection;
 mod workspace;
 
-pub use self::cover::{Cover, bits_of};
+pub use self::cover::Cover;
 pub use self::host::select_batch_on_host;
 pub use self::job::{Candidates, SelectionJob};
 pub use self::selection::{COLUMN_BYTES, Selection, program_bytes};

@@ -62,6 +62,26 @@ fn describe(array: &DeviceArray, data: Ptr<Ptr<u8>>) -> Values {
     }
 }
 
+/// What a filter tests of a column: the column itself, or a field inside its structs.
+#[derive(Debug)]
+pub struct Tested<'a> {
+    pub array: &'a DeviceArray,
+    /// The bitmaps of the structs around it.
+    pub parents: Vec<&'a DeviceBuffer>,
+}
+
+impl<'a> Tested<'a> {
+    /// The field so many structs deep, each of which has only one.
+    pub fn new(mut array: &'a DeviceArray, depth: usize) -> Self {
+        let mut parents = Vec::new();
+        for _ in 0..depth {
+            parents.extend(&array.validity);
+            array = &array.children[0];
+        }
+        Self { array, parents }
+    }
+}
+
 /// The entries of a dictionary array, or else the array.
 fn tested_values(array: &DeviceArray) -> &DeviceArray {
     if let DataType::Dictionary(..) = array.data_type { &array.children[0] } else { array }
@@ -75,7 +95,8 @@ fn tested_column(array: &DeviceArray, values: Values) -> TestedColumn {
         values,
         indices: array.buffers[0].ptr(),
         index_validity: DeviceBuffer::ptr_or_null(array.validity.as_ref()),
-        index_bytes: index_type.primitive_width().unwrap_or_default() as u64,
+        index_bytes: index_type.primitive_width().unwrap_or_default() as u32,
+        ..Zeroable::zeroed()
     }
 }
 
@@ -112,15 +133,14 @@ impl<'a> Program<'a> {
 
     /// Those of its steps, its cuts and their words.
     fn lengths(&self) -> [usize; 3] {
-        let cuts = self.steps.iter().flat_map(|(test, ..)| match test {
-            Test::Values { keys, .. } => keys.cuts(),
-            Test::Columns { .. } => &[],
+        let words_of_cuts = self.steps.iter().flat_map(|(test, ..)| match test {
+            Test::Values { keys, .. } => {
+                keys.cuts().iter().map(|cut| cut.len().div_ceil(WORD_BYTES)).collect()
+            }
+            Test::Like { pattern, .. } => vec![pattern.tokens().len()],
+            Test::Columns { .. } => Vec::new(),
         });
-        [
-            self.steps.len(),
-            cuts.clone().count(),
-            cuts.map(|cut| cut.len().div_ceil(WORD_BYTES)).sum(),
-        ]
+        [self.steps.len(), words_of_cuts.clone().count(), words_of_cuts.sum()]
     }
 
     pub fn bytes(&self) -> u64 {
@@ -135,16 +155,28 @@ impl<'a> Program<'a> {
     /// and outlives the workspace.
     pub unsafe fn run(
         &self,
-        arrays: BTreeMap<usize, &DeviceArray>,
+        arrays: BTreeMap<usize, Tested>,
         mask: Mask,
         workspace: &Workspace,
     ) -> Result<()> {
-        let values = describe_all(arrays.values().map(|array| tested_values(array)), workspace)?;
-        let columns: Vec<_> = arrays
-            .values()
-            .zip(values)
-            .map(|(array, values)| tested_column(array, values))
-            .collect();
+        let values = describe_all(arrays.values().map(|own| tested_values(own.array)), workspace)?;
+        let parents: Vec<Ptr<u32>> =
+            arrays.values().flat_map(|own| &own.parents).map(|bitmap| bitmap.ptr()).collect();
+        let parents_at = if parents.is_empty() {
+            Ptr::NULL
+        } else {
+            workspace.temporary(parents.len() as u64)?
+        };
+        let mut next_parents = parents_at;
+        let describe = |(Tested { array, parents }, values): (&Tested, Values)| {
+            let after = next_parents.add(parents.len());
+            TestedColumn {
+                parents: std::mem::replace(&mut next_parents, after),
+                parent_count: parents.len() as u32,
+                ..tested_column(array, values)
+            }
+        };
+        let columns: Vec<_> = arrays.values().zip(values).map(describe).collect();
         let numbers: Vec<_> = arrays.keys().collect();
         let [step_count, cut_count, word_count] = self.lengths().map(|length| length as u64);
         let (columns_at, steps_at) =
@@ -164,6 +196,17 @@ impl<'a> Program<'a> {
                         | u32::from(orderings.equal) << 1
                         | u32::from(orderings.greater) << 2;
                 }
+                Test::Like { column, pattern, is_negated } => {
+                    (step.column, step.has_pattern) = (address(column), true.into());
+                    if *is_negated {
+                        // A null has to go where a match does.
+                        (step.on_pass, step.on_fail, step.passes_null) =
+                            (on_fail, on_pass, true.into());
+                    }
+                    let tokens = pattern.tokens();
+                    cuts.push(Cut { words: words_at.add(words.len()), bytes: tokens.len() as u64 });
+                    words.extend(tokens.iter().copied().map(u64::from));
+                }
                 Test::Values { column, keys, passes_null } => {
                     (step.column, step.passes_null) = (address(column), (*passes_null).into());
                     step.cut_count = keys.cuts().len() as u32;
@@ -182,6 +225,7 @@ impl<'a> Program<'a> {
         // SAFETY: the lists have the lengths that were reserved; and the caller's promise.
         unsafe {
             workspace.stream.send(vec![
+                Parcel::new(parents_at, &parents),
                 Parcel::new(columns_at, &columns),
                 Parcel::new(steps_at, &steps),
                 Parcel::new(cuts_at, &cuts),

@@ -1,12 +1,12 @@
 //! Which rows to keep of which columns, and the scratch that this takes.
 
 use super::cover::Cover;
-use super::program::Program;
+use super::program::{Program, Tested};
 use crate::array::{DeviceArray, DeviceBatch};
-use crate::decode::conform;
+use crate::decode::{Unconformed, conform};
 use crate::error::Result;
 use crate::filter::Predicate;
-use crate::scan::{MADE_ROW_BYTES, Scan};
+use crate::scan::Scan;
 use arrow::buffer::BooleanBuffer;
 use pagelift_device::Stream;
 use std::collections::BTreeMap;
@@ -39,7 +39,7 @@ impl Selection {
     pub fn stored(&self) -> impl Iterator<Item = (usize, &Cover)> {
         self.columns.iter().filter_map(|&(column, cover)| {
             let cover = &*self.covers[cover];
-            Some((self.scan.columns[column].place_in(cover.files[0].file_number)?, cover))
+            Some((self.scan.place(column, cover.files[0].file_number)?, cover))
         })
     }
 
@@ -55,12 +55,22 @@ impl Selection {
         stream: Option<&Stream>,
     ) -> Result<BTreeMap<usize, DeviceArray>> {
         let mut stored = stored.into_iter();
-        let array = |&(number, cover): &(usize, usize)| {
-            let (column, files) = (&self.scan.columns[number], &self.covers[cover].files);
-            let stored = column.place_in(files[0].file_number).and_then(|_| stored.next());
-            Ok((number, conform(column, stored, files, || Ok(stream))?))
-        };
-        self.columns.iter().map(array).collect()
+        let unconformed = self.columns.iter().map(|&(column, cover)| {
+            let files = &self.covers[cover].files;
+            let decoded = self.scan.place(column, files[0].file_number).and_then(|_| stored.next());
+            Unconformed { column, decoded, files }
+        });
+        let arrays = conform(&self.scan, unconformed.collect(), stream)?;
+        Ok(self.columns.iter().map(|(column, _)| *column).zip(arrays).collect())
+    }
+
+    /// `arrays` are what [`Self::conform`] gave.
+    pub(super) fn tested<'a>(
+        &self,
+        arrays: &'a BTreeMap<usize, DeviceArray>,
+        column: usize,
+    ) -> Tested<'a> {
+        Tested::new(&arrays[&column], self.scan.columns[column].depth)
     }
 
     pub(super) fn batch(&self, columns: Vec<DeviceArray>, num_rows: usize) -> Result<DeviceBatch> {
@@ -71,13 +81,13 @@ impl Selection {
         Ok(DeviceBatch { schema: schema.into(), columns, num_rows })
     }
 
-    /// The scratch of its masks, its filter and the columns that no file stores.
+    /// The scratch of its masks, its filter and the columns that are made or cast.
     pub fn own_bytes(&self) -> u64 {
         let masks = self.covers.iter().map(|cover| cover.mask.len() as u64 / 2 + COLUMN_BYTES);
         let columns = self.columns.iter().map(|&(column, cover)| {
             let Cover { files, mask, .. } = &*self.covers[cover];
-            let is_made = self.scan.columns[column].place_in(files[0].file_number).is_none();
-            COLUMN_BYTES + u64::from(is_made) * mask.len() as u64 * MADE_ROW_BYTES
+            COLUMN_BYTES
+                + mask.len() as u64 * self.scan.made_row_bytes(column, files[0].file_number)
         });
         masks.chain(columns).sum::<u64>() + self.predicate().map_or(0, program_bytes) + COLUMN_BYTES
     }

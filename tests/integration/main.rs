@@ -4,6 +4,7 @@ mod cli;
 mod codec;
 mod corpus;
 mod cuda;
+mod datasets;
 mod embed;
 mod filter;
 mod ipc;

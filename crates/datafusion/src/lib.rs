@@ -14,6 +14,7 @@
 //! ```
 
 // Each module imports only from those above it.
+mod evolution;
 mod filter;
 mod join;
 

@@ -28,7 +28,8 @@ use pagelift::{
     StringLayout,
 };
 
-use crate::filter::{Filters, is_lossless, translate};
+use crate::evolution::{is_alike, read_schema};
+use crate::filter::{Filters, translate};
 use crate::keys::keyed_columns;
 use crate::metrics::ScanMetrics;
 use crate::widen::{gains_from_keys, widen, widen_dictionary, widened_type};
@@ -76,16 +77,11 @@ impl FileOpener for Opener {
     fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
         let (opener, read) = (self.clone(), self.describe(file)?);
         let open = async move {
-            let (probe, has_link) =
-                (read.clone(), opener.shared.engine.device() != DeviceChoice::Cpu);
-            let look = move || {
-                StoredScan::open(&probe).map(|stored| {
-                    let keyed = if has_link { keyed_columns(&stored) } else { BTreeSet::new() };
-                    (stored.schema().clone(), keyed)
-                })
-            };
-            let (stored, keyed) =
-                tokio::task::spawn_blocking(look).await.map_err(external)?.map_err(external)?;
+            let prober = opener.clone();
+            let (read, stored, keyed) = tokio::task::spawn_blocking(move || prober.probe(read))
+                .await
+                .map_err(external)?
+                .map_err(external)?;
             let scan = opener.start(read, &stored, &keyed).await?;
             Ok(stream::try_unfold(scan, FileScan::next).into_stream().boxed())
         };
@@ -114,20 +110,35 @@ impl Opener {
         Ok(self.int96_unit.into_iter().fold(read, ReadBuilder::int96_unit))
     }
 
+    /// Reads the footer. Returns the read with the types that it is to have, those types, and the
+    /// columns that are worth sending over the link as keys.
+    fn probe(
+        &self,
+        read: ReadBuilder,
+    ) -> pagelift::Result<(ReadBuilder, SchemaRef, BTreeSet<String>)> {
+        let stored = StoredScan::open(&read)?;
+        let has_link = self.shared.engine.device() != DeviceChoice::Cpu;
+        let keyed = if has_link { keyed_columns(&stored) } else { BTreeSet::new() };
+        let Some(evolved) = read_schema(stored.schema(), &self.schema, &self.filters) else {
+            return Ok((read, stored.schema().clone(), keyed));
+        };
+        let read = read.read_schema(evolved);
+        read.schema().map(|schema| (read, schema, keyed))
+    }
+
     /// Gives the read the filters that this file's types allow, and returns what is left to do.
     fn push_filters(
         &self,
         mut read: ReadBuilder,
         stored: &Schema,
     ) -> Result<(ReadBuilder, Option<Arc<dyn PhysicalExpr>>)> {
-        let is_alike = |field: &&FieldRef| {
-            let both_ways = |own: &DataType| {
-                is_lossless(own, field.data_type()) && is_lossless(field.data_type(), own)
-            };
-            stored.field_with_name(field.name()).is_ok_and(|own| both_ways(own.data_type()))
+        let is_usable = |field: &&FieldRef| {
+            stored
+                .field_with_name(field.name())
+                .is_ok_and(|own| is_alike(own.data_type(), field.data_type()))
         };
         let (alike, mut left) = (
-            Schema::new(Fields::from_iter(self.schema.fields().iter().filter(is_alike).cloned())),
+            Schema::new(Fields::from_iter(self.schema.fields().iter().filter(is_usable).cloned())),
             Vec::new(),
         );
         for (number, predicate) in self.filters.all().enumerate() {

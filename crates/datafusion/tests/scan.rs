@@ -268,7 +268,31 @@ async fn columns_with_small_dictionaries_keep_their_values() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn files_whose_types_differ_from_the_tables_are_filtered_on_the_host() {
+async fn evolved_files_are_filtered_on_the_device() {
+    let (folder, contexts) = (tempfile::tempdir().unwrap(), contexts());
+    let old = "SELECT CAST(value AS INT) AS n, CAST(value / 3.0 AS REAL) AS f, CAST(value AS DECIMAL(5, 1)) AS d,
+        CAST(value AS SMALLINT) AS m, arrow_cast(value, 'Timestamp(s)') AS at FROM range(100)";
+    copy(old, &folder.path().join("0.parquet"), "").await;
+    copy("SELECT value AS n, 'new' AS s FROM range(100)", &folder.path().join("1.parquet"), "")
+        .await;
+    let columns =
+        "(n BIGINT, f DOUBLE, d DECIMAL(20, 3), m DECIMAL(9, 2), at TIMESTAMP, s VARCHAR)";
+    create_table(&contexts, columns, &folder.path().join(""), "").await;
+    for (predicate, rows) in [
+        ("n < 20 AND n > -5000000000", 40),
+        ("s IS NULL AND d >= 89.001", 10),
+        ("s = 'new' OR m = 3", 101),
+        ("at < '1970-01-01 00:00:02.5'", 3),
+        ("f > 32.5", 2),
+    ] {
+        let query = format!("SELECT * FROM t WHERE {predicate}");
+        assert_eq!(assert_same(&contexts, &query).await, rows, "{predicate}");
+        assert!(plan(&contexts[1], &query).await.contains("host_filtered_rows=0"), "{predicate}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn files_whose_types_only_datafusion_casts_are_filtered_on_the_host() {
     let (folder, contexts) = (tempfile::tempdir().unwrap(), contexts());
     copy(
         "SELECT CAST(value AS VARCHAR) AS a, value AS n FROM range(100)",

@@ -10,6 +10,7 @@ use pyo3::types::PyDict;
 
 use crate::decompress::{Compressed, decompress};
 use crate::errors::exception;
+use crate::inputs::Described;
 use crate::options::Options;
 use crate::process::{Unforked, detached};
 use crate::read::Read;
@@ -78,7 +79,7 @@ impl Engine {
         })
     }
 
-    fn read(&self, sources: Vec<Bound<'_, PyAny>>, options: Bound<'_, PyDict>) -> PyResult<Read> {
+    fn read(&self, sources: Vec<Described<'_>>, options: Bound<'_, PyDict>) -> PyResult<Read> {
         let (engine, options) = (self.0.get()?, Options(options.copy()?));
         let read = options.finish(options.choose(engine.read(options.inputs(&sources)?))?)?;
         Ok(Read(Unforked::new((engine.clone(), read))))

@@ -1,7 +1,8 @@
 //! The pieces that `pagelift._filters` makes a filter from.
 
 use arrow::array::Array;
-use pagelift::Literal;
+use arrow::ipc::root_as_footer;
+use pagelift::{Literal, Operand};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -17,6 +18,23 @@ fn literals(values: &Bound<'_, PyAny>) -> PyResult<Vec<Literal>> {
     (0..values.len()).map(|row| Literal::from_array(&values, row).map_err(exception)).collect()
 }
 
+fn compare(column: &str, operator: &str, other: Operand) -> PyResult<Filter> {
+    let column = pagelift::Filter::column(column);
+    Ok(Filter(match operator {
+        "=" | "==" => column.eq(other),
+        "!=" => column.ne(other),
+        "<" => column.lt(other),
+        "<=" => column.le(other),
+        ">" => column.gt(other),
+        ">=" => column.ge(other),
+        _ => {
+            return Err(PyValueError::new_err(format!(
+                "unknown operator {operator:?}; expected =, ==, !=, <, <=, >, >=, in or not in"
+            )));
+        }
+    }))
+}
+
 #[pymethods]
 impl Filter {
     #[staticmethod]
@@ -28,21 +46,58 @@ impl Filter {
     /// to be compared with it.
     #[staticmethod]
     fn compare(column: &str, operator: &str, value: &Bound<'_, PyAny>) -> PyResult<Self> {
+        compare(
+            column,
+            operator,
+            literals(value)?.pop().unwrap_or(Literal::NULL).unrounded().into(),
+        )
+    }
+
+    #[staticmethod]
+    fn compare_columns(left: &str, operator: &str, right: &str) -> PyResult<Self> {
+        compare(left, operator, pagelift::Filter::column(right).into())
+    }
+
+    /// `function` is the name of one of pyarrow's.
+    #[staticmethod]
+    #[pyo3(name = "match")]
+    fn matching(column: &str, function: &str, pattern: &[u8]) -> PyResult<Self> {
         let column = pagelift::Filter::column(column);
-        let value = literals(value)?.pop().unwrap_or(Literal::NULL).unrounded();
-        Ok(Self(match operator {
-            "=" | "==" => column.eq(value),
-            "!=" => column.ne(value),
-            "<" => column.lt(value),
-            "<=" => column.le(value),
-            ">" => column.gt(value),
-            ">=" => column.ge(value),
-            _ => {
-                return Err(PyValueError::new_err(format!(
-                    "unknown operator {operator:?}; expected =, ==, !=, <, <=, >, >=, in or not in"
-                )));
-            }
+        Ok(Self(match function {
+            "starts_with" => column.starts_with(pattern),
+            "ends_with" => column.ends_with(pattern),
+            "match_substring" => column.contains(pattern),
+            _ => column.like(&String::from_utf8_lossy(pattern)).map_err(exception)?,
         }))
+    }
+
+    #[staticmethod]
+    fn is_nan(column: &str) -> Self {
+        Self(pagelift::Filter::column(column).is_nan())
+    }
+
+    #[staticmethod]
+    fn constant(value: Option<bool>) -> Self {
+        Self(pagelift::Filter::constant(value))
+    }
+
+    /// The schema's metadata in an IPC file, in order. pyarrow shows only one entry for each key.
+    #[staticmethod]
+    fn metadata_entries(file: &[u8]) -> PyResult<Vec<(&str, &str)>> {
+        let entries = || {
+            let (rest, [a, b, c, d, ..]) = file.split_last_chunk::<10>()?;
+            let start = rest.len().checked_sub(u32::from_le_bytes([*a, *b, *c, *d]) as usize)?;
+            let entries = root_as_footer(&rest[start..]).ok()?.schema()?.custom_metadata()?;
+            entries.iter().map(|entry| entry.key().zip(entry.value())).collect::<Option<Vec<_>>>()
+        };
+        entries().ok_or_else(|| {
+            PyValueError::new_err("this pyarrow pickles its expressions in an unknown way")
+        })
+    }
+
+    #[getter]
+    fn columns(&self) -> Vec<&str> {
+        self.0.columns()
     }
 
     #[staticmethod]

@@ -20,6 +20,10 @@ mod filter;
 
 mod table;
 
+mod storage;
+
+mod inputs;
+
 mod options;
 
 mod read;

@@ -1,21 +1,23 @@
 //! Python's keyword arguments, as the settings of a read.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::datatypes::TimeUnit;
-use bytes::Bytes;
+use arrow::ipc::convert::try_schema_from_ipc_buffer;
 use pagelift::parquet::arrow::arrow_reader::RowSelection;
 use pagelift::parquet::encryption::decrypt::FileDecryptionProperties;
-use pagelift::{Checksums, Input, ReadBuilder, StringLayout};
+use pagelift::{Checksums, Input, MatchColumns, Partitioning, ReadBuilder, StringLayout};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyType};
+use pyo3::types::PyDict;
 
+use crate::capsules::import_array;
+use crate::errors::exception;
 use crate::filter::Filter;
+use crate::inputs::Described;
+use crate::storage::Callee;
 
 /// Parsed footers, for reads of the same files to share.
 #[pyclass(frozen, module = "pagelift")]
@@ -27,38 +29,6 @@ impl FooterCache {
     #[pyo3(signature = (max_bytes = 256 << 20))]
     fn new(max_bytes: u64) -> Self {
         Self(pagelift::FooterCache::new(max_bytes))
-    }
-}
-
-/// The memory of a `pyarrow.Buffer`, which is not copied.
-struct HostBuffer {
-    _owner: Py<PyAny>,
-    address: usize,
-    bytes: usize,
-}
-
-impl HostBuffer {
-    fn of(source: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
-        static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-        let class = CLASS.import(source.py(), "pyarrow", "Buffer")?;
-        if !source.is_exact_instance(class) || !source.getattr("is_cpu")?.is_truthy()? {
-            return Ok(None);
-        }
-        let (address, bytes) =
-            (source.getattr("address")?.extract()?, source.getattr("size")?.extract()?);
-        Ok(Some(Self { _owner: source.clone().unbind(), address, bytes }))
-    }
-}
-
-impl AsRef<[u8]> for HostBuffer {
-    fn as_ref(&self) -> &[u8] {
-        if self.bytes == 0 {
-            return &[];
-        }
-        // SAFETY: `of` has checked that the owner is a buffer of the host, whose memory lives with it.
-        unsafe {
-            std::slice::from_raw_parts(std::ptr::with_exposed_provenance(self.address), self.bytes)
-        }
     }
 }
 
@@ -93,27 +63,31 @@ impl<'py> Options<'py> {
         self.take(name)?.map(find).transpose()
     }
 
-    /// Each source is a `pyarrow.Buffer` or a path.
-    pub fn inputs(&self, sources: &[Bound<'py, PyAny>]) -> PyResult<Vec<Input>> {
+    /// Gives the read an option's value, if it has one.
+    fn apply<T: FromPyObjectOwned<'py>>(
+        &self,
+        read: ReadBuilder,
+        name: &str,
+        set: impl FnOnce(ReadBuilder, T) -> ReadBuilder,
+    ) -> PyResult<ReadBuilder> {
+        Ok(with(read, self.take(name)?, set))
+    }
+
+    pub fn inputs(&self, sources: &[Described<'py>]) -> PyResult<Vec<Input>> {
         let row_groups: Option<Vec<usize>> = self.take("row_groups")?;
         let byte_range: Option<(u64, u64)> = self.take("byte_range")?;
         let selection = self.take("row_selection")?.map(row_selection).transpose()?;
-        let input = |source: &Bound<'py, PyAny>| {
-            let input = match HostBuffer::of(source)? {
-                Some(buffer) => Input::bytes("<bytes>", Bytes::from_owner(buffer)),
-                None => Input::file(source.extract::<PathBuf>()?),
-            };
-            let input = row_groups.iter().cloned().fold(input, Input::row_groups);
-            let input =
-                byte_range.iter().fold(input, |input, &(start, end)| input.byte_range(start..end));
-            Ok(selection.iter().fold(input, Input::row_selection))
+        let input = |source: &Described| {
+            let input = with(source.input()?, row_groups.clone(), Input::row_groups);
+            let input = with(input, byte_range.map(|(start, end)| start..end), Input::byte_range);
+            Ok(with(input, selection.as_ref(), Input::row_selection))
         };
         sources.iter().map(input).collect()
     }
 
-    /// Those that a split has already.
-    pub fn choose(&self, read: ReadBuilder) -> PyResult<ReadBuilder> {
-        use {StringLayout as S, TimeUnit as U};
+    /// Gives the read the options that a split carries.
+    pub fn choose(&self, mut read: ReadBuilder) -> PyResult<ReadBuilder> {
+        use {MatchColumns as M, Partitioning as P, StringLayout as S, TimeUnit as U};
         let layouts = [("offsets", S::Offsets), ("large", S::LargeOffsets), ("views", S::Views)];
         let units = [
             ("s", U::Second),
@@ -121,47 +95,55 @@ impl<'py> Options<'py> {
             ("us", U::Microsecond),
             ("ns", U::Nanosecond),
         ];
-        let read =
-            self.take::<Vec<String>>("columns")?.into_iter().fold(read, ReadBuilder::columns);
-        let read = self
-            .take::<Vec<String>>("dictionaries")?
-            .into_iter()
-            .fold(read, ReadBuilder::dictionaries);
-        let read = self.take::<String>("row_index")?.into_iter().fold(read, ReadBuilder::row_index);
-        let read = self.take::<bool>("pruning")?.into_iter().fold(read, ReadBuilder::pruning);
-        let read = self.take("large_lists")?.into_iter().fold(read, ReadBuilder::large_lists);
-        let read =
-            self.take("narrow_decimals")?.into_iter().fold(read, ReadBuilder::narrow_decimals);
-        let read =
-            self.take_choice("strings", &layouts)?.into_iter().fold(read, ReadBuilder::strings);
-        let read =
-            self.take_choice("int96_unit", &units)?.into_iter().fold(read, ReadBuilder::int96_unit);
+        let modes =
+            [("name", M::Name), ("case_insensitive", M::CaseInsensitive), ("field_id", M::FieldId)];
+        let folders = [("discovered", P::Discovered), ("hive", P::Hive), ("none", P::None)];
+        read = self.apply::<Vec<String>>(read, "columns", ReadBuilder::columns)?;
+        read = self.apply::<Vec<String>>(read, "dictionaries", ReadBuilder::dictionaries)?;
+        read = self.apply::<String>(read, "row_index", ReadBuilder::row_index)?;
+        read = self.apply::<String>(read, "file_name", ReadBuilder::file_name)?;
+        read = self.apply::<bool>(read, "pruning", ReadBuilder::pruning)?;
+        read = self.apply(read, "large_lists", ReadBuilder::large_lists)?;
+        read = self.apply(read, "narrow_decimals", ReadBuilder::narrow_decimals)?;
+        read = with(read, self.take_choice("strings", &layouts)?, ReadBuilder::strings);
+        read = with(read, self.take_choice("int96_unit", &units)?, ReadBuilder::int96_unit);
+        read = with(read, self.take_choice("match_columns", &modes)?, ReadBuilder::match_columns);
+        read = with(read, self.take_choice("partitioning", &folders)?, ReadBuilder::partitioning);
+        if let Some(schema) = self.take::<Vec<u8>>("schema")? {
+            read = read.read_schema(try_schema_from_ipc_buffer(&schema).map_err(exception)?);
+        }
+        for (name, value) in
+            self.take::<Vec<(String, Bound<PyAny>)>>("defaults")?.unwrap_or_default()
+        {
+            read = read.default_value(name, import_array(&value)?);
+        }
         let filter = self.0.call_method1("pop", ("filters", self.0.py().None()))?;
-        Ok(filter
-            .extract::<Option<Filter>>()?
-            .into_iter()
-            .fold(read, |read, filter| read.filter(filter.0)))
+        Ok(with(read, filter.extract::<Option<Filter>>()?.map(|own| own.0), ReadBuilder::filter))
     }
 
-    /// The others.
-    pub fn finish(&self, read: ReadBuilder) -> PyResult<ReadBuilder> {
+    /// Gives the read the options that a split does not carry, and refuses any that are left.
+    pub fn finish(&self, mut read: ReadBuilder) -> PyResult<ReadBuilder> {
         let checks =
             [("off", Checksums::Off), ("standard", Checksums::Standard), ("all", Checksums::All)];
-        let read = self.take("offset")?.into_iter().fold(read, ReadBuilder::offset);
-        let read = self.take("limit")?.into_iter().fold(read, ReadBuilder::limit);
-        let read = self.take("batch_size")?.into_iter().fold(read, ReadBuilder::exact_rows);
-        let read = self.take("batch_rows")?.into_iter().fold(read, ReadBuilder::batch_rows);
-        let read = self.take("read_ahead")?.into_iter().fold(read, ReadBuilder::read_ahead);
-        let read =
-            self.take_choice("checksums", &checks)?.into_iter().fold(read, ReadBuilder::checksums);
-        let read = self
-            .take("decryption")?
-            .map(keys)
-            .transpose()?
-            .into_iter()
-            .fold(read, ReadBuilder::decryption);
-        let footers = self.take::<Bound<FooterCache>>("footers")?;
-        let read = footers.into_iter().fold(read, |read, cache| read.footers(&cache.get().0));
+        read = self.apply(read, "offset", ReadBuilder::offset)?;
+        read = self.apply(read, "limit", ReadBuilder::limit)?;
+        read = self.apply(read, "batch_size", ReadBuilder::exact_rows)?;
+        read = self.apply(read, "batch_rows", ReadBuilder::batch_rows)?;
+        read = self.apply(read, "read_ahead", ReadBuilder::read_ahead)?;
+        read = with(read, self.take_choice("checksums", &checks)?, ReadBuilder::checksums);
+        read = with(read, self.take("decryption")?.map(keys).transpose()?, ReadBuilder::decryption);
+        read = self.apply(read, "footers", |read, cache: Bound<FooterCache>| {
+            read.footers(&cache.get().0)
+        })?;
+        read = self.apply(read, "filesystem", |read, own: Bound<PyAny>| {
+            read.file_system(Arc::new(Callee::new(&own)))
+        })?;
+        // `_storage.store_options` has made them text, so no error shows them.
+        read = self.apply::<BTreeMap<String, String>>(
+            read,
+            "storage_options",
+            ReadBuilder::storage_options,
+        )?;
         match self.0.iter().find(|(_, value)| !value.is_none()) {
             Some((name, _)) => {
                 Err(PyTypeError::new_err(format!("this read has no option {name:?}")))
@@ -169,6 +151,10 @@ impl<'py> Options<'py> {
             None => Ok(read),
         }
     }
+}
+
+fn with<B, T>(builder: B, value: Option<T>, set: impl FnOnce(B, T) -> B) -> B {
+    if let Some(value) = value { set(builder, value) } else { builder }
 }
 
 fn row_selection(ranges: Vec<(usize, usize)>) -> PyResult<RowSelection> {

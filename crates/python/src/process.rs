@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use crate::errors::exception;
 
 /// How long Ctrl-C may go unnoticed.
-const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+pub const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// The process that first opened an engine.
 static OWNER: OnceLock<u32> = OnceLock::new();

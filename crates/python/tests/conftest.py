@@ -3,9 +3,15 @@
 import datetime
 import decimal
 import os
+import socket
+import subprocess
+import time
+from types import SimpleNamespace
+from urllib.request import urlopen
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.fs
 import pyarrow.parquet as pq
 import pytest
 
@@ -52,3 +58,46 @@ def folder(rows, tmp_path_factory):
         part = rows.slice(1000 * number, 1000)
         pq.write_table(part, folder / f"{number}.parquet", 300, compression=codec)
     return folder
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """MinIO on loopback, with a bucket called `bucket`."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    key, secret = "tester", "a-secret-of-the-tests"
+    settings = {"MINIO_ROOT_USER": key, "MINIO_ROOT_PASSWORD": secret}
+    server = subprocess.Popen(
+        ["minio", "server", "--quiet", "--address", address, tmp_path_factory.mktemp("minio")],
+        env={**os.environ, **settings, "MINIO_BROWSER": "off", "MINIO_UPDATE": "off"},
+        stdout=subprocess.DEVNULL,
+    )
+    try:
+        while server.poll() is None and not is_ready(f"http://{address}/minio/health/cluster"):
+            time.sleep(0.1)
+        filesystem = pa.fs.S3FileSystem(
+            access_key=key,
+            secret_key=secret,
+            endpoint_override=f"http://{address}",
+            region="us-east-1",
+            allow_bucket_creation=True,
+        )
+        filesystem.create_dir("bucket")
+        options = {
+            "aws_access_key_id": key,
+            "aws_secret_access_key": secret,
+            "aws_endpoint_url": f"http://{address}",
+            "aws_region": "us-east-1",
+            "aws_allow_http": "true",
+        }
+        yield SimpleNamespace(filesystem=filesystem, options=options)
+    finally:
+        server.kill()
+        server.wait()
+
+
+def is_ready(url):
+    try:
+        return urlopen(url).status == 200
+    except OSError:
+        return False

@@ -91,7 +91,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let Arguments { common, choices, head, output } = arguments;
     let engine = common.engine()?;
     let start = Instant::now();
-    let mut reader = choices.open(engine.read(&common.files))?;
+    let mut reader = choices.open(&engine, engine.read(&common.files))?;
     let schema = reader.schema().clone();
     let Totals { rows, arrow_bytes, shown } = match output {
         Some(path) => save(&mut reader, head.unwrap_or(0), path),

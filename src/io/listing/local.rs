@@ -13,6 +13,7 @@ use crate::io::input::Input;
 impl Input {
     pub(super) fn list_files(&self, cancellation: &Cancellation) -> io::Result<Vec<Self>> {
         match (self.path.metadata(), self.path.to_str()) {
+            _ if self.size.is_some() => Ok(vec![self.clone()]),
             (Ok(metadata), _) if metadata.is_dir() => {
                 let files = self.walk(&self.path, &Wanted::default(), cancellation)?;
                 at_least_one(files, "the folder has no data files")

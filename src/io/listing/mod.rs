@@ -6,37 +6,82 @@ mod tables;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use glob::{MatchOptions, Pattern};
 use percent_encoding::percent_decode_str;
 
-use super::input::{Input, Partition};
+use super::input::{Input, Partition, Partitioning};
 use crate::cancel::Cancellation;
 use crate::error::{Error, Result};
-use crate::io::Backing;
 use crate::io::objects::Stores;
+use crate::io::{Backing, FileSystem};
 
 const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
-impl Input {
+/// Where and how one read looks for its files.
+#[derive(Debug, Clone)]
+pub struct Listing {
+    pub stores: Stores,
+    /// With one, it has all paths and URLs.
+    pub file_system: Option<Arc<dyn FileSystem>>,
+    pub partitioning: Partitioning,
+}
+
+impl Listing {
+    /// Whether the listing of an input mostly waits.
+    pub fn is_remote(&self, input: &Input) -> bool {
+        input.is_remote() || self.file_system.is_some()
+    }
+
     /// One for each file; at least one.
-    pub(crate) fn expand(&self, stores: &Stores, cancellation: &Cancellation) -> Result<Vec<Self>> {
-        let found = match &self.backing {
-            Backing::Url(url) if ["file://", "file://localhost"].contains(&&*url.root()) => {
-                let path = format!("/{}", decode(&url.key)).into();
-                Self { path, backing: Backing::FileSystem, ..self.clone() }.list_files(cancellation)
-            }
-            Backing::Url(url) => self.list_objects(url, stores, cancellation),
-            Backing::FileSystem => self.list_files(cancellation),
-            Backing::Memory(_) | Backing::Remote(_) => return Ok(vec![self.clone()]),
-        };
+    pub fn expand(&self, input: &Input, cancellation: &Cancellation) -> Result<Vec<Input>> {
+        let found = self.find(input, cancellation);
         cancellation.check()?;
-        let mut files = found.map_err(|cause| Error::Io { path: self.path.clone(), cause })?;
+        let mut files = found.map_err(|cause| Error::Io { path: input.path.clone(), cause })?;
         files.sort_by(|a, b| a.path.cmp(&b.path));
+        // A split has the partitions that the whole read found.
+        for file in files.iter_mut().filter(|file| file.known_as.is_none()) {
+            match self.partitioning {
+                Partitioning::Discovered => {}
+                Partitioning::Hive => {
+                    let folders = file.path.parent().into_iter().flatten();
+                    file.partitions =
+                        folders.filter_map(|name| partition(&name.to_string_lossy())).collect();
+                }
+                Partitioning::None => file.partitions.clear(),
+            }
+        }
         Ok(files)
     }
 
+    fn find(&self, input: &Input, cancellation: &Cancellation) -> io::Result<Vec<Input>> {
+        match (&input.backing, &self.file_system) {
+            (Backing::Memory(_) | Backing::Remote(_), _) => Ok(vec![input.clone()]),
+            (_, Some(_)) if input.has_secret => Err(io::Error::other(
+                "a file system has its own keys, and takes no URL with a password or a signature",
+            )),
+            (_, Some(own)) => {
+                input.list_objects(("", &input.path.to_string_lossy()), &**own, cancellation)
+            }
+            (Backing::FileSystem, None) => input.list_files(cancellation),
+            (Backing::Url(url), None)
+                if ["file://", "file://localhost"].contains(&&*url.root()) =>
+            {
+                let path = format!("/{}", decode(&url.key)).into();
+                Input { path, backing: Backing::FileSystem, ..input.clone() }
+                    .list_files(cancellation)
+            }
+            (Backing::Url(url), None) => {
+                let root = format!("{}/", url.root());
+                input.list_objects((&root, &url.key), &*self.stores.at(url)?, cancellation)
+            }
+        }
+    }
+}
+
+impl Input {
     /// `names` lead to it from the folder that is listed.
     fn member(&self, path: PathBuf, names: &[impl AsRef<str>]) -> Self {
         let folders = &names[..names.len().saturating_sub(1)];

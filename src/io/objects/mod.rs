@@ -14,8 +14,9 @@ use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
 pub use self::object::Object;
+use self::object::sized;
 use self::request::{block_on, without_secrets};
-use super::{Listed, Url};
+use super::{FileSystem, Listed, Url};
 use crate::cancel::Cancellation;
 
 #[derive(Debug, Clone, Default)]
@@ -24,6 +25,16 @@ pub struct Stores {
     registered: HashMap<String, Arc<dyn ObjectStore>>,
     #[cfg(feature = "cloud")]
     clients: clients::Clients,
+    /// For the clients of one read.
+    #[cfg(feature = "cloud")]
+    pub options: clients::Options,
+}
+
+/// The store that a URL is in.
+#[derive(Debug)]
+struct Store {
+    stores: Stores,
+    url: Url,
 }
 
 impl Stores {
@@ -36,13 +47,14 @@ impl Stores {
         if url.has_secret() && !url.is_web() {
             return Err(io::Error::other(
                 "only http and https URLs take a password or a query; give this store's keys in \
-                 its variables of the environment, such as AWS_SECRET_ACCESS_KEY",
+                 its variables of the environment, such as AWS_SECRET_ACCESS_KEY, or with \
+                 `ReadBuilder::storage_options`",
             ));
         }
         match self.registered.get(&url.root()) {
             Some(store) => Ok(store.clone()),
             #[cfg(feature = "cloud")]
-            None => self.clients.store(url),
+            None => self.clients.store(url, &self.options),
             #[cfg(not(feature = "cloud"))]
             None => Err(io::Error::other(format!(
                 "no store is registered for {}, and pagelift was built without `--features cloud`",
@@ -51,17 +63,40 @@ impl Stores {
         }
     }
 
-    /// The object that has the URL's very key. `None` if that may stand for others.
-    pub fn object(&self, url: &Url, cancellation: &Cancellation) -> io::Result<Option<Listed>> {
-        if url.key.is_empty() && url.query.is_none() || url.key.ends_with('/') {
+    pub fn at(&self, url: &Url) -> io::Result<Arc<dyn FileSystem>> {
+        Ok(Arc::new(Store { stores: self.clone(), url: url.clone() }))
+    }
+}
+
+impl Store {
+    fn find(&self, key: &str) -> io::Result<(Arc<dyn ObjectStore>, Path)> {
+        Ok((self.stores.store(&self.url)?, location(&self.url, key)?))
+    }
+}
+
+impl FileSystem for Store {
+    fn file(
+        &self,
+        key: &str,
+        size: Option<u64>,
+        cancellation: &Cancellation,
+    ) -> io::Result<Option<Listed>> {
+        let Self { url, .. } = self;
+        if key.is_empty() && url.query.is_none() || key.ends_with('/') {
             return Ok(None);
         }
         #[cfg(feature = "cloud")]
-        if url.is_web() && (url.query.is_some() || !self.registered.contains_key(&url.root())) {
-            let source = Arc::new(self.clients.web_object(url, cancellation)?);
-            return Ok(Some(Listed { key: url.key.clone(), source }));
+        if url.is_web()
+            && (url.query.is_some() || !self.stores.registered.contains_key(&url.root()))
+        {
+            let object =
+                self.stores.clients.web_object(url, size, &self.stores.options, cancellation)?;
+            return Ok(Some(Listed { key: key.into(), source: Arc::new(object) }));
         }
-        let (store, path, is_web) = (self.store(url)?, location(url, &url.key)?, url.is_web());
+        let ((store, path), is_web) = (self.find(key)?, url.is_web());
+        if let Some(size) = size {
+            return Ok(Some(listed(&store, sized(path, size))));
+        }
         let client = store.clone();
         let head = async move {
             match client.head(&path).await {
@@ -72,26 +107,18 @@ impl Stores {
         Ok(block_on(head, cancellation)?.map(|meta| listed(&store, meta)))
     }
 
-    /// All objects below a folder of the URL's store.
-    pub fn list(
-        &self,
-        url: &Url,
-        folder: &str,
-        cancellation: &Cancellation,
-    ) -> io::Result<Vec<Listed>> {
-        let (store, path) = (self.store(url)?, location(url, folder)?);
+    fn list(&self, folder: &str, cancellation: &Cancellation) -> io::Result<Vec<Listed>> {
+        let (store, path) = self.find(folder)?;
         let listing = store.list(Some(&path)).map_err(without_secrets).try_collect::<Vec<_>>();
         Ok(block_on(listing, cancellation)?.into_iter().map(|meta| listed(&store, meta)).collect())
     }
 
-    /// The objects, and the keys of the folders, that are directly in a folder.
-    pub fn list_level(
+    fn list_level(
         &self,
-        url: &Url,
         folder: &str,
         cancellation: &Cancellation,
     ) -> io::Result<(Vec<Listed>, Vec<String>)> {
-        let (store, path) = (self.store(url)?, location(url, folder)?);
+        let (store, path) = self.find(folder)?;
         let client = store.clone();
         let listing =
             async move { client.list_with_delimiter(Some(&path)).await.map_err(without_secrets) };

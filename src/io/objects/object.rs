@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore};
 use tokio::sync::Semaphore;
 
@@ -45,6 +46,11 @@ fn tag(meta: &ObjectMeta) -> Option<&str> {
 /// In seconds, which is all that an answer has. The start of 1970 stands for no time.
 fn time(meta: &ObjectMeta) -> Option<i64> {
     Some(meta.last_modified.timestamp()).filter(|&seconds| seconds != 0)
+}
+
+/// Describes an object of which only the size is known.
+pub fn sized(location: Path, size: u64) -> ObjectMeta {
+    ObjectMeta { location, size, last_modified: Default::default(), e_tag: None, version: None }
 }
 
 fn may_be_same(ours: &ObjectMeta, theirs: &ObjectMeta) -> bool {
@@ -109,8 +115,10 @@ impl ByteSource for Object {
     }
 
     fn version(&self) -> Option<String> {
-        let Inner { meta, scope, .. } = &*self.0;
-        let state = tag(meta).map(str::to_owned).or_else(|| Some(time(meta)?.to_string()))?;
+        let Inner { meta, scope, first_answer, .. } = &*self.0;
+        let state_of =
+            |meta| tag(meta).map(str::to_owned).or_else(|| Some(time(meta)?.to_string()));
+        let state = state_of(meta).or_else(|| state_of(first_answer.get()?))?;
         Some(format!("{scope}{state}"))
     }
 }

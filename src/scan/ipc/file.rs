@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayData, make_array};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ipc::convert::try_fb_to_schema;
 use arrow::ipc::root_as_footer;
@@ -39,7 +39,7 @@ pub struct Dictionary {
 pub struct IpcFile {
     pub source: Arc<Source>,
     pub schema: SchemaRef,
-    /// The chosen fields.
+    /// The fields that are decoded. A field inside one is cut out of the whole.
     pub columns: Vec<usize>,
     pub batches: Vec<Arc<Message>>,
     pub chosen: Vec<GroupExtent>,
@@ -52,39 +52,9 @@ impl IpcFile {
         let open = source.open()?;
         let (schema, messages) =
             if start.starts_with(MAGIC) { read_file(&open) } else { read_stream(&open) }?;
-        let (fields, path) = (schema.fields(), source.path());
-        let mut columns =
-            Vec::from_iter(if choices.columns.is_none() { 0..fields.len() } else { 0..0 });
-        let (names, mut is_chosen) =
-            (Names::new(fields), vec![choices.columns.is_none(); fields.len()]);
-        let mut is_new = |column: &usize| !std::mem::replace(&mut is_chosen[*column], true);
-        for name in choices.columns.iter().flatten() {
-            let Some((column, _)) = names.find_nearest(name) else { continue };
-            // A field inside a column is cut out of the whole column.
-            columns.extend((is_new(&column) || fields[column].name() == name).then_some(column));
+        if choices.schema.is_none() {
+            refuse_type_choices(&source, schema.fields(), choices)?;
         }
-        columns.extend(
-            choices
-                .filter_columns()
-                .into_iter()
-                .filter_map(|name| names.places(name).next())
-                .filter(is_new),
-        );
-        let chosen = choices.types.apply(fields, &|_| false);
-        if let Some(&column) =
-            columns.iter().find(|&&column| chosen[column].data_type() != fields[column].data_type())
-        {
-            let feature = format!(
-                "is stored as {}, and the types of an IPC file cannot be changed",
-                fields[column].data_type()
-            );
-            return Err(Error::Unsupported {
-                path: path.to_owned(),
-                column: fields[column].name().clone(),
-                feature,
-            });
-        }
-
         let (deltas, batches): (Vec<_>, Vec<_>) = messages
             .into_iter()
             .partition(|message| message.metadata().header_as_dictionary_batch().is_some());
@@ -93,11 +63,15 @@ impl IpcFile {
         Ok(Self {
             source: Arc::new(source),
             schema: Arc::new(schema),
-            columns,
+            columns: Vec::new(),
             chosen: input.choose(batches.iter().map(|batch| (batch.rows, batch.body.start - 1)))?,
             batches,
             dictionaries,
         })
+    }
+
+    pub fn with_columns(self, columns: Vec<usize>) -> Self {
+        Self { columns, ..self }
     }
 
     /// The fields of a record batch, or else of a part of `dictionary`, and those that are wanted.
@@ -123,6 +97,27 @@ impl IpcFile {
         versions[..versions.partition_point(|version| version.parts[0].number < message.number)]
             .last()
     }
+}
+
+/// Another layout takes a trip through the host, which only a read schema asks for.
+fn refuse_type_choices(source: &Source, fields: &Fields, choices: &Choices) -> Result<()> {
+    let (chosen, names) = (choices.types.apply(fields, &|_| false), Names::new(fields));
+    let mut columns = match choices.needed_names() {
+        Some(needed) => {
+            needed.iter().filter_map(|name| Some(names.find_nearest(name)?.0)).collect()
+        }
+        None => Vec::from_iter(0..fields.len()),
+    };
+    columns.retain(|&column| chosen[column].data_type() != fields[column].data_type());
+    let Some(field) = columns.first().map(|&column| &fields[column]) else { return Ok(()) };
+    Err(Error::Unsupported {
+        path: source.path().to_owned(),
+        column: field.name().clone(),
+        feature: format!(
+            "is stored as {}, and the types of an IPC file cannot be changed without a read schema",
+            field.data_type()
+        ),
+    })
 }
 
 fn convert_schema(source: &Source, schema: Option<arrow::ipc::Schema>) -> Result<Schema> {

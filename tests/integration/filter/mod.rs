@@ -2,5 +2,5 @@
 
 mod meaning;
 mod pruning;
-mod random;
+pub mod random;
 mod writers;

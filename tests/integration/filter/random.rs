@@ -32,7 +32,7 @@ fn any_table(rows: usize, rng: &mut Rng) -> RecordBatch {
     table(columns, is_nullable)
 }
 
-fn any_properties(rows: usize, rng: &mut Rng) -> WriterPropertiesBuilder {
+pub fn any_properties(rows: usize, rng: &mut Rng) -> WriterPropertiesBuilder {
     let page_rows = rng.usize(rows.div_ceil(12)..=rows);
     let statistics = [
         EnabledStatistics::None,

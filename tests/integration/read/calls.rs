@@ -4,7 +4,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, ListArray, RecordBatch, StringArray};
-use arrow::datatypes::Int32Type;
+use arrow::datatypes::{Field, Int32Type, Schema};
 use pagelift::internal::{StoredScan, concat, device_of, read_table};
 use pagelift::{DeviceChoice, Engine, ReadBuilder};
 use pagelift_device::Calls;
@@ -63,6 +63,27 @@ fn ten_columns_and_two_thousand_take_the_same_calls() {
             "{number}: {few:?}, {many:?}"
         );
     }
+}
+
+#[test]
+fn casts_and_missing_columns_take_the_same_calls_however_many_they_are() {
+    let [few, many] = [12, 600].map(|columns| {
+        let file = write(&mixed(columns, 40), snappy());
+        let types = ["Float64", "Utf8View", "LargeList(UInt8)"].into_iter().cycle();
+        let field = |(number, own): (usize, &str)| {
+            Field::new(format!("c{number}"), own.parse().unwrap(), true)
+        };
+        let schema = Schema::new(Vec::from_iter(types.take(2 * columns).enumerate().map(field)));
+        let read = |engine: &Engine| {
+            let defaulted = (columns..2 * columns).filter(|number| number % 3 < 2);
+            defaulted.fold(engine.read([&file]).read_schema(schema.clone()), |read, number| {
+                read.default_value(format!("c{number}"), StringArray::new_scalar("5"))
+            })
+        };
+        calls_of(read, 256 << 20)
+    });
+    assert_eq!((few.launches, few.records), (many.launches, many.records));
+    assert!(many.allocations <= few.allocations + 2, "{few:?}, {many:?}");
 }
 
 #[test]

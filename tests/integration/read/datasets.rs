@@ -155,7 +155,7 @@ fn lists_agree_whatever_their_items_are_called() {
 
 #[test]
 fn a_real_conflict_names_both_files() {
-    for conflicting in [Int64, list(Int32), dictionary(Int8, Int32)] {
+    for conflicting in [Utf8, list(Int32), dictionary(Int8, Date32)] {
         let files = [Null, Int32, conflicting].map(|data_type| {
             write(&named([("x", new_null_array(&data_type, 1))]), Default::default())
         });

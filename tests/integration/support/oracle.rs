@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::compute::kernels::cmp;
 use arrow::compute::{
-    and_kleene, cast, filter_record_batch, is_null, not, or_kleene, starts_with, take,
+    and_kleene, cast, filter_record_batch, is_null, like, not, or_kleene, starts_with, take,
 };
 use arrow::datatypes::{DataType, Float64Type};
 use arrow::error::ArrowError;
@@ -54,8 +54,11 @@ fn any_test(table: &RecordBatch, rng: &mut Rng) -> (Filter, BooleanArray) {
     let (schema, place) = (table.schema(), rng.usize(..table.num_columns()));
     let (name, array) = (Filter::column(schema.field(place).name()), table.column(place));
     let (values, (build, kernel)) = (plain(array), COMPARISONS[rng.usize(..6)]);
-    match if array.data_type().is_nested() || array.data_type().is_null() { 0 } else { rng.u8(..9) }
-    {
+    match if array.data_type().is_nested() || array.data_type().is_null() {
+        0
+    } else {
+        rng.u8(..10)
+    } {
         0 => (name.is_null(), is_null(array).unwrap()),
         1 => {
             let [(low, low_value), (high, high_value)] = [(); 2].map(|()| any_value(array, rng));
@@ -95,6 +98,23 @@ fn any_test(table: &RecordBatch, rng: &mut Rng) -> (Filter, BooleanArray) {
             (
                 name.starts_with(&prefix),
                 starts_with(&texts, &LargeStringArray::new_scalar(&prefix)).unwrap(),
+            )
+        }
+        5 if values.data_type().is_string() => {
+            let texts = cast(&values, &DataType::LargeUtf8).unwrap();
+            let own = texts.as_string::<i64>().value(rng.usize(..texts.len()));
+            let token = |own: char| match rng.u8(..6) {
+                0 => "%".into(),
+                1 => "_".into(),
+                _ if "%_\\".contains(own) => format!("\\{own}"),
+                _ => own.to_string(),
+            };
+            let middle: String = own.chars().skip(own.len() % 3).take(6).map(token).collect();
+            let pattern =
+                [rng.bool(), rng.bool()].map(|is_open| "%".repeat(is_open.into())).join(&middle);
+            (
+                name.like(&pattern).unwrap(),
+                like(&texts, &LargeStringArray::new_scalar(&pattern)).unwrap(),
             )
         }
         _ => {

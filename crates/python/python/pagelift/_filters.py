@@ -1,16 +1,20 @@
-"""SQL text and pyarrow's tuples, as a filter."""
+"""SQL text, pyarrow's tuples and pyarrow's expressions, as a filter."""
 
-import math
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from ._conditions import comparison, membership
+from ._expressions import from_expression
 from ._native import Filter
 
 Condition = tuple[str, str, Any]
-Filters = str | Sequence[Condition] | Sequence[Sequence[Condition]] | None
+Filters: TypeAlias = (
+    str | pc.Expression | Sequence[Condition] | Sequence[Sequence[Condition]] | None
+)
 
 _INT64 = range(-(1 << 63), 1 << 63)
 
@@ -20,18 +24,12 @@ def _literal(value: object) -> pa.Array:
 
 
 def _membership(column: str, values: Iterable[object]) -> Filter:
-    """Never unknown: to pyarrow, a null is in a set that has one, and not in any other."""
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise TypeError(f"the filter on {column!r} needs a collection of values, not {values!r}")
-    literals = [_literal(value) for value in values]
-    present = [literal for literal in literals if literal.null_count == 0]
     by_type: dict[pa.DataType, list[pa.Array]] = {}
-    for literal in present:
+    for literal in map(_literal, values):
         by_type.setdefault(literal.type, []).append(literal)
-    found = [Filter.is_in(column, pa.concat_arrays(group)) for group in by_type.values()]
-    if len(present) < len(literals):
-        return Filter.any([Filter.is_null(column), *found])
-    return Filter.all([~Filter.is_null(column), Filter.any(found)])
+    return membership(column, [pa.concat_arrays(group) for group in by_type.values()])
 
 
 def _condition(condition: Condition) -> Filter:
@@ -42,18 +40,7 @@ def _condition(condition: Condition) -> Filter:
     if operator in ("in", "not in"):
         member = _membership(column, value)
         return member if operator == "in" else ~member
-    literal = _literal(value)
-    compared = Filter.compare(column, operator, literal)
-    # To pyarrow, NaN is unequal to everything. In SQL it is the greatest number.
-    if pa.types.is_floating(literal.type) and math.isnan(literal[0].as_py()):
-        return ~Filter.is_null(column) if operator == "!=" else Filter.any([])
-    if operator in (">", ">=") and (
-        pa.types.is_floating(literal.type)
-        or pa.types.is_integer(literal.type)
-        or pa.types.is_decimal(literal.type)
-    ):
-        return Filter.all([compared, Filter.compare(column, "<=", _literal(math.inf))])
-    return compared
+    return comparison(column, operator, _literal(value))
 
 
 def _is_condition(item: object) -> bool:
@@ -66,8 +53,13 @@ def to_filter(filters: Filters) -> Filter | None:
         return None
     if isinstance(filters, str):
         return Filter.parse(filters)
+    if isinstance(filters, pc.Expression):
+        return from_expression(filters)
     if not isinstance(filters, list | tuple):
-        raise TypeError(f"filters takes SQL text or lists of tuples, not {type(filters).__name__}")
+        raise TypeError(
+            "filters takes SQL text, a pyarrow expression or lists of tuples, "
+            f"not {type(filters).__name__}"
+        )
     if _is_condition(filters):
         raise ValueError(f"filters takes a list of conditions; write [{filters!r}]")
     groups: Sequence[Any] = [filters] if not filters or _is_condition(filters[0]) else filters

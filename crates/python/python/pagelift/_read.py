@@ -1,35 +1,30 @@
 """Whole reads, batches and splits."""
 
-import io
 import json
-import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, cast
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar, cast
 
 import pyarrow as pa
 
 from . import _native
 from ._batches import BatchReader
 from ._engine import Size, engine
+from ._files import File, Location
 from ._filters import Filters, to_filter
+from ._sources import Split, run, storage_of
 from ._table import Table
 
 if TYPE_CHECKING:
+    from deltalake import DeltaTable
+    from pyiceberg.table import DataScan
+    from pyiceberg.table import Table as IcebergTable
     from typing_extensions import Unpack
 
+T = TypeVar("T")
 
-@dataclass(frozen=True)
-class Split:
-    """A part of a read, with its columns, types and filter. Any process can read it as a source."""
-
-    json: str = field(repr=False)
-    num_rows: int
-    """Before the filter."""
-
-
-File: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | pa.Buffer
-Source: TypeAlias = File | Iterable[File] | Split
+Source: TypeAlias = (
+    "Location | File | Iterable[Location | File] | Split | DeltaTable | IcebergTable | DataScan"
+)
 
 
 class Options(TypedDict, total=False):
@@ -44,6 +39,13 @@ class Options(TypedDict, total=False):
     offset: int | None
     limit: int | None
     row_index: str | None
+    file_name: str | None
+    schema: pa.Schema | None
+    match_columns: Literal["name", "case_insensitive", "field_id"] | None
+    defaults: Mapping[str, object] | None
+    partitioning: Literal["discovered", "hive"] | None
+    storage_options: Mapping[str, Any] | None
+    filesystem: object
     pruning: bool
     dictionaries: Sequence[str] | None
     strings: Literal["offsets", "large", "views"] | None
@@ -60,29 +62,13 @@ class Options(TypedDict, total=False):
 _ENGINE_OPTIONS = ("cache_limit", "fetch_limit", "threads")
 
 
-def _contents(file: Any) -> bytes:
-    """All of a file object, wherever it stands; of a pipe, all that is left."""
-    if isinstance(file, io.TextIOBase):
-        raise TypeError("the file object reads text; open it with the mode 'rb'")
-    if getattr(file, "seekable", lambda: hasattr(file, "seek"))():
-        file.seek(0)
-    return bytes(file.read())
-
-
-def _files(source: object) -> list[object]:
-    if isinstance(source, bytes | bytearray | memoryview | pa.Buffer):
-        view = memoryview(source)
-        return [pa.py_buffer(view if view.c_contiguous else view.tobytes())]
-    if isinstance(source, str | os.PathLike):
-        return [os.path.expanduser(source)]
-    if hasattr(source, "read"):
-        return [pa.py_buffer(_contents(source))]
-    if isinstance(source, Iterable):
-        return [file for item in source for file in _files(item)]
-    raise TypeError(f"a source is a path, a URL, bytes or a list of them, not {type(source)}")
-
-
-def _describe(source: Source, device: object, scratch: Size, **options: Any) -> _native.Read:
+def _run(
+    action: Callable[[_native.Read], T],
+    source: Source,
+    device: object,
+    scratch: Size,
+    **options: Any,
+) -> T:
     settings = {name: options.pop(name) for name in _ENGINE_OPTIONS if name in options}
     own = engine(device, scratch, **settings)
     options["filters"] = to_filter(options["filters"])
@@ -91,9 +77,9 @@ def _describe(source: Source, device: object, scratch: Size, **options: Any) -> 
             options[name] = [options[name]]
         elif options.get(name) is not None:
             options[name] = list(options[name])
-    if isinstance(source, Split):
-        return own.read_split(source.json, options)
-    return own.read(_files(source), options)
+    if "partitioning" in options and options["partitioning"] is None:
+        options["partitioning"] = "none"
+    return run(own, source, options, action)
 
 
 def read_table(
@@ -108,14 +94,16 @@ def read_table(
     """Reads Parquet or Arrow IPC onto a device.
 
     Args:
-        source: A path, folder, glob, URL or bytes; a list of those; or a `Split`.
+        source: A path, folder, glob, URL, bytes, file object or `File`, or a list of those; a Delta
+            or Iceberg table; or a `Split`.
         columns: Their names. `event.user.id` picks a field.
-        filters: SQL such as `"x < 24 AND y IS NULL"`, or pyarrow's `[("x", "<", 24)]`.
+        filters: SQL such as `"x < 24 AND y IS NULL"`, pyarrow's `[("x", "<", 24)]`, or a
+            pyarrow expression.
         device: `auto`, `cuda`, `cuda:1`, `cpu`, a card's ordinal or a `torch.device`.
         scratch: A hard limit on the device memory that is not output, such as `"256MiB"`.
     """
-    read = _describe(source, device, scratch, columns=columns, filters=filters, **options)
-    return Table(read.table())
+    chosen: dict[str, Any] = {"columns": columns, "filters": filters, **options}
+    return Table(_run(_native.Read.table, source, device, scratch, **chosen))
 
 
 def iter_batches(
@@ -132,18 +120,17 @@ def iter_batches(
 
     Each but the last has `batch_size` rows. Without one they have up to `batch_rows`.
     """
-    read = _describe(
-        source, device, scratch, batch_size=batch_size, columns=columns, filters=filters, **options
-    )
-    return BatchReader(read.batches())
+    chosen: dict[str, Any] = {"columns": columns, "filters": filters, **options}
+    native = _run(_native.Read.batches, source, device, scratch, batch_size=batch_size, **chosen)
+    return BatchReader(native)
 
 
 def read_schema(
     source: Source, *, columns: Iterable[str] | None = None, **options: "Unpack[Options]"
 ) -> pa.Schema:
     """The schema that a read would have. It needs no GPU, and reads only footers."""
-    read = _describe(source, "cpu", None, columns=columns, filters=None, **options)
-    return pa.schema(read.schema())
+    chosen: dict[str, Any] = {"columns": columns, "filters": None, **options}
+    return pa.schema(_run(_native.Read.schema, source, "cpu", None, **chosen))
 
 
 def splits(
@@ -155,14 +142,16 @@ def splits(
     **options: "Unpack[Options]",
 ) -> list[Split]:
     """Cuts a read into at most `count` parts of whole row groups. It needs no GPU."""
-    read = _describe(source, "cpu", None, columns=columns, filters=filters, **options)
-    return [Split(*split) for split in read.splits(count)]
+    chosen: dict[str, Any] = {"columns": columns, "filters": filters, **options}
+    parts = _run(lambda read: read.splits(count), source, "cpu", None, **chosen)
+    return [Split(*part) for part in parts]
 
 
-def options_for_splits(options: "Options") -> "Options":
+def options_for_splits(options: "Options", source: object = None) -> "Options":
     """Those that a split does not carry, and that its reader is given again."""
     names = (*_ENGINE_OPTIONS, "checksums", "decryption", "batch_rows", "read_ahead")
-    return cast(Options, {name: value for name, value in options.items() if name in names})
+    own = {name: value for name, value in options.items() if name in names}
+    return cast(Options, own | storage_of(source, dict(options)))
 
 
 def partition_values(source: Source, options: "Options") -> dict[str, pa.Array]:

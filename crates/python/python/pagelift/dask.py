@@ -76,7 +76,7 @@ def submit(
         num_splits = _SPLITS_PER_THREAD * max(sum(client.nthreads().values()), 1)
     parts = splits(source, num_splits, columns=columns, filters=filters, **options)
     own = {"batch_size": batch_size, "device": device, "scratch": scratch}
-    settings = {**own, **options_for_splits(options)}
+    settings = {**own, **options_for_splits(options, source)}
     return list(client.map(_scan, parts, pure=False, function=function, settings=settings))
 
 
