@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::Array;
 use arrow::datatypes::{DataType, FieldRef};
-use pagelift::internal::{array_of, concat, dense, element_type, recode};
+use pagelift::internal::{Dense, array_of, concat, dense, element_type};
 use pagelift::{DeviceArray, DeviceBuffer, Engine};
 use parking_lot::Mutex;
 use pyo3::exceptions::PyTypeError;
@@ -17,7 +17,7 @@ use crate::tensor::{Tensor, dlpack_device};
 
 #[pyclass(frozen, module = "pagelift._native")]
 pub struct Column {
-    field: FieldRef,
+    pub field: FieldRef,
     engine: Unforked<Engine>,
     chunks: Unforked<Mutex<Vec<DeviceArray>>>,
 }
@@ -37,6 +37,39 @@ impl Column {
             }
             Ok(chunks[0].clone())
         })
+    }
+
+    pub fn chunks(&self) -> PyResult<Vec<DeviceArray>> {
+        Ok(self.chunks.get()?.lock().clone())
+    }
+
+    /// A column of numbers as arrays without nulls. Booleans become `UInt8`.
+    pub fn numbers(
+        &self,
+        py: Python<'_>,
+        fill: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Vec<DeviceArray>> {
+        let data_type = match self.field.data_type() {
+            own if element_type(own).as_ref() != Some(own) => return Err(self.lacks("numbers")),
+            DataType::Boolean => DataType::UInt8,
+            _ if self.null_count()? == 0 => return self.chunks(),
+            own => own.clone(),
+        };
+        let Dense { buffer, shape, .. } = self.dense(py, fill)?;
+        // SAFETY: the column is its own element type, so the tensor has one element for each row.
+        Ok(vec![unsafe {
+            array_of(data_type, shape[0] as usize, 0, None, vec![buffer], Vec::new())
+        }])
+    }
+
+    fn dense(&self, py: Python<'_>, fill: Option<&Bound<'_, PyAny>>) -> PyResult<Dense> {
+        let fill = fill.map(import_array).transpose()?.map(|fill| {
+            let (mut bytes, width) = ([0; 8], fill.data_type().primitive_width().unwrap_or(1));
+            bytes[..width].copy_from_slice(&fill.to_data().buffers()[0][..width]);
+            u64::from_le_bytes(bytes)
+        });
+        let (engine, array) = (self.engine.get()?, self.whole(py)?);
+        detached(py, || dense(engine, self.field.name(), &array, fill))
     }
 
     fn sum(&self, measure: fn(&DeviceArray) -> u64) -> PyResult<u64> {
@@ -120,13 +153,7 @@ impl Column {
 
     /// `fill` is an Arrow array of one element.
     fn tensor(&self, py: Python<'_>, fill: Option<Bound<'_, PyAny>>) -> PyResult<Tensor> {
-        let fill = fill.map(|fill| import_array(&fill)).transpose()?.map(|fill| {
-            let (mut bytes, width) = ([0; 8], fill.data_type().primitive_width().unwrap_or(1));
-            bytes[..width].copy_from_slice(&fill.to_data().buffers()[0][..width]);
-            u64::from_le_bytes(bytes)
-        });
-        let (engine, array) = (self.engine.get()?, self.whole(py)?);
-        let tensor = detached(py, || dense(engine, self.field.name(), &array, fill))?;
+        let tensor = self.dense(py, fill.as_ref())?;
         self.part(&tensor.buffer, &tensor.element, &tensor.shape)
     }
 
@@ -210,19 +237,6 @@ impl Column {
             }
             _ => Err(self.lacks("dictionary")),
         }
-    }
-
-    /// Makes the keys of a dictionary column the places of its values among these entries.
-    fn recode(&self, py: Python<'_>, entries: Bound<'_, PyAny>) -> PyResult<()> {
-        let (engine, array, entries) =
-            (self.engine.get()?, self.whole(py)?, import_array(&entries)?);
-        if !matches!(self.field.data_type(), DataType::Dictionary(_, own) if **own == *entries.data_type())
-        {
-            return Err(self.lacks("dictionary of that type"));
-        }
-        let recoded = detached(py, || recode(engine, &self.field, &array, &entries.to_data()))?;
-        *self.chunks.get()?.lock() = vec![recoded];
-        Ok(())
     }
 
     fn values(&self, py: Python<'_>) -> PyResult<Self> {

@@ -44,9 +44,8 @@ impl Read {
     }
 
     fn table(&self, py: Python<'_>) -> PyResult<Table> {
-        let (schema, batches) =
-            self.run(py, &Cancellation::new(), pagelift::internal::read_table)?;
-        Ok(Table::new(&self.0.get()?.0, schema, batches))
+        let (engine, read) = self.0.get()?;
+        Table::read(py, engine, read)
     }
 
     fn batches(&self, py: Python<'_>) -> PyResult<Batches> {

@@ -6,7 +6,7 @@ use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 use pagelift::internal::{copy, download};
 use pagelift::{DeviceBuffer, DeviceChoice, DeviceSpan, Engine};
-use pyo3::exceptions::{PyAttributeError, PyBufferError};
+use pyo3::exceptions::{PyAttributeError, PyBufferError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 
@@ -129,12 +129,34 @@ impl Tensor {
         copy: Option<bool>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (numpy, options) = (this.py().import("numpy")?, PyDict::new(this.py()));
-        if this.get().__dlpack_device__()?.0 != DEVICE_CPU || copy.is_some() {
+        let is_on_card = this.get().__dlpack_device__()?.0 != DEVICE_CPU;
+        if is_on_card && copy == Some(false) {
+            return Err(PyValueError::new_err("the host needs a copy, which copy=False forbids"));
+        }
+        if is_on_card || copy.is_some() {
             options.set_item("device", "cpu")?;
             options.set_item("copy", copy)?;
         }
         let array = numpy.call_method("from_dlpack", (this,), Some(&options))?;
-        numpy.call_method1("asarray", (array, dtype))
+        let converted = numpy.call_method1("asarray", (&array, dtype))?;
+        if copy == Some(false) && !converted.getattr("dtype")?.eq(array.getattr("dtype")?)? {
+            return Err(PyValueError::new_err(
+                "another dtype needs a copy, which copy=False forbids",
+            ));
+        }
+        Ok(converted)
+    }
+
+    /// The same elements in another shape.
+    fn reshape(&self, shape: Vec<u64>) -> PyResult<Self> {
+        let bytes = shape.iter().try_fold(i64::from(self.element_bytes), |bytes, &size| {
+            bytes.checked_mul(size.try_into().ok()?)
+        });
+        if shape.is_empty() || bytes != Some(self.nbytes() as i64) {
+            return Err(PyValueError::new_err(format!("{:?} does not fit {shape:?}", self.shape)));
+        }
+        let shape = shape.into_iter().map(|size| size as i64).collect();
+        Ok(Self { memory: self.memory.clone(), shape, ..*self })
     }
 
     fn __dlpack_device__(&self) -> PyResult<(i32, i32)> {

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
+from pagelift.torch import ParquetDataset
 
 if not torch.cuda.is_available():
     pytest.skip("there is no card", allow_module_level=True)
@@ -40,6 +41,33 @@ def test_values_and_pointers_are_the_same(folder, rows):
         for found in [views[0].cpu().numpy(), arrays[0].get()]:
             np.testing.assert_array_equal(found, np.array(rows[name].to_pylist()))
     assert torch.from_dlpack(table["id"]).data_ptr() == table["id"].data.address
+
+
+def test_what_is_no_tensor_can_be_probed_and_copied_to_the_host(folder, rows):
+    table = pagelift.read_table(folder, device="cuda")
+    for name in ["maybe", "word", "ragged"]:
+        assert not hasattr(table[name], "__cuda_array_interface__")
+        assert pa.array(table[name]).to_pylist() == rows[name].to_pylist()
+    with pytest.raises(ValueError, match="copy=False"):
+        np.asarray(table["id"], copy=False)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_dataset_has_the_same_batches_as_on_the_cpu(folder, workers):
+    def batches(device):
+        columns = ["id", "small", "maybe", "word", "vector", "ragged"]
+        options = {"dictionaries": ["word"], "stack": {"x": ["small", "maybe"]}, "pad": 0}
+        options |= {"fill_value": -1, "shuffle": True, "shuffle_window": 5, "device": device}
+        dataset = ParquetDataset(folder, 128, columns=columns, **options)
+        start = "spawn" if workers else None
+        loader = torch.utils.data.DataLoader(
+            dataset, None, num_workers=workers, multiprocessing_context=start
+        )
+        for batch in loader:
+            assert {own.device.type for own in batch.values()} == {device}
+            yield {name: own.tolist() for name, own in batch.items()}
+
+    assert list(batches("cuda")) == list(batches("cpu"))
 
 
 def test_another_stream_sees_finished_values(large):

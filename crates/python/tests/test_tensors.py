@@ -82,3 +82,23 @@ def test_views_name_the_layout_that_has_tensors(folder):
     for part in ["offsets", "data"]:
         with pytest.raises(TypeError, match='strings="offsets"'):
             getattr(column, part)
+
+
+def test_copy_false_never_copies(table):
+    for name, values in [("id", table["id"]), ("pair", table["pair"].values)]:
+        for array in [np.from_dlpack(table[name], copy=False), np.asarray(table[name], copy=False)]:
+            assert array.ctypes.data == values.data.address
+    with pytest.raises(BufferError, match="copy=False"):
+        np.from_dlpack(table["flag"], copy=False)
+    with pytest.raises(ValueError, match="copy=False"):
+        np.asarray(table["flag"], copy=False)
+    for own in [table["id"], table["id"].to_tensor()]:
+        with pytest.raises(ValueError, match="copy=False"):
+            own.__array__(np.float32, copy=False)
+
+
+def test_what_is_no_tensor_has_no_cuda_array_interface(table, monkeypatch):
+    monkeypatch.setattr(pagelift.Column, "__dlpack_device__", lambda column: (2, 0))
+    for name in ["maybe", "ragged", "word", "price", "point"]:
+        with pytest.raises(AttributeError, match=name):
+            _ = table[name].__cuda_array_interface__

@@ -1,15 +1,31 @@
 """Tables and columns whose buffers are on a device."""
 
+import builtins
 import difflib
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import pyarrow as pa
 
 from . import _native
 from ._native import Tensor
+from ._requests import refuse_other_type, requested_field
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
 
 _DLPACK_CPU = 1
+
+
+def fill_array(fill_value: object, element_type: pa.DataType) -> pa.Array:
+    """The value as one element of a tensor. Only floats are rounded."""
+    try:
+        fill = pa.array([fill_value])
+        fill = fill.cast(element_type, safe=not pa.types.is_floating(element_type))
+    except pa.ArrowNotImplementedError:
+        fill = pa.array([fill_value], element_type)
+    return fill.cast(pa.uint8()) if fill.type == pa.bool_() else fill
 
 
 class _OnDevice:
@@ -77,15 +93,11 @@ class Column(_OnDevice):
         element = self._native.element_field
         if element is None:
             raise TypeError(f"column {self.name!r} has the type {self.type}; {self._advice()}")
-        if fill_value is None:
-            return self._native.tensor(None)
-        element_type = pa.field(element).type
-        try:
-            fill = pa.array([fill_value])
-            fill = fill.cast(element_type, safe=not pa.types.is_floating(element_type))
-        except pa.ArrowNotImplementedError:
-            fill = pa.array([fill_value], element_type)
-        return self._native.tensor(fill.cast(pa.uint8()) if fill.type == pa.bool_() else fill)
+        fill = None if fill_value is None else fill_array(fill_value, pa.field(element).type)
+        tensor = self._native.tensor(fill)
+        if isinstance(self.type, pa.FixedShapeTensorType):
+            return tensor.reshape([len(tensor), *self.type.shape])
+        return tensor
 
     def _advice(self) -> str:
         if pa.types.is_decimal(self.type):
@@ -142,25 +154,64 @@ class Column(_OnDevice):
         """Kept, because the CUDA array interface's consumers hold on to the column, not to this."""
         return self.to_tensor()
 
-    def __dlpack__(self, **options: Any) -> object:
-        return self._tensor.__dlpack__(**options)
+    def _refuse_copy(self, error: builtins.type[Exception]) -> None:
+        """A tensor that is no copy starts inside the buffer of the innermost values."""
+        start, values = self._tensor.address, self
+        while getattr(values.type, "storage_type", values.type).num_fields:
+            values = values.values
+        data = values.data
+        if self._tensor.nbytes and not data.address <= start < data.address + data.nbytes:
+            raise error(f"the tensor of column {self.name!r} is a copy, which copy=False forbids")
+
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> object:
+        if copy is False:
+            self._refuse_copy(BufferError)
+        return self._tensor.__dlpack__(copy=copy, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._native.dlpack_device
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
+        """Consumers probe for it with `hasattr`, which lets only an `AttributeError` pass."""
         if self.__dlpack_device__()[0] == _DLPACK_CPU:
             raise AttributeError("a column on the CPU has no CUDA array interface")
-        return self._tensor.__cuda_array_interface__
+        try:
+            return self._tensor.__cuda_array_interface__
+        except (TypeError, ValueError) as error:
+            raise AttributeError(f"there is no CUDA array interface: {error}") from error
 
     def __array__(self, dtype: object = None, copy: bool | None = None) -> Any:
+        if copy is False:
+            self._refuse_copy(ValueError)
         return self._tensor.__array__(dtype, copy)
+
+    def __arrow_c_schema__(self) -> object:
+        return self._native.field.__arrow_c_schema__()
 
     def __arrow_c_device_array__(
         self, requested_schema: object = None, **keywords: object
     ) -> tuple[object, object]:
+        if requested_schema is not None:
+            refuse_other_type(requested_field(requested_schema).type, self.type)
         return self._native.export(**keywords)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """A copy on the host, for pyarrow and Polars."""
+        return self.to_pyarrow().__arrow_c_stream__(requested_schema)
+
+    def __arrow_c_array__(self, requested_schema: object = None) -> object:
+        """A copy on the host as one array, which keeps the column's name."""
+        array = self.__arrow_array__()
+        if requested_schema is not None:
+            return array.__arrow_c_array__(requested_schema)
+        return self.__arrow_c_schema__(), array.__arrow_c_array__()[1]
+
+    def __arrow_array__(self, type: pa.DataType | None = None) -> pa.Array:
+        """Without this, `pyarrow.array` takes the array on the device, which it cannot read."""
+        chunks = self.to_pyarrow()
+        array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+        return array if type is None else array.cast(type)
 
 
 class Table(_OnDevice):
@@ -238,11 +289,51 @@ class Table(_OnDevice):
             return pa.table([pa.nulls(self.num_rows)], [""]).select([])
         return pa.table([column.to_pyarrow() for column in self.columns], schema=self.schema)
 
+    def to_pandas(self, **options: Any) -> "pandas.DataFrame":
+        """The rows on the host. The options are those of pyarrow's `Table.to_pandas`.
+
+        If `columns` left out the index that pandas stored, it is read now.
+        """
+        rows = self.to_pyarrow()
+        if not options.get("ignore_metadata") and (reads := self._native.read_index()):
+            index, again = (Table(own).to_pyarrow() for own in reads)
+            if len(index) != len(rows) or not _have_equal_values(rows, again):
+                raise ValueError(
+                    "the table or its files have changed since it was read, so their index may "
+                    "not be its own; name the index among columns=, or give ignore_metadata=True"
+                )
+            fields = [field for field in index.schema if field.name not in self]
+            schema = pa.schema([*rows.schema, *fields], self.schema.metadata)
+            rows = pa.table([*rows.columns, *(index[own.name] for own in fields)], schema=schema)
+        return rows.to_pandas(**options)
+
+    def to_polars(self) -> "polars.DataFrame":
+        """The rows on the host."""
+        import polars
+
+        return polars.DataFrame(polars.from_arrow(self.to_pyarrow(), rechunk=False))
+
+    def __arrow_c_schema__(self) -> object:
+        return self._native.schema.__arrow_c_schema__()
+
     def __arrow_c_device_array__(
         self, requested_schema: object = None, **keywords: object
     ) -> tuple[object, object]:
+        if requested_schema is not None:
+            refuse_other_type(requested_field(requested_schema).type, pa.struct(self.schema))
         return self._native.export(**keywords)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """A copy on the host, for Polars, DuckDB and pandas."""
-        return self.to_pyarrow().__arrow_c_stream__(requested_schema)
+        rows = self.to_pyarrow()
+        if requested_schema is not None:
+            rows = rows.cast(pa.schema(requested_field(requested_schema).type))
+        return rows.__arrow_c_stream__()
+
+
+def _have_equal_values(left: pa.Table, right: pa.Table) -> bool:
+    """To pyarrow a NaN is unequal to itself, so pandas judges the columns that seem to differ."""
+    return left.schema.equals(right.schema) and all(
+        ours.equals(theirs) or ours.to_pandas().equals(theirs.to_pandas())
+        for ours, theirs in zip(left.columns, right.columns, strict=True)
+    )

@@ -1,0 +1,77 @@
+"""Reads windows ahead of their use, and gives their rows an order."""
+
+import hashlib
+from collections import deque
+from collections.abc import Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import torch
+from torch import Tensor
+
+from .._table import Table
+from ._reads import THREADS, Reads
+from ._schedule import Piece
+from ._survey import Survey
+
+# One window's reads start while the window before it is being joined.
+_JOINING_THREADS = 2
+
+
+def read_ahead(
+    reads: Reads, survey: Survey, windows: Iterable[list[Piece]], prefetch: int, joins: bool
+) -> Generator[list[Table], None, None]:
+    """The tables of each window, with at least `prefetch` further pieces under way meanwhile.
+
+    With `joins`, a window is one table. No tensor is made here, so all are made on the caller's
+    stream.
+    """
+    categories = [leaf.name for leaf in survey.leaves if leaf.is_category]
+    vocabularies = [(name, survey.vocabularies[name]) for name in categories]
+    readers = ThreadPoolExecutor(THREADS, "pagelift-read")
+    joiners = ThreadPoolExecutor(_JOINING_THREADS, "pagelift-window")
+
+    def read(piece: Piece) -> Table:
+        rows, is_whole = piece.rows, len(piece.rows) == survey.counts[piece.split]
+        limits = () if is_whole else (rows.start, len(rows))
+        table = reads.read(survey.splits[piece.split], *limits)
+        if len(table) != len(rows):
+            raise RuntimeError(f"a read gave {len(table)} rows, but {len(rows)} had been counted")
+        return table
+
+    def join(pieces: list[Future[Table]]) -> list[Table]:
+        tables = [piece.result()._native for piece in pieces]
+        tables = [tables[0].followed_by(tables[1:])] if joins else tables
+        return [Table(own.recoded(vocabularies) if vocabularies else own) for own in tables]
+
+    ahead: deque[tuple[int, Future[list[Table]]]] = deque()
+    try:
+        for pieces in windows:
+            joined = joiners.submit(join, [readers.submit(read, piece) for piece in pieces])
+            ahead.append((len(pieces), joined))
+            del joined
+            while ahead and sum(count for count, _ in ahead) - ahead[0][0] >= prefetch:
+                yield ahead.popleft()[1].result()
+        while ahead:
+            yield ahead.popleft()[1].result()
+    finally:
+        for pool in (readers, joiners):
+            pool.shutdown(cancel_futures=True)
+
+
+def permutation(rows: int, seed: str, device: torch.device) -> Tensor:
+    """A random order that is the same on any device and in any version of PyTorch.
+
+    A resumed epoch depends on that. The rows are sorted by a hash of their numbers, for which the
+    finalizer of SplitMix64 serves. It is a bijection, so there are no ties to break.
+    """
+    start = int.from_bytes(hashlib.sha256(seed.encode()).digest()[:7], "little")
+    keys = torch.arange(rows, device=device).add_(start).mul_(_as_int64(0x9E3779B97F4A7C15))
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        # The mask makes the shift a logical one.
+        keys ^= (keys >> shift).bitwise_and_((1 << 64 - shift) - 1)
+        keys *= _as_int64(factor)
+    return keys.argsort()
+
+
+def _as_int64(bits: int) -> int:
+    return bits - (bits >> 63 << 64)
