@@ -81,19 +81,24 @@ impl<'a> Names<'a> {
     }
 
     /// The fields of this very name, and then those that it is a path into.
-    fn find_all(&self, name: &str) -> impl Iterator<Item = Found> {
+    fn find_all(&self, name: &str, completes_maps: bool) -> impl Iterator<Item = Found> {
         let dots = name.match_indices('.').map(|(dot, _)| dot);
         let mut starts: Vec<_> =
             dots.flat_map(|dot| self.places(&name[..dot]).map(move |place| (place, dot))).collect();
         starts.sort_unstable();
         let inside = starts.into_iter().filter_map(|(place, dot)| {
-            Some((place, self.nodes[place].find_below(&name[dot + 1..])?))
+            Some((place, self.nodes[place].find_below(&name[dot + 1..], completes_maps)?))
         });
         self.places(name).map(|place| (place, self.leaves(place).collect())).chain(inside)
     }
 
     pub fn find(&self, name: &str) -> Option<Found> {
-        self.find_all(name).next()
+        self.find_all(name, true).next()
+    }
+
+    /// The leaves that a name stands for, without the keys or the values that a map needs beside them.
+    pub fn find_alone(&self, name: &str) -> Option<Vec<usize>> {
+        Some(self.find_all(name, false).next()?.1)
     }
 
     /// Like [`Self::find`], but for a path that leaves these fields on its way down, it gives a leaf
@@ -123,16 +128,17 @@ impl Node<'_> {
         self.key_leaves().into_iter().flatten().chain(child.with_keys(leaf)).collect()
     }
 
-    fn find_below(&self, name: &str) -> Option<Vec<usize>> {
-        let among = |name| self.below.find(name).map(|(_, leaves)| leaves);
+    fn find_below(&self, name: &str, completes_maps: bool) -> Option<Vec<usize>> {
+        let among =
+            |name| self.below.find_all(name, completes_maps).next().map(|(_, leaves)| leaves);
         if matches!(self.field.data_type(), DataType::Struct(_)) {
             return among(name);
         }
         let item = self.below.nodes.first()?;
         let mut leaves = among(name)
             .or_else(|| among(name.strip_prefix("list.")?))
-            .or_else(|| item.find_below(name))?;
-        if let Some(keys) = self.key_leaves() {
+            .or_else(|| item.find_below(name, completes_maps))?;
+        if let Some(keys) = self.key_leaves().filter(|_| completes_maps) {
             leaves.retain(|leaf| !keys.contains(leaf));
             // Arrow has no map without values.
             let end = if leaves.is_empty() { self.leaves.end } else { keys.end };

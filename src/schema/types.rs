@@ -88,8 +88,8 @@ impl OutputTypes {
 
     pub fn apply(&self, fields: &Fields, is_int96: &dyn Fn(usize) -> bool) -> Fields {
         let names = LazyCell::new(|| Names::new(fields));
-        let named = self.dictionaries.iter().filter_map(|name| names.find(name));
-        let dictionaries = named.flat_map(|(_, leaves)| leaves).collect();
+        let named = self.dictionaries.iter().filter_map(|name| names.find_alone(name));
+        let dictionaries = named.flatten().collect();
         let mut retyping = Retyping { types: self, is_int96, dictionaries, next_leaf: 0 };
         fields.iter().map(|field| retyping.field(field)).collect()
     }

@@ -256,3 +256,25 @@ fn doctor_reports_each_part() {
         "{text}"
     );
 }
+
+#[test]
+fn read_takes_a_schema_from_a_file() {
+    use crate::support::files::{named, write};
+    let keys = std::sync::Arc::new(arrow::array::Float64Array::from(vec![0.0]));
+    let example = write(&named([("L_ORDERKEY", keys as _)]), Default::default());
+    let (schema, filter) = (example.to_str().unwrap(), "L_ORDERKEY = 1 AND file LIKE '%lineitem%'");
+    let rows = |matching| {
+        let options = [
+            "--schema",
+            schema,
+            "--match-columns",
+            matching,
+            "--file-name",
+            "file",
+            "--filter",
+            filter,
+        ];
+        json(&on_device(&[&["read", SAMPLE, "--json"][..], &options].concat()))["rows"].clone()
+    };
+    assert_eq!([rows("name"), rows("case-insensitive")], [0, 6]);
+}

@@ -50,6 +50,13 @@ def test_errors_name_the_keyword(tmp_path, device):
         read(paths[0], device, schema=pa.schema({"x": pa.int8()}))
 
 
+def test_a_maps_keys_and_values_become_dictionaries_apart(tmp_path, device):
+    text, keyed = pa.string(), pa.dictionary(pa.int32(), pa.string())
+    path = write(tmp_path / "a", {"m": pa.array([{"k": "v"}], pa.map_(text, text))})
+    for name, parts in [("m.key", (keyed, text)), ("m.value", (text, keyed))]:
+        assert read(path, device, dictionaries=[name])["m"].type == pa.map_(*parts)
+
+
 def test_partitions_and_file_names(tmp_path, device):
     path = write(tmp_path / "k=1" / "0.parquet", {"x": [5]})
     assert read(tmp_path, device, partitioning=None).to_pylist() == [{"x": 5}]

@@ -11,6 +11,8 @@ import pagelift
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
+from pagelift.polars import scan_parquet
+from pagelift.torch import ParquetDataset
 from pyroaring import BitMap64
 
 DAY = datetime.date(2024, 1, 5)
@@ -129,6 +131,17 @@ def test_deletion_vectors(tmp_path, device):
     assert_same(DeltaTable(folder), device)
     assert set(range(60)) - {row["id"] for row in ours(folder, device)} == {1, 10, 13}
     assert sum(part.num_rows for part in pagelift.splits(folder, 2)) == 57
+
+
+def test_a_table_is_a_source_for_datasets_and_frames(s3):
+    uri = "s3://bucket/delta for others"
+    write_deltalake(uri, rows_from(0), partition_by=["part"], storage_options=s3.options)
+    table = DeltaTable(uri, storage_options=s3.options)
+    table.delete("id < 10")
+    dataset = ParquetDataset(table, 8, columns=["id"], shuffle=True, device="cpu")
+    assert sorted(own for batch in dataset for own in batch["id"].tolist()) == list(range(10, 60))
+    frame = scan_parquet(table, device="cpu").filter(part="a b").select("id").collect()
+    assert sorted(frame["id"]) == list(range(12, 60, 3))
 
 
 def test_what_is_lacking_or_mistaken_is_named(tmp_path):

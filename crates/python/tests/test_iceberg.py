@@ -136,7 +136,7 @@ def delete_file(path, content, file_format=FileFormat.PARQUET):
 
 
 def add_deletes(table, file, folder):
-    """Adds a manifest of deletes to the current snapshot's list, which pyiceberg cannot do itself."""
+    """Adds a manifest of deletes to the current snapshot's list, which pyiceberg cannot do."""
 
     class DeleteWriter(ManifestWriterV2):
         def content(self):

@@ -6,14 +6,17 @@ Without a GPU, the same calls read on the CPU.
 from ._batches import BatchReader
 from ._decompress import decompress
 from ._engine import trim
+from ._files import File
 from ._native import VERSION as __version__
 from ._native import FooterCache, Tensor
-from ._read import Split, iter_batches, read_schema, read_table, splits
+from ._read import iter_batches, read_schema, read_table, splits
+from ._sources import Split
 from ._table import Column, Table
 
 __all__ = [
     "BatchReader",
     "Column",
+    "File",
     "FooterCache",
     "Split",
     "Table",

@@ -1,4 +1,4 @@
-"""Comparisons as pyarrow means them. To it NaN is unequal to everything; in SQL it is the greatest."""
+"""Comparisons as pyarrow means them: NaN is unequal to everything, and not the greatest number."""
 
 import math
 from collections.abc import Sequence

@@ -59,10 +59,8 @@ def snapshot(table: DeltaTable, tested: Collection[str]) -> Snapshot:
         for row in range(batch.num_rows)
     }
     root, inputs = table.table_uri.rstrip("/"), []
-    paths, sizes = (
-        actions[name].to_pylist() if len(actions) else [] for name in ("path", "size_bytes")
-    )
-    for row, (path, size) in enumerate(zip(paths, sizes, strict=True)):
+    listed = actions.select(["path", "size_bytes"]).to_pylist() if len(actions) else []
+    for row, (path, size) in enumerate(file.values() for file in listed):
         location = _location(path if ":/" in path else f"{root}/{path}")
         inputs.append(
             Input(
@@ -107,7 +105,7 @@ def _part(actions: pa.Table, struct: str, name: str) -> pa.Array:
 def _bounds(
     actions: pa.Table, field: pa.Field, is_mapped: bool
 ) -> tuple[str, pa.Array, pa.Array] | None:
-    """The log writes floats and decimals as JSON numbers, which may be rounded, so those have none."""
+    """The log writes floats and decimals as JSON numbers, maybe rounded, so those get none."""
     name = field.metadata[_PHYSICAL_NAME].decode() if is_mapped else field.name
     kinds = (pa.types.is_integer, pa.types.is_date, pa.types.is_timestamp, pa.types.is_string)
     if not any(is_kind(field.type) for is_kind in kinds) or not all(

@@ -118,6 +118,6 @@ def inputs(source: object) -> list[Input]:
     if isinstance(source, Iterable):
         return [file for item in source for file in inputs(item)]
     raise TypeError(
-        "a source is a path, a URL, bytes, a file object, a File or a list of them, or one table or "
-        f"split, not {type(source)}"
+        "a source is a path, a URL, bytes, a file object, a File or a list of them, or one table "
+        f"or split, not {type(source)}"
     )

@@ -4,7 +4,7 @@ import struct
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,7 +18,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.table import DataScan, Table
 from pyiceberg.table.puffin import PuffinFile
 from pyiceberg.transforms import IdentityTransform
-from pyiceberg.types import NestedField, StructType, UUIDType
+from pyiceberg.types import NestedField, PrimitiveType, StructType, UUIDType
 
 from ._expressions import from_expression
 from ._fields import FIELD_ID, map_fields, stored_as
@@ -114,13 +114,13 @@ def snapshot(source: Table | DataScan, tested: Collection[str]) -> Snapshot:
             )
         )
 
-    own = Snapshot(inputs, _matching(scan, schema), limit=scan.limit)
+    table = Snapshot(inputs, _matching(scan, schema), limit=scan.limit)
     if scan.row_filter != AlwaysTrue():
         bound = bind(schema, scan.row_filter, scan.case_sensitive)
-        own.filter = from_expression(expression_to_pyarrow(bound, schema))
+        table.filter = from_expression(expression_to_pyarrow(bound, schema))
     if "*" not in scan.selected_fields:
-        own.columns = list(_leaf_names(scan.projection().fields))
-    return own
+        table.columns = list(_leaf_names(scan.projection().fields))
+    return table
 
 
 def _leaf_names(fields: Iterable[NestedField], prefix: str = "") -> Iterator[str]:
@@ -156,9 +156,10 @@ def _matching(scan: DataScan, schema: Schema) -> dict[str, Any]:
 def _bounds(
     file: DataFile, field: NestedField, own_type: pa.DataType
 ) -> tuple[str, pa.Array, pa.Array] | None:
+    stored = cast(PrimitiveType, field.field_type)
     ends = [(known or {}).get(field.field_id) for known in (file.lower_bounds, file.upper_bounds)]
     try:
-        low, high = (pa.array([from_bytes(field.field_type, end)], own_type) for end in ends if end)
+        low, high = (pa.array([from_bytes(stored, end)], own_type) for end in ends if end)
     except (struct.error, ValueError):
         # The file has no bounds, or those of a narrower type that the column once had.
         return None

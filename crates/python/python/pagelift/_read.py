@@ -11,7 +11,8 @@ from ._batches import BatchReader
 from ._engine import Size, engine
 from ._files import File, Location
 from ._filters import Filters, to_filter
-from ._sources import Split, run, storage_of
+from ._sources import Split as Split
+from ._sources import run, storage_of
 from ._table import Table
 
 if TYPE_CHECKING:
@@ -157,9 +158,9 @@ def options_for_splits(options: "Options", source: object = None) -> "Options":
 def partition_values(source: Source, options: "Options") -> dict[str, pa.Array]:
     """For each partition key, the values that its folders have, as text in ascending order."""
     values: dict[str, set[str]] = {}
-    for split in splits(
-        source, 1, footers=options.get("footers"), decryption=options.get("decryption")
-    ):
+    names = ("footers", "decryption", "partitioning", "storage_options", "filesystem", "schema")
+    own = cast(Options, {name: value for name, value in options.items() if name in names})
+    for split in splits(source, 1, columns=[], **own):
         (contents,) = json.loads(split.json).values()
         for key, value in (pair for file in contents["files"] for pair in file["partitions"]):
             values.setdefault(key, set()).update([] if value is None else [value])

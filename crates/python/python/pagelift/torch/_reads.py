@@ -65,6 +65,6 @@ class Reads:
         return partition_values(self.source, self._options())
 
     def read(self, split: Split, offset: int | None = None, limit: int | None = None) -> Table:
-        own = options_for_splits(self._options())
+        own = options_for_splits(self._options(), self.source)
         own.update({"footers": self._options()["footers"], "offset": offset, "limit": limit})
         return read_table(split, device=self.device, scratch=self.scratch, **own)
