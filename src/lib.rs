@@ -58,7 +58,9 @@ pub use {arrow, bytes, parquet, roaring};
 pub use crate::abi::fault::Fault;
 pub use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer, DeviceSpan};
 pub use crate::cancel::Cancellation;
-pub use crate::codec::{Checksums, Codec, Decompression, PendingDecompression};
+pub use crate::codec::{
+    Checksums, Codec, Compression, Decompression, PendingCompression, PendingDecompression,
+};
 pub use crate::engine::{
     BatchStream, DeviceChoice, Engine, EngineBuilder, MemoryUsage, Metrics, ReadBuilder, Reader,
 };
@@ -73,7 +75,9 @@ pub use pagelift_device::{DeviceAllocator, StreamHandle};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::array::{Dense, element_type, merge_orders};
-    pub use crate::codec::{ListedBatch, decompress_on_host};
+    pub use crate::codec::{
+        ListedBatch, compress_all, compression_scratch_bytes, decompress_on_host,
+    };
     pub use crate::engine::arrays::{
         array_of, batch_of, child_types, concat, copy, copy_ready, dense, device_of, download,
         drain, fault_of, is_on, read_table, recode, synchronize, with_unit_bytes,

@@ -6,6 +6,7 @@ use super::arrow::{
 };
 use super::cast::CastTask;
 use super::codec::{CodecArgs, DescribeArgs};
+use super::compress::CompressArgs;
 use super::decode::{DecodeArgs, EncodeArgs, PageCheckArgs};
 use super::levels::LevelArgs;
 use super::select::{ItemTask, Mask, SelectTask, StringTask, SumTask, TestArgs};
@@ -62,6 +63,15 @@ pagelift_device::kernels! {
         zstd_stitch(CodecArgs),
         zstd_execute(CodecArgs),
         zstd_verify(CodecArgs),
+    }
+    "compress/lz.cu" {
+        snappy_compress(CompressArgs),
+        lz4_compress(CompressArgs),
+    }
+    "compress/join.cu" {
+        compress_sum(CompressArgs),
+        compress_place(CompressArgs),
+        compress_gather(CompressArgs),
     }
     "parquet/page_check.cu" {
         sum_pages(PageCheckArgs),

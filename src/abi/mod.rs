@@ -6,6 +6,7 @@
 pub mod arrow;
 pub mod cast;
 pub mod codec;
+pub mod compress;
 pub mod decode;
 pub mod fault;
 pub mod kernel;
@@ -21,6 +22,7 @@ pub fn header() -> String {
         pagelift_device::abi::header(),
         fault::declarations(),
         codec::declarations(),
+        compress::declarations(),
         decode::declarations(),
         levels::declarations(),
         arrow::declarations(),

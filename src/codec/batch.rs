@@ -1,8 +1,6 @@
 //! The public face of batched decompression.
 
 use std::borrow::Cow;
-use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
-use std::slice;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -125,21 +123,10 @@ impl Decompression {
 /// # Safety
 /// The job's spans are valid host memory, and its output is used by nothing else.
 unsafe fn run_on_host(codec: Codec, job: &Job) -> Result<u64, Fault> {
-    // An empty span may have any address.
-    let address = |address: u64, bytes: u32| if bytes == 0 { 1 } else { address as usize };
-    // SAFETY: the caller's promise.
-    let (input, output) = unsafe {
-        (
-            slice::from_raw_parts(
-                with_exposed_provenance(address(job.input.0, job.input_bytes)),
-                job.input_bytes as usize,
-            ),
-            slice::from_raw_parts_mut(
-                with_exposed_provenance_mut(address(job.output.0, job.capacity)),
-                job.capacity as usize,
-            ),
-        )
-    };
+    let input = DeviceSpan::new(job.input.0, job.input_bytes.into());
+    let output = DeviceSpan::new(job.output.0, job.capacity.into());
+    // SAFETY: this function's contract is that of `host::slices`.
+    let (input, output) = unsafe { host::slices(input, output) };
     host::decompress(codec, input, output).map(|written| written as u64)
 }
 

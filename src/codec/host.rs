@@ -2,6 +2,8 @@
 
 use std::cell::RefCell;
 use std::io::Read;
+use std::ptr::with_exposed_provenance_mut;
+use std::slice;
 
 use flate2::read::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use zstd::zstd_safe::DCtx;
@@ -9,6 +11,26 @@ use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
 
 use super::Codec;
 use crate::abi::fault::Fault;
+use crate::array::DeviceSpan;
+
+/// The bytes of an input and an output of the CPU device.
+///
+/// # Safety
+/// For `'a`, both spans are valid host memory, nothing writes to the input, and nothing else uses
+/// the output.
+pub unsafe fn slices<'a>(input: DeviceSpan, output: DeviceSpan) -> (&'a [u8], &'a mut [u8]) {
+    // An empty span may have any address, but a slice's is never null.
+    let start = |span: DeviceSpan| {
+        with_exposed_provenance_mut(if span.is_empty() { 1 } else { span.address() as usize })
+    };
+    // SAFETY: the caller keeps the spans valid and unshared, and neither start is null.
+    unsafe {
+        (
+            slice::from_raw_parts(start(input), input.len() as usize),
+            slice::from_raw_parts_mut(start(output), output.len() as usize),
+        )
+    }
+}
 
 /// Decompresses `input` into `output`, and returns the bytes written.
 pub fn decompress(codec: Codec, input: &[u8], output: &mut [u8]) -> Result<usize, Fault> {

@@ -1,7 +1,8 @@
-//! Batched decompression: many buffers of one codec, from device memory to device memory.
+//! Batched compression and decompression: many buffers of one codec, from device memory to device memory.
 
 mod batch;
 mod checksums;
+mod compress;
 mod host;
 mod jobs;
 mod listed;
@@ -14,6 +15,9 @@ use std::str::FromStr;
 
 pub use self::batch::{Decompression, PendingDecompression};
 pub use self::checksums::Checksums;
+pub use self::compress::{
+    Compression, PendingCompression, compress_all, compression_scratch_bytes,
+};
 pub use self::host::decompress as decompress_on_host;
 pub(crate) use self::jobs::Jobs;
 pub use self::listed::ListedBatch;

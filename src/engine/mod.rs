@@ -4,6 +4,7 @@ mod advice;
 pub mod arrays;
 mod builder;
 mod choice;
+mod compression;
 mod instance;
 pub mod measure;
 mod metrics;

@@ -1,8 +1,9 @@
-// Loads and stores at addresses of any alignment, and reductions over a warp.
+// Loads and stores at addresses of any alignment.
 #pragma once
 
 #include "common/bytes.cuh"
 #include "common/collectives.cuh"
+#include "common/reductions.cuh"
 #include "pack_abi.cuh"
 
 DEVICE_INLINE u32 load_word(const u8* at) {
@@ -75,26 +76,6 @@ DEVICE_INLINE void block_store(u8* __restrict__ to, const uint4* from, u32 size)
 #pragma unroll 1
   for (; i * kVectorBytes < size; i += kThreads) store_vector(to, i * kVectorBytes, size, from[i]);
 }
-
-// Each is one instruction from sm_80 on. All lanes call, and all get the result.
-#if __CUDA_ARCH__ >= 800
-#define WARP_REDUCTION(name, instruction, joined) \
-  DEVICE_INLINE u32 name(u32 a) { return instruction(kFullWarp, a); }
-#else
-#define WARP_REDUCTION(name, instruction, joined)                  \
-  DEVICE_INLINE u32 name(u32 a) {                                  \
-    for (u32 distance = 1; distance < kWarpLanes; distance *= 2) { \
-      const u32 b = __shfl_xor_sync(kFullWarp, a, distance);       \
-      a = joined;                                                  \
-    }                                                              \
-    return a;                                                      \
-  }
-#endif
-WARP_REDUCTION(warp_add, __reduce_add_sync, a + b)
-WARP_REDUCTION(warp_min, __reduce_min_sync, min(a, b))
-WARP_REDUCTION(warp_max, __reduce_max_sync, max(a, b))
-WARP_REDUCTION(warp_or, __reduce_or_sync, a | b)
-WARP_REDUCTION(warp_xor, __reduce_xor_sync, a ^ b)
 
 /// Keeps the first failure of a launch.
 DEVICE_INLINE void fail(PackState* state, Fault fault, u32 chunk) {

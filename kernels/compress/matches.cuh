@@ -5,7 +5,9 @@
 // between segments are mended.
 #pragma once
 
-#include "pack/memory.cuh"
+#include "common/bytes.cuh"
+#include "common/collectives.cuh"
+#include "common/reductions.cuh"
 
 constexpr u32 kMinMatchBytes = 4;
 constexpr u32 kSegmentBytes = 32, kStripeBytes = kThreads * kSegmentBytes;
@@ -16,7 +18,10 @@ constexpr u32 kHashBits = 12, kTagBits = 16;
 constexpr u32 kTailBytes = 16;
 /// A thread follows a match this far by itself, which takes it out of its segment.
 constexpr u32 kOwnMatchBytes = 32;
-static_assert(kByteChunkBytes <= 1 << (32 - kTagBits) && kOwnMatchBytes >= kSegmentBytes);
+static_assert(kCompressChunkBytes <= 1 << (32 - kTagBits) && kOwnMatchBytes >= kSegmentBytes);
+
+/// What LZ4 and Snappy look for.
+struct LzSearch {};
 
 struct MatchShared {
   // A position, then more bits of its hash. The greatest entry is the earliest of the last step.
