@@ -47,7 +47,11 @@ mod cpu;
 
 mod select;
 
+mod encode;
+
 mod engine;
+
+pub mod write;
 
 pub mod ffi;
 
@@ -78,6 +82,7 @@ pub mod internal {
     pub use crate::codec::{
         ListedBatch, compress_all, compression_scratch_bytes, decompress_on_host,
     };
+    pub use crate::encode::{Categories, compress_page, split_entries};
     pub use crate::engine::arrays::{
         array_of, batch_of, child_types, concat, copy, copy_ready, dense, device_of, download,
         drain, fault_of, is_on, read_table, recode, synchronize, with_unit_bytes,
@@ -86,6 +91,7 @@ pub mod internal {
     pub use crate::engine::stored::{StoredChunk, StoredFile, StoredGroup, StoredPage, StoredScan};
     pub use crate::format::runs::Runs;
     pub use crate::format::thrift_tree;
+    pub use crate::io::{create_beside, follow_links};
     pub use crate::kernels::KERNELS;
     pub use crate::scan::has_true_statistics;
 }

@@ -8,6 +8,7 @@ use super::cast::CastTask;
 use super::codec::{CodecArgs, DescribeArgs};
 use super::compress::CompressArgs;
 use super::decode::{DecodeArgs, EncodeArgs, PageCheckArgs};
+use super::encode::{BodyTask, LeafTask, PrefixTask};
 use super::levels::LevelArgs;
 use super::select::{ItemTask, Mask, SelectTask, StringTask, SumTask, TestArgs};
 pub use pagelift_device::abi::{BLOCK_THREADS, BLOCK_WARPS, Kernel};
@@ -146,5 +147,24 @@ pagelift_device::kernels! {
     }
     "arrow/validate.cu" {
         validate_arrays(ValidateArgs),
+    }
+    "encode/prefixes.cu" {
+        sum_prefix_tiles(Tasks<PrefixTask>),
+        place_prefix_tiles(Tasks<PrefixTask>),
+        write_prefixes(Tasks<PrefixTask>),
+    }
+    "encode/entries.cu" {
+        count_entries(Tasks<LeafTask>),
+        find_entries(Tasks<LeafTask>),
+        list_values(Tasks<LeafTask>),
+        sample_rows(Tasks<LeafTask>),
+    }
+    "encode/dictionary.cu" {
+        hash_values(Tasks<LeafTask>),
+        mark_first_values(Tasks<LeafTask>),
+        number_values(Tasks<LeafTask>),
+    }
+    "encode/pages.cu" {
+        encode_pages(Tasks<BodyTask>),
     }
 }

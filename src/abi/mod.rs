@@ -8,6 +8,7 @@ pub mod cast;
 pub mod codec;
 pub mod compress;
 pub mod decode;
+pub mod encode;
 pub mod fault;
 pub mod kernel;
 pub mod levels;
@@ -28,6 +29,7 @@ pub fn header() -> String {
         arrow::declarations(),
         cast::declarations(),
         select::declarations(),
+        encode::declarations(),
         kernel::declarations(),
     ];
     parts.concat()

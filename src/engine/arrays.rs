@@ -7,20 +7,65 @@ use std::sync::Arc;
 use arrow::array::ArrayData;
 use arrow::buffer::{Buffer, MutableBuffer};
 use arrow::datatypes::{DataType, Field, SchemaRef};
+use rayon::ThreadPool;
 
 use super::{Engine, ReadBuilder};
 use crate::abi::Ptr;
 use crate::abi::fault::Fault;
 use crate::array::{self, Copies, Dense};
 use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer, DeviceSpan};
-use crate::error::Result;
+use crate::error::{Error, Result, catch_internal};
+use crate::io::objects::Stores;
 use crate::schema::tree;
-use pagelift_device::{Device, PooledStream};
+use pagelift_device::{Device, HostPool, PooledStream, Stream};
 
 impl Engine {
     /// `None` on the CPU device.
-    pub(super) fn new_stream(&self) -> Result<Option<PooledStream<'_>>> {
+    pub(crate) fn new_stream(&self) -> Result<Option<PooledStream<'_>>> {
         self.0.pipeline.as_ref().map(|pipeline| pipeline.submitter.stream()).transpose()
+    }
+
+    /// The budget, and the part of it that a wave should aim for. `None` on the CPU device.
+    pub(crate) fn scratch_limits(&self) -> Option<(u64, u64)> {
+        self.0.pipeline.as_ref().map(|own| (own.submitter.budget(), own.submitter.wave_bytes()))
+    }
+
+    pub(crate) fn threads(&self) -> &ThreadPool {
+        &self.0.threads
+    }
+
+    pub(crate) fn stores(&self) -> &Stores {
+        &self.0.stores
+    }
+
+    /// Runs work on a stream that allocates from a lease of about so many bytes. Work that runs out of
+    /// room is run again with more, and fails with `OutOfRoom` only if the whole budget is too little.
+    ///
+    /// # Safety
+    /// The result holds nothing that the stream has allocated from the lease.
+    pub(crate) unsafe fn with_scratch<T>(
+        &self,
+        mut bytes: u64,
+        work: impl Fn(&Stream, &HostPool) -> Result<T>,
+    ) -> Result<T> {
+        let no_device = || Error::Internal("the cpu device has no scratch".into());
+        let resources = self.0.pipeline.as_ref().ok_or_else(no_device)?.resources();
+        let (stream, budget) = (resources.streams.take()?, resources.arena.budget());
+        stream.set_urgent(false);
+        loop {
+            let lease = resources.arena.lease(bytes.clamp(1, budget.max(1)))?;
+            // SAFETY: the room is taken back, and the stream idle, before the lease ends.
+            let result = unsafe {
+                stream.lend(Some(lease.bump()));
+                let result = catch_internal(|| work(&stream, &resources.host_pool));
+                stream.lend(None);
+                stream.settle(|| result)
+            };
+            match result {
+                Err(Error::OutOfRoom) if bytes < budget => bytes = 2 * bytes.max(1),
+                result => return result,
+            }
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! From what the caller names to bytes on the device: listing, sources, and fetching.
+//! From what the caller names to bytes on the device: listing, sources, and fetching; and the
+//! targets of writes.
 
 mod input;
 mod listing;
@@ -12,11 +13,12 @@ mod remote;
 mod source;
 mod stager;
 mod storage;
+mod target;
 mod transfer;
 mod url;
 
 pub use self::input::{GroupExtent, Input, Partition, Partitioning};
-pub use self::listing::Listing;
+pub use self::listing::{HIVE_NULL, Listing};
 use self::local::is_cold;
 pub use self::parallel::{map_files, map_waiting};
 use self::quota::Quota;
@@ -25,5 +27,6 @@ pub use self::remote::{ByteSource, Fetched, MAX_GAP_BYTES};
 pub use self::source::{Backing, Identity, OpenSource, Source};
 pub use self::stager::Stager;
 pub use self::storage::{FileSystem, Listed};
+pub use self::target::{LocalTarget, Sink, Target, create_beside, follow_links};
 pub use self::transfer::Transfer;
 pub use self::url::Url;

@@ -1,7 +1,9 @@
 //! URLs, whose passwords and signatures must never be shown or stored.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use percent_encoding::percent_decode_str;
 
 /// Query parameters that are known to be no secret.
 const PUBLIC_PARAMETERS: [&str; 3] = ["download", "raw", "versionId"];
@@ -56,6 +58,12 @@ impl Url {
     /// Such as `s3://bucket`.
     pub fn root(&self) -> String {
         format!("{}://{}", self.scheme, self.host)
+    }
+
+    /// The path of a `file://` URL.
+    pub fn local_path(&self) -> Option<PathBuf> {
+        let is_local = ["file://", "file://localhost"].contains(&&*self.root());
+        is_local.then(|| format!("/{}", percent_decode_str(&self.key).decode_utf8_lossy()).into())
     }
 
     fn public_query(&self) -> Option<&str> {

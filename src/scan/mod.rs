@@ -32,7 +32,7 @@ pub use self::choices::Pruning;
 pub use self::chunk::{Chunk, Page};
 pub use self::dataset::{FileRows, Origin, Paging, Scan};
 pub use self::file::{FileColumn, Leaf};
-pub use self::footer::TRAILER_BYTES;
+pub use self::footer::{MAGIC, TRAILER_BYTES};
 pub use self::footer_cache::FooterCache;
 pub use self::group::{RowGroup, Segment};
 pub use self::message_rows::MessageRows;

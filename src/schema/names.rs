@@ -86,7 +86,7 @@ impl<'a> Names<'a> {
         let mut starts: Vec<_> =
             dots.flat_map(|dot| self.places(&name[..dot]).map(move |place| (place, dot))).collect();
         starts.sort_unstable();
-        let inside = starts.into_iter().filter_map(|(place, dot)| {
+        let inside = starts.into_iter().filter_map(move |(place, dot)| {
             Some((place, self.nodes[place].find_below(&name[dot + 1..], completes_maps)?))
         });
         self.places(name).map(|place| (place, self.leaves(place).collect())).chain(inside)

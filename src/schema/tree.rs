@@ -64,6 +64,28 @@ pub fn is_same(ours: &FieldRef, theirs: &FieldRef) -> bool {
     ours == theirs && has_same_orders(ours, theirs)
 }
 
+/// Whether arrays of the two types have the same buffers and the same fields. They may differ in
+/// nullability, in metadata, and in what lists and maps call their parts.
+pub fn is_alike(ours: &DataType, theirs: &DataType) -> bool {
+    let has_alike_children = |ours, theirs| {
+        let mut pairs = children(ours).iter().zip(children(theirs));
+        pairs.all(|(ours, theirs)| is_alike(ours.data_type(), theirs.data_type()))
+    };
+    match (ours, theirs, list_item(theirs)) {
+        (DataType::Struct(our_fields), DataType::Struct(their_fields), _) => {
+            distinct_names(our_fields).eq(distinct_names(their_fields))
+                && has_alike_children(ours, theirs)
+        }
+        (DataType::Map(ours, _), DataType::Map(theirs, _), _) => {
+            has_alike_children(ours.data_type(), theirs.data_type())
+        }
+        (.., Some(item)) => {
+            with_children(ours, |_| item.clone()) == *theirs && has_alike_children(ours, theirs)
+        }
+        _ => ours == theirs,
+    }
+}
+
 /// Each field's name, and how many earlier fields have that name too.
 pub fn distinct_names<'a>(
     fields: impl IntoIterator<Item = &'a FieldRef>,

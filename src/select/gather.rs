@@ -3,6 +3,7 @@
 //! All arrays of one depth go together: their strings and lists are measured, the host waits once
 //! for the sizes, and one launch of each kind writes every buffer.
 
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 use bytemuck::Zeroable;
 
@@ -13,11 +14,11 @@ use crate::abi::arrow::SlotKind;
 use crate::abi::kernel;
 use crate::abi::select::{ItemTask, KeyKind, Mask, SELECT_BLOCK_ROWS, SelectTask, StringTask};
 use crate::array::{Copies, UNCOUNTED, count_nulls, place};
-use crate::array::{DeviceArray, DeviceBuffer};
+use crate::array::{DeviceArray, DeviceBatch, DeviceBuffer};
 use crate::error::{Error, Result};
 use crate::filter::Domain;
 use crate::schema::Slots;
-use pagelift_device::Table;
+use pagelift_device::{Stream, Table};
 
 /// The widest load of a thread.
 const VECTOR_BYTES: u64 = 16;
@@ -40,6 +41,30 @@ enum Contents {
     Items(Ranked),
     /// All of each child: keys, and the offsets of list views and dense unions, may name any row.
     Children,
+}
+
+/// The columns of a batch, with only the rows of a mask of its length.
+///
+/// # Safety
+/// The stream has been lent scratch memory, and the batch is on its device.
+pub unsafe fn gather_rows(
+    batch: &DeviceBatch,
+    mask: &BooleanBuffer,
+    stream: &Stream,
+) -> Result<Vec<DeviceArray>> {
+    assert_eq!(mask.len(), batch.num_rows, "a mask has a bit for each row");
+    // SAFETY: the mask has been checked, and the batch outlives the workspace.
+    unsafe {
+        let workspace = Workspace::new(stream);
+        let masks = workspace.upload_masks([mask].into_iter())?;
+        let rows = workspace.rank(&masks, Some(mask.count_set_bits() as u64))?[0];
+        let columns = batch.schema.fields().iter().zip(&batch.columns);
+        workspace.gather_all(&Vec::from_iter(columns.map(|(field, array)| Gather {
+            array,
+            rows,
+            column: field.name(),
+        })))
+    }
 }
 
 fn is_string(data_type: &DataType) -> bool {

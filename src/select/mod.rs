@@ -13,6 +13,9 @@ mod selection;
 mod workspace;
 
 pub use self::cover::Cover;
-pub use self::host::select_batch_on_host;
+pub use self::gather::gather_rows;
+pub use self::host::{select_batch_on_host, select_on_host};
 pub use self::job::{Candidates, SelectionJob};
+pub use self::program::describe_columns;
 pub use self::selection::{COLUMN_BYTES, Selection, program_bytes};
+pub use self::workspace::Workspace;

@@ -87,6 +87,15 @@ fn tested_values(array: &DeviceArray) -> &DeviceArray {
     if let DataType::Dictionary(..) = array.data_type { &array.children[0] } else { array }
 }
 
+/// Describes flat arrays, which may be dictionary arrays.
+pub fn describe_columns(
+    arrays: &[&DeviceArray],
+    workspace: &Workspace,
+) -> Result<Vec<TestedColumn>> {
+    let values = describe_all(arrays.iter().map(|array| tested_values(array)), workspace)?;
+    Ok(arrays.iter().zip(values).map(|(array, values)| tested_column(array, values)).collect())
+}
+
 fn tested_column(array: &DeviceArray, values: Values) -> TestedColumn {
     let DataType::Dictionary(index_type, _) = &array.data_type else {
         return TestedColumn { values, ..Zeroable::zeroed() };
@@ -159,7 +168,8 @@ impl<'a> Program<'a> {
         mask: Mask,
         workspace: &Workspace,
     ) -> Result<()> {
-        let values = describe_all(arrays.values().map(|own| tested_values(own.array)), workspace)?;
+        let described =
+            describe_columns(&Vec::from_iter(arrays.values().map(|own| own.array)), workspace)?;
         let parents: Vec<Ptr<u32>> =
             arrays.values().flat_map(|own| &own.parents).map(|bitmap| bitmap.ptr()).collect();
         let parents_at = if parents.is_empty() {
@@ -168,15 +178,15 @@ impl<'a> Program<'a> {
             workspace.temporary(parents.len() as u64)?
         };
         let mut next_parents = parents_at;
-        let describe = |(Tested { array, parents }, values): (&Tested, Values)| {
+        let describe = |(Tested { parents, .. }, column): (&Tested, TestedColumn)| {
             let after = next_parents.add(parents.len());
             TestedColumn {
                 parents: std::mem::replace(&mut next_parents, after),
                 parent_count: parents.len() as u32,
-                ..tested_column(array, values)
+                ..column
             }
         };
-        let columns: Vec<_> = arrays.values().zip(values).map(describe).collect();
+        let columns: Vec<_> = arrays.values().zip(described).map(describe).collect();
         let numbers: Vec<_> = arrays.keys().collect();
         let [step_count, cut_count, word_count] = self.lengths().map(|length| length as u64);
         let (columns_at, steps_at) =

@@ -14,3 +14,4 @@ mod nvrtc;
 mod program;
 mod read;
 mod support;
+mod write;

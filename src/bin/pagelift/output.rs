@@ -1,18 +1,16 @@
 //! Files that take their name only when they are complete. `pagelift-pack` uses this file too.
 
-use std::fs::Permissions;
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use pagelift::internal::{create_beside, follow_links};
 use tempfile::NamedTempFile;
 
 use crate::interrupt;
 
 const EXISTS: &str = "it exists; --force replaces it";
-/// As many as Linux follows.
-const MAX_LINKS: usize = 40;
 
 /// `write` fills a hidden file beside `path`, which is removed unless it succeeds. If `path` is a
 /// link, the file that it leads to is written.
@@ -23,7 +21,7 @@ pub fn write_whole<T>(
 ) -> Result<T> {
     let cannot_write = || format!("cannot write {}", path.display());
     let target = follow_links(path).with_context(cannot_write)?;
-    let mut file = create_beside(&target, may_replace).with_context(cannot_write)?;
+    let mut file = create(&target, may_replace).with_context(cannot_write)?;
     let result = write(&mut file)?;
     name(file, &target, may_replace).with_context(cannot_write)?;
     Ok(result)
@@ -38,35 +36,9 @@ pub fn keep_inputs<'a>(output: &Path, mut inputs: impl Iterator<Item = &'a Path>
     Ok(())
 }
 
-/// The file at the end need not exist.
-fn follow_links(path: &Path) -> Result<PathBuf> {
-    let mut path = std::path::absolute(path)?;
-    for _ in 0..MAX_LINKS {
-        let Ok(target) = path.read_link() else { return Ok(path) };
-        path.set_file_name("");
-        path.push(target);
-    }
-    bail!("its links form a loop")
-}
-
-fn create_beside(path: &Path, may_replace: bool) -> Result<NamedTempFile> {
-    let old = path.metadata().ok();
-    if let Some(old) = &old {
-        ensure!(old.is_file(), "it is not a regular file");
-        ensure!(may_replace, EXISTS);
-    }
-    // The umask applies to a new file. One that replaces another starts private.
-    let mode = Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 });
-    let file = interrupt::temporary(|| {
-        tempfile::Builder::new().permissions(mode).tempfile_in(path.with_file_name(""))
-    })?;
-    if let Some(old) = old {
-        // Only root may give a file away, and others only to a group of their own.
-        let _ = fchown(&file, Some(old.uid()), Some(old.gid()))
-            .or_else(|_| fchown(&file, None, Some(old.gid())));
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    Ok(file)
+fn create(path: &Path, may_replace: bool) -> Result<NamedTempFile> {
+    ensure!(may_replace || !path.is_file(), EXISTS);
+    Ok(interrupt::temporary(|| create_beside(path))?)
 }
 
 fn name(file: NamedTempFile, path: &Path, may_replace: bool) -> Result<()> {

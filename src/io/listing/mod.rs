@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::io::objects::Stores;
 use crate::io::{Backing, FileSystem};
 
-const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+pub const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 /// Where and how one read looks for its files.
@@ -66,10 +66,7 @@ impl Listing {
                 input.list_objects(("", &input.path.to_string_lossy()), &**own, cancellation)
             }
             (Backing::FileSystem, None) => input.list_files(cancellation),
-            (Backing::Url(url), None)
-                if ["file://", "file://localhost"].contains(&&*url.root()) =>
-            {
-                let path = format!("/{}", decode(&url.key)).into();
+            (Backing::Url(url), None) if let Some(path) = url.local_path() => {
                 Input { path, backing: Backing::FileSystem, ..input.clone() }
                     .list_files(cancellation)
             }

@@ -4,6 +4,7 @@
 mod clients;
 mod object;
 mod request;
+mod upload;
 
 use std::collections::HashMap;
 use std::io;
@@ -16,7 +17,8 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 pub use self::object::Object;
 use self::object::sized;
 use self::request::{block_on, without_secrets};
-use super::{FileSystem, Listed, Url};
+use self::upload::Upload;
+use super::{FileSystem, Listed, Target, Url};
 use crate::cancel::Cancellation;
 
 #[derive(Debug, Clone, Default)]
@@ -61,6 +63,21 @@ impl Stores {
                 url.root()
             ))),
         }
+    }
+
+    /// The object at `key` in the URL's store.
+    pub fn create(
+        &self,
+        url: &Url,
+        key: &str,
+        cancellation: &Cancellation,
+    ) -> io::Result<Box<dyn Target>> {
+        if url.query.is_some() {
+            return Err(io::Error::other(
+                "a signed URL cannot be written to; name the object in its store",
+            ));
+        }
+        Ok(Box::new(Upload::new(self.store(url)?, location(url, key)?, cancellation.clone())))
     }
 
     pub fn at(&self, url: &Url) -> io::Result<Arc<dyn FileSystem>> {

@@ -5,4 +5,4 @@ mod drift;
 mod inputs;
 mod random;
 mod read_schema;
-mod support;
+pub mod support;

@@ -1,118 +1,45 @@
-//! Keeps a dictionary that readers take for a list of categories. The `parquet` crate would list
-//! only the values that occur, in the order in which it meets them.
+//! Finds the categories of column chunks, so that a rewrite can keep them and their order.
 
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 use pagelift::bytes::Bytes;
-use pagelift::internal::{Runs, StoredChunk, merge_orders};
+use pagelift::internal::{Categories, StoredChunk, merge_orders, split_entries};
 use pagelift::parquet::basic::Type as Physical;
-use pagelift::parquet::column::page::Page;
-use pagelift::parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
-const LENGTH_BYTES: usize = 4;
-
-pub struct Categories {
-    column: ColumnDescPtr,
-    /// In their order, each as `PLAIN` stores it.
-    entries: Vec<Bytes>,
-    /// For each entry of the crate's own dictionary, its place among those.
-    places: Vec<u32>,
-}
-
-impl Categories {
-    /// Those of the chunks that become one. `None` unless each has a dictionary of categories that
-    /// holds all its values.
-    pub fn of(chunks: &[&StoredChunk]) -> Result<Option<Self>> {
-        let column = chunks[0].metadata().column_descr_ptr();
-        if column.physical_type() == Physical::BOOLEAN
-            || !chunks.iter().all(|chunk| chunk.has_categories && chunk.has_only_indices())
-        {
-            return Ok(None);
-        }
-        let (mut numbers, mut entries, mut lists) = (HashMap::new(), Vec::new(), Vec::new());
-        for chunk in chunks {
-            let mut pages = chunk.page_reader()?;
-            let dictionary = chunk.guard(|| pages.get_next_page())?;
-            let own = dictionary.and_then(|page| split_entries(&column, &page));
-            let number = |entry: Bytes| {
-                *numbers.entry(entry.clone()).or_insert_with(|| {
-                    entries.push(entry);
-                    entries.len() as u64 - 1
-                })
-            };
-            let own = own.with_context(|| {
-                format!("the dictionary of column {} is damaged", column.path())
-            })?;
-            lists.push(own.into_iter().map(number).collect());
-        }
-        match merge_orders(&lists, entries.len()) {
-            Some(order) => {
-                entries = order.into_iter().map(|number| entries[number as usize].clone()).collect()
-            }
-            None => ensure!(
-                chunks.len() == 1 || !chunks[0].is_ordered,
-                "row groups have the categories of column {} in different orders, so they cannot be joined; leave --row-group out",
-                column.path()
-            ),
-        }
-        Ok(Some(Self { column, entries, places: Vec::new() }))
+/// Those of the chunks that become one. `None` unless each has a dictionary of categories that
+/// holds all its values.
+pub fn categories_of(chunks: &[&StoredChunk]) -> Result<Option<Categories>> {
+    let column = chunks[0].metadata().column_descr_ptr();
+    if column.physical_type() == Physical::BOOLEAN
+        || !chunks.iter().all(|chunk| chunk.has_categories && chunk.has_only_indices())
+    {
+        return Ok(None);
     }
-
-    /// The body and the entries of the dictionary page to write in place of the crate's.
-    pub fn dictionary(&mut self, theirs: &Page) -> Option<(Vec<u8>, u32)> {
-        let places: HashMap<_, _> = self.entries.iter().zip(0..).collect();
-        let theirs = split_entries(&self.column, theirs)?;
-        self.places =
-            theirs.iter().map(|entry| places.get(entry).copied()).collect::<Option<_>>()?;
-        Some((self.entries.concat(), self.entries.len() as u32))
-    }
-
-    /// The body of one of the crate's V1 data pages, with indices into that dictionary.
-    pub fn renumber(&self, page: &Page) -> Option<Vec<u8>> {
-        let (body, mut count) = (page.buffer(), u64::from(page.num_values()));
-        let (mut rest, mut levels) = (&body[..], &[][..]);
-        for _ in [self.column.max_rep_level(), self.column.max_def_level()]
-            .iter()
-            .filter(|&&most| most > 0)
-        {
-            levels = &cut_prefixed(&mut rest)?[LENGTH_BYTES..];
-        }
-        if let most @ 1.. = self.column.max_def_level() as u32 {
-            count = Runs::new(levels, bit_width(most), count)?.count_of(most, most)?;
-        }
-        let (&old_width, indices) = rest.split_first()?;
-        let width = bit_width(self.entries.len().saturating_sub(1) as u32).max(1);
-        let place = |index| self.places.get(index as usize).copied().unwrap_or(0);
-        let indices = Runs::new(indices, old_width.into(), count)?.map(width, place);
-        Some([&body[..body.len() - rest.len()], &[width as u8], &indices].concat())
-    }
-}
-
-fn bit_width(most: u32) -> u32 {
-    u32::BITS - most.leading_zeros()
-}
-
-/// Takes bytes off the front that start with their length, which they keep.
-fn cut_prefixed<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let length = u32::from_le_bytes(*rest.first_chunk()?) as usize;
-    rest.split_off(..LENGTH_BYTES + length)
-}
-
-/// Of a dictionary page that has no bytes after its entries, unless they are byte arrays.
-fn split_entries(column: &ColumnDescriptor, page: &Page) -> Option<Vec<Bytes>> {
-    let (body, count) = (page.buffer(), page.num_values() as usize);
-    let (mut rest, stride) = (&body[..], body.len() / count.max(1));
-    let next = |_| {
-        let entry = match column.physical_type() {
-            Physical::BYTE_ARRAY => cut_prefixed(&mut rest)?,
-            // Some writers put a length in front of these too.
-            Physical::FIXED_LEN_BYTE_ARRAY => rest
-                .split_off(..stride)?
-                .get(stride.checked_sub(column.type_length() as usize)?..)?,
-            _ => rest.split_off(..stride)?,
+    let (mut numbers, mut entries, mut lists) = (HashMap::new(), Vec::new(), Vec::new());
+    for chunk in chunks {
+        let mut pages = chunk.page_reader()?;
+        let dictionary = chunk.guard(|| pages.get_next_page())?;
+        let own = dictionary.and_then(|page| split_entries(&column, &page));
+        let number = |entry: Bytes| {
+            *numbers.entry(entry.clone()).or_insert_with(|| {
+                entries.push(entry);
+                entries.len() as u64 - 1
+            })
         };
-        Some(body.slice_ref(entry))
-    };
-    (0..count).map(next).collect()
+        let own =
+            own.with_context(|| format!("the dictionary of column {} is damaged", column.path()))?;
+        lists.push(own.into_iter().map(number).collect());
+    }
+    match merge_orders(&lists, entries.len()) {
+        Some(order) => {
+            entries = order.into_iter().map(|number| entries[number as usize].clone()).collect()
+        }
+        None => ensure!(
+            chunks.len() == 1 || !chunks[0].is_ordered,
+            "row groups have the categories of column {} in different orders, so they cannot be joined; leave --row-group out",
+            column.path()
+        ),
+    }
+    Ok(Some(Categories::new(column, entries)))
 }

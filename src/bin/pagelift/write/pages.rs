@@ -1,14 +1,10 @@
-//! Compresses the pages of a column chunk and gives them headers, which may have a CRC.
+//! Gives the pages of a column chunk their compression and their headers, which may have a CRC.
 
-use std::io::{self, Write};
-
-use flate2::write::GzEncoder;
 use pagelift::internal::thrift_tree::{self, Fields, Value};
+use pagelift::internal::{Categories, compress_page};
 use pagelift::parquet::basic::{Compression, Encoding};
 use pagelift::parquet::column::page::{CompressedPage, PageWriteSpec, PageWriter};
 use pagelift::parquet::errors::ParquetError;
-
-use super::categories::Categories;
 
 /// Takes uncompressed V1 pages from the `parquet` crate.
 pub struct ChunkWriter<'a> {
@@ -37,7 +33,7 @@ impl PageWriter for ChunkWriter<'_> {
         let lost = || ParquetError::General("a value is not among its column's categories".into());
         let renumbered = renumbered.map(|body| body.ok_or_else(lost)).transpose()?;
         let body = renumbered.as_deref().unwrap_or(page.buffer());
-        let stored = compress(body, self.compression)?;
+        let stored = compress_page(body, self.compression)?;
 
         let size = |bytes: &[u8]| i32::try_from(bytes.len()).map(Value::I32);
         let mut header = Fields::from([
@@ -72,32 +68,5 @@ impl PageWriter for ChunkWriter<'_> {
 
     fn close(&mut self) -> Result<(), ParquetError> {
         Ok(())
-    }
-}
-
-fn compress(body: &[u8], compression: Compression) -> io::Result<Vec<u8>> {
-    const BROTLI_WINDOW_BITS: u32 = 22;
-    match compression {
-        Compression::UNCOMPRESSED => Ok(body.to_vec()),
-        Compression::SNAPPY => Ok(snap::raw::Encoder::new().compress_vec(body)?),
-        Compression::LZ4_RAW => Ok(lz4_flex::block::compress(body)),
-        Compression::ZSTD(level) => zstd::bulk::compress(body, level.compression_level()),
-        Compression::GZIP(level) => {
-            let mut encoder =
-                GzEncoder::new(Vec::new(), flate2::Compression::new(level.compression_level()));
-            encoder.write_all(body).and_then(|()| encoder.finish())
-        }
-        Compression::BROTLI(level) => {
-            let mut encoder = brotli::CompressorWriter::new(
-                Vec::new(),
-                0,
-                level.compression_level(),
-                BROTLI_WINDOW_BITS,
-            );
-            encoder.write_all(body).map(|()| encoder.into_inner())
-        }
-        Compression::LZ4 | Compression::LZO => {
-            Err(io::Error::other(format!("{compression} is not written")))
-        }
     }
 }

@@ -19,7 +19,7 @@ use pagelift::parquet::file::metadata::ParquetMetaData;
 use pagelift::parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use pagelift::parquet::file::writer::SerializedFileWriter;
 
-use super::categories::Categories;
+use super::categories::categories_of;
 use super::footer::finish_footer;
 use super::pages::ChunkWriter;
 use crate::layout::{CodecChoice, Layout};
@@ -136,7 +136,7 @@ pub fn transcode(
             let codec = layout.codec.or(CodecChoice::like(stored));
             let unwritable = || format!("{stored} is not written; choose a codec with --codec");
             let compression = codec.with_context(unwritable)?.compression();
-            let (mut bytes, categories) = (Vec::new(), Categories::of(&chunks)?);
+            let (mut bytes, categories) = (Vec::new(), categories_of(&chunks)?);
             let properties = if categories.is_some() { &for_categories } else { &properties };
             let has_crcs = chunks.iter().any(|chunk| chunk.has_crcs());
             let pages = ChunkWriter { bytes: &mut bytes, compression, has_crcs, categories };

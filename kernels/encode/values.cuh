@@ -1,0 +1,71 @@
+// The values of a leaf, as Arrow has them and as PLAIN stores them.
+#pragma once
+
+#include "arrow/rows.cuh"
+#include "common/tasks.cuh"
+
+constexpr i64 kNanosPerMilli = 1000000;
+
+/// Calls `visit(leaf, item)` for this thread's share of the `count(leaf)` items of its block's
+/// task.
+template <class Count, class Visit>
+DEVICE_INLINE void for_own_items(const Tasks<LeafTask>& table, Count count, Visit visit) {
+  const OwnTask<LeafTask> own = own_task(table);
+  const u32 first = own.block * kLeafBlockItems,
+            end = min(count(own.task), first + kLeafBlockItems);
+  for (u32 item = first + threadIdx.x; item < end; item += kThreads) visit(own.task, item);
+}
+
+DEVICE_INLINE u32 slot_of(const ValueList& list, u32 value) {
+  return list.slots ? list.slots[value] : value;
+}
+
+/// The slot's entry in its dictionary, or else the slot.
+DEVICE_INLINE u64 index_of(const TestedColumn& column, u32 slot) {
+  return column.indices ? load_integer(column.indices, column.index_bytes, slot) : slot;
+}
+
+DEVICE_INLINE bool has_value(const TestedColumn& column, u32 slot) {
+  return column.values.kind != KeyKind::Nulls && is_valid(column.index_validity, slot) &&
+         is_valid(column.values.validity, index_of(column, slot));
+}
+
+DEVICE_INLINE bool boolean_at(const TestedColumn& column, u32 slot) {
+  return is_valid(reinterpret_cast<const u32*>(column.values.slots), index_of(column, slot));
+}
+
+/// Arrow's bytes of a value that is no boolean. Only a dictionary's entry can be null here, and is
+/// then an empty byte array.
+DEVICE_INLINE Slice arrow_bytes(const ValueList& list, u32 slot) {
+  const Values& values = list.column.values;
+  const u64 index = index_of(list.column, slot);
+  if (list.form == PlainForm::ByteArray && !is_valid(values.validity, index)) return {nullptr, 0};
+  return bytes_of(values, index);
+}
+
+DEVICE_INLINE u32 plain_size(const ValueList& list, Slice value) {
+  return list.form == PlainForm::ByteArray ? value.size : list.plain_bytes;
+}
+
+/// Requires `at < plain_size(list, value)`.
+DEVICE_INLINE u8 plain_byte(const ValueList& list, Slice value, u32 at) {
+  switch (list.form) {
+    case PlainForm::BigEndian: return value.data[list.plain_bytes - 1 - at];
+    case PlainForm::DayTime: return at < 4 ? 0 : value.data[at - 4];
+    case PlainForm::MonthDayNano:
+      return at < 8 ? value.data[at]
+                    : load_integer(value.data, 8, 1) / kNanosPerMilli >> 8 * (at - 8);
+    default:
+      if (at < value.size) return value.data[at];
+      return list.form == PlainForm::Signed && value.data[value.size - 1] >> 7 ? 0xff : 0;
+  }
+}
+
+/// A value whose PLAIN form is an integer, as that is with its sign extended.
+DEVICE_INLINE i64 plain_integer(const ValueList& list, u32 slot) {
+  const Slice value = arrow_bytes(list, slot);
+  const u32 bytes = min(u32(value.size), list.plain_bytes), unused_bits = 64 - 8 * bytes;
+  const u64 bits = load_integer(value.data, bytes, 0);
+  const bool has_sign = list.form == PlainForm::Signed || bytes == list.plain_bytes;
+  return has_sign ? i64(bits << unused_bits) >> unused_bits : bits;
+}

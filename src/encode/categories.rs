@@ -1,0 +1,85 @@
+//! Keeps a dictionary that readers take for a list of categories. The `parquet` crate would list
+//! only the values that occur, in the order in which it meets them.
+#![allow(missing_docs, reason = "not public API")]
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use parquet::basic::Type as Physical;
+use parquet::column::page::Page;
+use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
+
+use crate::format::runs::Runs;
+
+const LENGTH_BYTES: usize = 4;
+
+pub struct Categories {
+    column: ColumnDescPtr,
+    /// In their order, each as `PLAIN` stores it.
+    entries: Vec<Bytes>,
+    /// For each entry of the crate's own dictionary, its place among those.
+    places: Vec<u32>,
+}
+
+impl Categories {
+    pub fn new(column: ColumnDescPtr, entries: Vec<Bytes>) -> Self {
+        Self { column, entries, places: Vec::new() }
+    }
+
+    /// The body and the entries of the dictionary page to write in place of the crate's.
+    pub fn dictionary(&mut self, theirs: &Page) -> Option<(Vec<u8>, u32)> {
+        let places: HashMap<_, _> = self.entries.iter().zip(0..).collect();
+        let theirs = split_entries(&self.column, theirs)?;
+        self.places =
+            theirs.iter().map(|entry| places.get(entry).copied()).collect::<Option<_>>()?;
+        Some((self.entries.concat(), self.entries.len() as u32))
+    }
+
+    /// The body of one of the crate's V1 data pages, with indices into that dictionary.
+    pub fn renumber(&self, page: &Page) -> Option<Vec<u8>> {
+        let (body, mut count) = (page.buffer(), u64::from(page.num_values()));
+        let (mut rest, mut levels) = (&body[..], &[][..]);
+        for _ in [self.column.max_rep_level(), self.column.max_def_level()]
+            .iter()
+            .filter(|&&most| most > 0)
+        {
+            levels = &cut_prefixed(&mut rest)?[LENGTH_BYTES..];
+        }
+        if let most @ 1.. = self.column.max_def_level() as u32 {
+            count = Runs::new(levels, bit_width(most), count)?.count_of(most, most)?;
+        }
+        let (&old_width, indices) = rest.split_first()?;
+        let width = bit_width(self.entries.len().saturating_sub(1) as u32).max(1);
+        let place = |index| self.places.get(index as usize).copied().unwrap_or(0);
+        let indices = Runs::new(indices, old_width.into(), count)?.map(width, place);
+        Some([&body[..body.len() - rest.len()], &[width as u8], &indices].concat())
+    }
+}
+
+fn bit_width(most: u32) -> u32 {
+    u32::BITS - most.leading_zeros()
+}
+
+/// Takes bytes off the front that start with their length, which they keep.
+fn cut_prefixed<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = u32::from_le_bytes(*rest.first_chunk()?) as usize;
+    rest.split_off(..LENGTH_BYTES + length)
+}
+
+/// Of a dictionary page that has no bytes after its entries, unless they are byte arrays.
+pub fn split_entries(column: &ColumnDescriptor, page: &Page) -> Option<Vec<Bytes>> {
+    let (body, count) = (page.buffer(), page.num_values() as usize);
+    let (mut rest, stride) = (&body[..], body.len() / count.max(1));
+    let next = |_| {
+        let entry = match column.physical_type() {
+            Physical::BYTE_ARRAY => cut_prefixed(&mut rest)?,
+            // Some writers put a length in front of these too.
+            Physical::FIXED_LEN_BYTE_ARRAY => rest
+                .split_off(..stride)?
+                .get(stride.checked_sub(column.type_length() as usize)?..)?,
+            _ => rest.split_off(..stride)?,
+        };
+        Some(body.slice_ref(entry))
+    };
+    (0..count).map(next).collect()
+}

@@ -1,0 +1,37 @@
+//! Writes Parquet from batches on the device, as they come.
+//!
+//! ```
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("copy.parquet");
+//! let engine = pagelift::Engine::new()?;
+//! let reader = engine.read(["datasets/lineitem.parquet"]).build()?;
+//! let mut writer = engine.write(&path, reader.schema().clone()).build()?;
+//! for batch in reader {
+//!     writer.write(&batch?)?;
+//! }
+//! assert_eq!(writer.finish()?.files[0].rows, 6005);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+// Each module imports only from those above it.
+mod statistics;
+
+mod chunk;
+
+mod plan;
+
+mod file;
+
+mod output;
+
+mod partitions;
+
+mod waves;
+
+mod writer;
+
+mod builder;
+
+pub use self::builder::WriteBuilder;
+pub use self::output::{Output, Written, WrittenFile};
+pub use self::writer::Writer;

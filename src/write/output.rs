@@ -1,0 +1,251 @@
+//! Where a write goes, and its files there. None has its name before all are complete.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, fs};
+
+use super::file::{Framed, ParquetFile};
+use super::plan::Plan;
+use crate::cancel::Cancellation;
+use crate::error::{Error, Result};
+use crate::io::objects::Stores;
+use crate::io::{LocalTarget, Sink, Target, Url};
+
+/// A file, a folder or a sink to write to. Any kind of path or URL converts into a file.
+pub struct Output {
+    place: Place,
+    pub(super) is_folder: bool,
+}
+
+enum Place {
+    Path(PathBuf),
+    Url(Url),
+    /// `None` once its one file has been begun.
+    Sink(Option<Box<dyn Write + Send>>),
+}
+
+impl Output {
+    /// One file, which replaces any of that name once it is complete.
+    pub fn file(path: impl AsRef<Path>) -> Self {
+        let place = match Url::parse(path.as_ref()) {
+            Some(url) => url.local_path().map_or(Place::Url(url), Place::Path),
+            None => Place::Path(path.as_ref().into()),
+        };
+        Self { place, is_folder: false }
+    }
+
+    /// Any number of new files in a folder, which is made if need be. Those that are there stay.
+    pub fn folder(path: impl AsRef<Path>) -> Self {
+        Self { is_folder: true, ..Self::file(path) }
+    }
+
+    /// The caller's own sink, which gets the bytes of one file in order. If the write fails, it has
+    /// no footer.
+    pub fn sink(sink: impl Write + Send + 'static) -> Self {
+        Self { place: Place::Sink(Some(Box::new(sink))), is_folder: false }
+    }
+
+    /// Its path or URL without any secret; with `member`, that of a file below it.
+    fn name(&self, member: &str) -> PathBuf {
+        let own = match &self.place {
+            Place::Path(path) => path.clone(),
+            Place::Url(url) => url.to_string().into(),
+            Place::Sink(_) => "<sink>".into(),
+        };
+        if member.is_empty() { own } else { own.join(member) }
+    }
+}
+
+impl<P: AsRef<Path>> From<P> for Output {
+    fn from(path: P) -> Self {
+        Self::file(path)
+    }
+}
+
+impl fmt::Debug for Output {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Output").field(&self.name("")).finish()
+    }
+}
+
+/// What a write has made.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Written {
+    /// The files, in the order of their names.
+    pub files: Vec<WrittenFile>,
+    /// Their pages.
+    pub pages: u64,
+    /// Those of the pages that the CPU has encoded or compressed.
+    pub host_pages: u64,
+}
+
+/// A complete file.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WrittenFile {
+    /// Its path or URL.
+    pub path: PathBuf,
+    /// Its rows.
+    pub rows: u64,
+    /// Its size.
+    pub bytes: u64,
+}
+
+/// The folders that a write has made, which go again unless it has left a file in them.
+#[derive(Default)]
+struct MadeFolders(Vec<PathBuf>);
+
+impl Drop for MadeFolders {
+    fn drop(&mut self) {
+        for folder in self.0.iter().rev() {
+            let _ = fs::remove_dir(folder);
+        }
+    }
+}
+
+pub struct Files {
+    plan: Arc<Plan>,
+    output: Output,
+    stores: Stores,
+    cancellation: Cancellation,
+    /// A file of a folder ends before it would pass so many rows, or once it has so many bytes.
+    limits: (u64, u64),
+    /// What tells this write's files from those of others in the same folder.
+    mark: u64,
+    /// By their subfolders, each with its name.
+    open: HashMap<String, (ParquetFile, PathBuf)>,
+    complete: Vec<(Box<dyn Target>, WrittenFile)>,
+    written: Written,
+    // It is dropped after the files.
+    made_folders: MadeFolders,
+}
+
+fn named<T>(result: io::Result<T>, path: &Path) -> Result<T> {
+    result.map_err(|cause| Error::Io { path: path.into(), cause })
+}
+
+impl Files {
+    pub fn new(
+        plan: Arc<Plan>,
+        output: Output,
+        stores: Stores,
+        limits: (u64, u64),
+        cancellation: Cancellation,
+    ) -> Result<Self> {
+        let (mark, (open, complete, written, made_folders)) =
+            (RandomState::new().hash_one(std::process::id()), Default::default());
+        let mut files = Self {
+            plan,
+            output,
+            stores,
+            cancellation,
+            limits,
+            mark,
+            open,
+            complete,
+            written,
+            made_folders,
+        };
+        if !files.output.is_folder {
+            files.begin_file("")?;
+        }
+        Ok(files)
+    }
+
+    fn create(&mut self, member: &str) -> io::Result<Box<dyn Target>> {
+        let path = self.output.name(member);
+        Ok(match &mut self.output.place {
+            Place::Path(_) => {
+                let missing = path
+                    .ancestors()
+                    .skip(1)
+                    .take_while(|own| !member.is_empty() && !own.join(".").exists());
+                for folder in Vec::from_iter(missing).into_iter().rev() {
+                    fs::create_dir_all(folder)?;
+                    self.made_folders.0.push(folder.into());
+                }
+                Box::new(LocalTarget::create(&path)?)
+            }
+            Place::Url(url) => {
+                let key = [url.key.trim_end_matches('/'), member].join("/");
+                self.stores.create(url, key.trim_matches('/'), &self.cancellation)?
+            }
+            Place::Sink(sink) => {
+                Box::new(Sink(BufWriter::new(sink.take().expect("a sink has one file"))))
+            }
+        })
+    }
+
+    /// `subfolder` is empty, or ends with a slash.
+    fn begin_file(&mut self, subfolder: &str) -> Result<()> {
+        let number = self.open.len() + self.complete.len();
+        let member = format!("{subfolder}part-{:016x}-{number:05}.parquet", self.mark);
+        let member = if self.output.is_folder { &member } else { "" };
+        let path = self.output.name(member);
+        let file =
+            self.create(member).and_then(|target| ParquetFile::new(self.plan.clone(), target));
+        self.open.insert(subfolder.into(), (named(file, &path)?, path));
+        Ok(())
+    }
+
+    fn end_file(&mut self, subfolder: &str) -> Result<()> {
+        let Some((file, path)) = self.open.remove(subfolder) else { return Ok(()) };
+        let rows = file.rows;
+        let (target, bytes) = named(file.finish(), &path)?;
+        self.complete.push((target, WrittenFile { path, rows, bytes }));
+        Ok(())
+    }
+
+    pub fn begin_row_group(&mut self, subfolder: &str, rows: u64) -> Result<()> {
+        let (max_rows, max_bytes) = self.limits;
+        if self
+            .open
+            .get(subfolder)
+            .is_some_and(|(file, _)| file.rows + rows > max_rows || file.bytes >= max_bytes)
+        {
+            self.end_file(subfolder)?;
+        }
+        if self.open.contains_key(subfolder) { Ok(()) } else { self.begin_file(subfolder) }
+    }
+
+    fn with_file(
+        &mut self,
+        subfolder: &str,
+        work: impl FnOnce(&mut ParquetFile) -> io::Result<()>,
+    ) -> Result<()> {
+        let (file, path) = self.open.get_mut(subfolder).expect("its row group has been begun");
+        named(work(file), path)
+    }
+
+    pub fn add(&mut self, subfolder: &str, framed: Framed) -> Result<()> {
+        let pages = framed.0.pages.len() as u64;
+        self.written.pages += pages;
+        self.written.host_pages += pages * u64::from(framed.0.is_from_host);
+        self.with_file(subfolder, |file| file.add(framed))
+    }
+
+    pub fn end_row_group(&mut self, subfolder: &str, rows: u64) -> Result<()> {
+        self.with_file(subfolder, |file| {
+            file.end_row_group(rows)?;
+            if subfolder.is_empty() { Ok(()) } else { file.rest() }
+        })
+    }
+
+    /// Completes all files, and only then gives them their names.
+    pub fn commit(&mut self) -> Result<Written> {
+        for subfolder in Vec::from_iter(self.open.keys().cloned()) {
+            self.end_file(&subfolder)?;
+        }
+        self.cancellation.check()?;
+        self.complete.sort_by(|a, b| a.1.path.cmp(&b.1.path));
+        for (target, file) in self.complete.drain(..) {
+            named(target.commit(), &file.path)?;
+            self.written.files.push(file);
+        }
+        Ok(std::mem::take(&mut self.written))
+    }
+}

@@ -1,0 +1,304 @@
+//! Gathers batches into row groups, and keeps their waves running while earlier ones are written.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use arrow::array::{Array, MutableArrayData, RecordBatch};
+use arrow::datatypes::{Fields, Schema, SchemaRef};
+
+use super::file::Framed;
+use super::output::{Files, Written};
+use super::partitions::Partitioner;
+use super::plan::Plan;
+use super::waves::{Rows, plan_waves, run_wave};
+use crate::array::{DeviceArray, DeviceBatch, place};
+use crate::cancel::Cancellation;
+use crate::engine::Engine;
+use crate::engine::arrays::is_on;
+use crate::error::{Error, Result, catch_internal};
+use crate::schema::tree;
+
+/// So many waves are on a card at once, or waiting for their turn to be written.
+const WAVES_IN_FLIGHT: usize = 6;
+/// All partitions together hold back no more than this of their rows, as Arrow.
+const MAX_WAITING_BYTES: f64 = (1u64 << 30) as f64;
+/// Rows from the host are uploaded in parts of about this size.
+const UPLOAD_BYTES: usize = 64 << 20;
+
+#[derive(Debug, Clone, Copy)]
+pub struct GroupLimits {
+    pub rows: u64,
+    /// As Arrow.
+    pub bytes: u64,
+    pub file_rows: u64,
+}
+
+/// The rows of a subfolder that are in no row group yet.
+#[derive(Default)]
+struct Waiting {
+    parts: Vec<Rows>,
+    rows: u64,
+    bytes: f64,
+    /// The rows of its earlier row groups.
+    earlier_rows: u64,
+}
+
+/// What is left to do to the files, in order. Each names its subfolder.
+enum Step {
+    BeginGroup(String, u64),
+    Wave(String, JoinHandle<Result<Vec<Framed>>>),
+    EndGroup(String, u64),
+}
+
+/// A write that is under way, from [`WriteBuilder::build`](super::WriteBuilder::build).
+///
+/// After an error it takes nothing more. Dropping it before [`Self::finish`] leaves the output as
+/// it was.
+pub struct Writer {
+    engine: Engine,
+    schema: SchemaRef,
+    plan: Arc<Plan>,
+    partitioner: Partitioner,
+    limits: GroupLimits,
+    cancellation: Cancellation,
+    waiting: BTreeMap<String, Waiting>,
+    steps: VecDeque<Step>,
+    running_waves: usize,
+    /// `None` after an error.
+    files: Option<Files>,
+}
+
+impl Writer {
+    pub(super) fn new(
+        (engine, schema): (Engine, SchemaRef),
+        (plan, partitioner): (Arc<Plan>, Partitioner),
+        limits: GroupLimits,
+        files: Files,
+        cancellation: Cancellation,
+    ) -> Self {
+        let (waiting, steps, running_waves) = Default::default();
+        Self {
+            engine,
+            schema,
+            plan,
+            partitioner,
+            limits,
+            cancellation,
+            waiting,
+            steps,
+            running_waves,
+            files: Some(files),
+        }
+    }
+
+    /// Adds a batch of the engine's device, with the writer's columns in their order.
+    ///
+    /// Its buffers are shared until its last row group has been encoded, so leave them unchanged
+    /// until the write has ended.
+    pub fn write(&mut self, batch: &DeviceBatch) -> Result<()> {
+        self.attempt(|writer| {
+            writer.check_columns(&batch.schema)?;
+            let mut buffers = batch.columns.iter().flat_map(DeviceArray::all_buffers);
+            if !buffers.all(|buffer| is_on(&writer.engine, buffer)) {
+                return Err(Error::InvalidArgument(
+                    "the batch is on another device than the writer".into(),
+                ));
+            }
+            writer.add(batch)
+        })
+    }
+
+    /// The same for a batch in host memory, which is copied to the device a part at a time.
+    pub fn write_host(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.attempt(|writer| {
+            writer.check_columns(batch.schema_ref())?;
+            let columns = Vec::from_iter(batch.columns().iter().map(Array::to_data));
+            let bytes: usize =
+                columns.iter().map(|data| data.get_slice_memory_size().unwrap_or(0)).sum();
+            let step = batch.num_rows().div_ceil(bytes / UPLOAD_BYTES + 1).max(1);
+            for start in (0..batch.num_rows()).step_by(step) {
+                let (num_rows, stream) =
+                    (step.min(batch.num_rows() - start), writer.engine.new_stream()?);
+                let upload = |data| {
+                    let mut part = MutableArrayData::try_new(vec![data], false, num_rows)?;
+                    part.try_extend(0, start, start + num_rows)?;
+                    place(&part.freeze(), stream.as_deref())
+                };
+                let columns = columns.iter().map(upload).collect::<Result<_>>()?;
+                drop(stream);
+                writer.add(&DeviceBatch { schema: writer.schema.clone(), columns, num_rows })?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Writes the rows that are left and the footers, and gives the files their names.
+    pub fn finish(mut self) -> Result<Written> {
+        self.attempt(|writer| {
+            for subfolder in Vec::from_iter(writer.waiting.keys().cloned()) {
+                writer.flush(&subfolder)?;
+            }
+            writer.advance(0)?;
+            writer.files()?.commit()
+        })
+    }
+
+    fn files(&mut self) -> Result<&mut Files> {
+        let failed =
+            || Error::InvalidArgument("the write has failed before, and has left nothing".into());
+        self.files.as_mut().ok_or_else(failed)
+    }
+
+    /// A failure may have lost rows, so it ends the write.
+    fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.files()?;
+        let result = self.cancellation.check().and_then(|()| catch_internal(|| work(self)));
+        let result = result.map_err(|error| self.cancellation.check().err().unwrap_or(error));
+        result.inspect_err(|_| self.abandon())
+    }
+
+    fn abandon(&mut self) {
+        self.cancellation.cancel();
+        for step in self.steps.drain(..) {
+            if let Step::Wave(_, wave) = step {
+                drop(wave.join());
+            }
+        }
+        (self.waiting, self.files) = Default::default();
+    }
+
+    fn check_columns(&self, given: &Schema) -> Result<()> {
+        let (ours, theirs) = (self.schema.fields(), given.fields());
+        let describe = |fields: &Fields, place: usize| {
+            fields.get(place).map_or("none".into(), |field| {
+                format!("{:?} of type {}", field.name(), field.data_type())
+            })
+        };
+        let is_alike = |place: &usize| {
+            let both = ours.get(*place).zip(theirs.get(*place));
+            both.is_some_and(|(ours, theirs)| {
+                ours.name() == theirs.name() && tree::is_alike(ours.data_type(), theirs.data_type())
+            })
+        };
+        match (0..ours.len().max(theirs.len())).find(|place| !is_alike(place)) {
+            None => Ok(()),
+            Some(place) => Err(Error::InvalidArgument(format!(
+                "column {place} of the writer is {}, but that of the batch is {}",
+                describe(ours, place),
+                describe(theirs, place)
+            ))),
+        }
+    }
+
+    fn add(&mut self, batch: &DeviceBatch) -> Result<()> {
+        let GroupLimits { rows: max_rows, bytes: max_bytes, file_rows } = self.limits;
+        for (subfolder, batch, mut rows) in self.partitioner.deal(&self.engine, batch)? {
+            let row_bytes = batch.size_bytes() as f64 / batch.num_rows.max(1) as f64;
+            while !rows.is_empty() {
+                let own = self.waiting.entry(subfolder.clone()).or_default();
+                let by_rows = max_rows.min(file_rows - own.earlier_rows % file_rows) - own.rows;
+                let room = by_rows
+                    .min((((max_bytes as f64 - own.bytes) / row_bytes.max(1.0)) as u64).max(1));
+                let count = room.min(rows.end - rows.start);
+                own.parts.push((batch.clone(), rows.start..rows.start + count));
+                (own.rows, own.bytes) = (own.rows + count, own.bytes + count as f64 * row_bytes);
+                rows.start += count;
+                if count == room {
+                    self.flush(&subfolder)?;
+                }
+            }
+        }
+        while self.waiting.len() > 1
+            && self.waiting.values().map(|own| own.bytes).sum::<f64>() > MAX_WAITING_BYTES
+        {
+            let largest = self.waiting.iter().max_by_key(|(_, own)| own.bytes as u64);
+            self.flush(&largest.map(|(subfolder, _)| subfolder.clone()).unwrap_or_default())?;
+        }
+        Ok(())
+    }
+
+    /// Makes a row group of a subfolder's waiting rows, if it has any.
+    fn flush(&mut self, subfolder: &str) -> Result<()> {
+        let Some(own) = self.waiting.get_mut(subfolder).filter(|own| own.rows > 0) else {
+            return Ok(());
+        };
+        let earlier_rows = own.earlier_rows + own.rows;
+        let parts = std::mem::replace(own, Waiting { earlier_rows, ..Waiting::default() }).parts;
+        self.start_group(subfolder, &parts)
+    }
+
+    fn start_group(&mut self, subfolder: &str, parts: &[Rows]) -> Result<()> {
+        let waves = match plan_waves(&self.engine, &self.plan, parts) {
+            Err(Error::TooLarge { .. }) if parts.len() > 1 => {
+                return parts
+                    .chunks(parts.len().div_ceil(2))
+                    .try_for_each(|half| self.start_group(subfolder, half));
+            }
+            waves => waves?,
+        };
+        let rows = parts.iter().map(|(_, rows)| rows.end - rows.start).sum();
+        let in_flight = self
+            .engine
+            .scratch_limits()
+            .map_or(self.engine.threads().current_num_threads(), |_| WAVES_IN_FLIGHT);
+        self.steps.push_back(Step::BeginGroup(subfolder.into(), rows));
+        for pieces in waves {
+            self.advance(in_flight - 1)?;
+            let (engine, plan, cancellation) =
+                (self.engine.clone(), self.plan.clone(), self.cancellation.clone());
+            let run = move || {
+                cancellation
+                    .check()
+                    .and_then(|()| catch_internal(|| run_wave(&engine, &plan, &pieces)))
+            };
+            let wave = thread::Builder::new().name("pagelift-write".into()).spawn(run);
+            self.steps.push_back(Step::Wave(
+                subfolder.into(),
+                wave.map_err(|error| Error::Internal(error.to_string()))?,
+            ));
+            self.running_waves += 1;
+        }
+        self.steps.push_back(Step::EndGroup(subfolder.into(), rows));
+        Ok(())
+    }
+
+    /// Takes the steps that are ready, and waits until no more than so many waves are left.
+    fn advance(&mut self, max_waves: usize) -> Result<()> {
+        loop {
+            let must_wait = self.running_waves > max_waves;
+            let is_due = |step: &mut Step| !matches!(step, Step::Wave(_, wave) if !must_wait && !wave.is_finished());
+            self.cancellation.check()?;
+            match self.steps.pop_front_if(is_due) {
+                None => return Ok(()),
+                Some(Step::BeginGroup(subfolder, rows)) => {
+                    self.files()?.begin_row_group(&subfolder, rows)?
+                }
+                Some(Step::EndGroup(subfolder, rows)) => {
+                    self.files()?.end_row_group(&subfolder, rows)?
+                }
+                Some(Step::Wave(subfolder, wave)) => {
+                    self.running_waves -= 1;
+                    let pieces =
+                        wave.join().map_err(|_| Error::Internal("a wave was lost".into()))??;
+                    pieces
+                        .into_iter()
+                        .try_for_each(|piece| self.files()?.add(&subfolder, piece))?;
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.abandon();
+    }
+}
+
+impl fmt::Debug for Writer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Writer").field("schema", &self.schema).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,168 @@
+//! Files, folders, stores and sinks. A write that fails leaves each as it was.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::*;
+use futures::executor::block_on;
+use futures::{StreamExt, TryStreamExt};
+use pagelift::object_store::ObjectStore;
+use pagelift::object_store::memory::InMemory;
+use pagelift::write::{Output, Writer};
+use pagelift::{Cancellation, DeviceChoice, Error};
+use parquet::basic::Compression;
+
+use super::support::{assert_holds, finish};
+use crate::datasets::support::{numbers, read, rows};
+use crate::support::files::named;
+use crate::support::{builder, engine, engines};
+
+fn counting(rows: i64) -> RecordBatch {
+    named([("x", numbers(&Vec::from_iter(0..rows), "Int64"))])
+}
+
+/// Hidden files and folders too.
+fn contents(folder: &Path) -> Vec<PathBuf> {
+    let all = glob::glob(&format!("{}/**/*", folder.display())).unwrap();
+    all.map(|path| path.unwrap().strip_prefix(folder).unwrap().into()).collect()
+}
+
+#[test]
+fn a_write_that_does_not_finish_leaves_what_was_there() {
+    let endings: [fn(Writer, &Cancellation); 3] = [
+        |writer, _| drop(writer),
+        |writer, cancellation| {
+            cancellation.cancel();
+            assert!(matches!(writer.finish(), Err(Error::Cancelled)));
+        },
+        |mut writer, _| {
+            writer.write_host(&named([("other", numbers(&[1], "Int64"))])).unwrap_err();
+            assert!(writer.finish().unwrap_err().to_string().contains("failed before"));
+        },
+    ];
+    let (folder, table) = (tempfile::tempdir().unwrap(), counting(900));
+    let path = folder.path().join("old.parquet");
+    std::fs::write(&path, "old").unwrap();
+    for end in endings {
+        for output in [Output::file(&path), Output::folder(folder.path().join("new/parts"))] {
+            let cancellation = Cancellation::new();
+            let write = engine()
+                .write(output, table.schema())
+                .row_group_rows(50)
+                .cancellation(&cancellation);
+            let mut writer = write.build().unwrap();
+            writer.write_host(&table).unwrap();
+            assert!(contents(folder.path()).len() > 1);
+            end(writer, &cancellation);
+            assert_eq!(contents(folder.path()), [Path::new("old.parquet")]);
+            assert_eq!(std::fs::read(&path).unwrap(), b"old");
+        }
+    }
+}
+
+#[test]
+fn a_file_may_replace_the_one_that_is_being_read() {
+    let (folder, table) = (tempfile::tempdir().unwrap(), counting(500));
+    let path = folder.path().join("a b.parquet");
+    finish(engine().write(&path, table.schema()).row_group_rows(100), &table);
+    let mut writer = engine().write(&path, table.schema()).row_group_rows(70).build().unwrap();
+    for batch in engine().read([&path]).batch_rows(30).build().unwrap() {
+        writer.write(&batch.unwrap()).unwrap();
+    }
+    assert_eq!(writer.finish().unwrap().files[0].bytes, path.metadata().unwrap().len());
+    assert_holds([&path], &table);
+}
+
+#[test]
+fn a_sink_gets_one_file_and_its_error_is_the_writes() {
+    struct Full;
+    impl Write for Full {
+        fn write(&mut self, _: &[u8]) -> io::Result<usize> {
+            Err(io::ErrorKind::StorageFull.into())
+        }
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let (table, (file, path)) =
+        (counting(50), tempfile::NamedTempFile::new().unwrap().into_parts());
+    finish(engine().write(Output::sink(file), table.schema()), &table);
+    assert_holds([&path], &table);
+
+    let mut writer = engine().write(Output::sink(Full), table.schema()).build().unwrap();
+    let error = writer.write_host(&table).and_then(|()| writer.finish()).unwrap_err();
+    assert!(matches!(error, Error::Io { cause, .. } if cause.kind() == io::ErrorKind::StorageFull));
+}
+
+#[test]
+fn the_files_of_a_folder_have_their_sizes() {
+    let (folder, table) = (tempfile::tempdir().unwrap(), counting(1000));
+    let write =
+        || engine().write(Output::folder(folder.path()), table.schema()).row_group_rows(100);
+    let files = finish(write().file_rows(450), &table).files;
+    assert!(files.iter().map(|file| file.rows).eq([450, 450, 100]));
+    assert_holds(files.iter().map(|file| &file.path), &table);
+
+    let files =
+        finish(write().compression(Compression::UNCOMPRESSED).file_bytes(2000), &table).files;
+    assert!(files.iter().map(|file| file.rows).eq([300, 300, 300, 100]));
+    assert_eq!(contents(folder.path()).len(), 7);
+}
+
+#[test]
+fn partitions_read_back_with_any_text_in_their_keys() {
+    let keys = [Some("a/b"), None, Some(".."), Some("__HIVE_DEFAULT_PARTITION__"), Some("é =%41*")];
+    let table = named([
+        ("x", counting(40).column(0).clone()),
+        ("key", Arc::new(StringArray::from_iter((0..40).map(|row| keys[row % 5]))) as _),
+        ("half", numbers(&Vec::from_iter((0..40).map(|row| row / 20)), "Int32")),
+    ]);
+    let expected =
+        (0..40).map(|row| format!("{row} {} {}", keys[row % 5].unwrap_or("null"), row / 20));
+    for engine in engines() {
+        let folder = tempfile::tempdir().unwrap();
+        let write = engine
+            .write(Output::folder(folder.path()), table.schema())
+            .partition_by(["key", "half"]);
+        let files = finish(write, &table).files;
+        assert!(files.len() == 10 && files.iter().all(|file| file.rows == 4));
+        let mut rows = rows(engine.read([folder.path()]));
+        rows.sort_by_key(|row| row.split(' ').next().unwrap().parse::<u32>().unwrap());
+        assert_eq!(rows, Vec::from_iter(expected.clone()));
+    }
+}
+
+#[test]
+fn a_store_shows_an_object_only_once_it_is_whole() {
+    let store = Arc::new(InMemory::new());
+    let engine = builder()
+        .device(DeviceChoice::Cpu)
+        .object_store("mem://bucket/", store.clone())
+        .build()
+        .unwrap();
+    let objects = || {
+        block_on(
+            store.list(None).map_ok(|own| own.location.to_string()).boxed().try_collect::<Vec<_>>(),
+        )
+        .unwrap()
+    };
+    // This is more than one part of an upload.
+    let table = counting(2_500_000);
+    for is_finished in [false, true] {
+        let write = engine.write("mem://bucket/a b/t.parquet", table.schema());
+        let mut writer =
+            write.compression(Compression::UNCOMPRESSED).dictionary(false).build().unwrap();
+        writer.write_host(&table).unwrap();
+        assert!(objects().is_empty());
+        if is_finished {
+            assert!(writer.finish().unwrap().files[0].bytes > 16 << 20);
+        }
+    }
+    assert_eq!(objects(), ["a b/t.parquet"]);
+    assert!(read(engine.read(["mem://bucket/a b/t.parquet"])) == table);
+
+    let small = counting(3);
+    finish(engine.write(Output::folder("mem://bucket/parts"), small.schema()).file_rows(2), &small);
+    assert_eq!(rows(engine.read(["mem://bucket/parts"])), ["0", "1", "2"]);
+}
