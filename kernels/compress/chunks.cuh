@@ -29,3 +29,25 @@ DEVICE_INLINE BatchChunk chunk_of(const CompressArgs& args, u32 number) {
       number, args.buffer_count, [&](u32 i) { return args.buffers[i].first_chunk; })];
   return chunk_of(args, buffer, number - buffer.first_chunk);
 }
+
+template <class CodecShared>
+struct TakingShared {
+  CodecShared codec;
+  u32 taken;
+};
+
+/// Takes chunks of the batch until none is left, and records the `Coded` that
+/// `compress(chunk, workspace)` gives for each. All threads call both.
+template <class Compress>
+DEVICE_INLINE void block_take_chunks(const CompressArgs& args, u32& taken, Compress compress) {
+  u8* workspace = global(args.workspaces) + u64(blockIdx.x) * args.workspace_bytes;
+  while (true) {
+    if (threadIdx.x == 0) taken = atomicAdd(args.taken, 1u);
+    __syncthreads();
+    if (taken >= args.chunk_count) return;
+    const BatchChunk chunk = chunk_of(args, taken);
+    const auto coded = compress(chunk, workspace);
+    if (threadIdx.x == 0) chunk.record = {0, coded.written, coded.parsed, 0, {0, 0}};
+    __syncthreads();
+  }
+}

@@ -11,8 +11,8 @@ struct FramingBytes {
   u64 low, high;
   u32 bytes;
 
-  /// All threads call. No barrier.
-  DEVICE_INLINE void block_put(u8* out) const {
+  /// The first warp calls; the others may. No barrier.
+  DEVICE_INLINE void put(u8* out) const {
     const u32 i = threadIdx.x;
     if (i < bytes) out[i] = (i < 8 ? low : high) >> i % 8 * 8;
   }

@@ -82,7 +82,7 @@ DEVICE_INLINE void place_chunks(const CompressArgs& args, PlaceChunksShared& sha
     start = Lz4Encoding::head_bytes(first.start);
   } else {
     const FramingBytes header = header_of(args.format, buffer.input_bytes);
-    header.block_put(buffer.output);
+    header.put(buffer.output);
     start = header.bytes;
   }
   const auto bytes_of = [&](u32 index) {
@@ -95,7 +95,7 @@ DEVICE_INLINE void place_chunks(const CompressArgs& args, PlaceChunksShared& sha
                   });
   if (warp_id() > 0) return;
   const FramingBytes trailer = trailer_of(args.format, buffer);
-  trailer.block_put(buffer.output + end);
+  trailer.put(buffer.output + end);
   if (threadIdx.x == 0) args.sizes[blockIdx.x] = end + trailer.bytes;
 }
 

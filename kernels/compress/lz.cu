@@ -2,7 +2,7 @@
 #include "compress/chunks.cuh"
 #include "compress/lz.cuh"
 
-DEVICE_INLINE void compress_snappy(const CompressArgs& args, FinderShared& shared) {
+DEVICE_INLINE void compress_snappy(const CompressArgs& args, FinderShared<LzSearch>& shared) {
   const BatchChunk chunk = chunk_of(args, blockIdx.x);
   const Coded coded = block_compress_lz<SnappyEncoding>(shared, chunk.in, chunk.slot);
   if (threadIdx.x == 0) chunk.record = {0, coded.written, coded.parsed, 0, {0, 0}};
@@ -10,7 +10,7 @@ DEVICE_INLINE void compress_snappy(const CompressArgs& args, FinderShared& share
 
 /// Only the last sequence of an LZ4 block may lack a match, so the literals on both sides of a seam
 /// become one run. The chunk's first and last heads are left out, and `join.cu` writes the run's.
-DEVICE_INLINE void compress_lz4(const CompressArgs& args, FinderShared& shared) {
+DEVICE_INLINE void compress_lz4(const CompressArgs& args, FinderShared<LzSearch>& shared) {
   const BatchChunk chunk = chunk_of(args, blockIdx.x);
   const Coded coded = block_compress_lz<Lz4Encoding>(shared, chunk.in, chunk.slot);
   __syncthreads();

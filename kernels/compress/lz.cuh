@@ -123,11 +123,11 @@ struct LzSink {
 /// save nothing, the last sequence is the only one. All threads call and get the result, and a
 /// barrier has to pass before the slot is read.
 template <class Format>
-DEVICE_INLINE Coded block_compress_lz(FinderShared& shared, Bytes in, u8* slot) {
+DEVICE_INLINE Coded block_compress_lz(FinderShared<LzSearch>& shared, Bytes in, u8* slot) {
   const LzSink<Format> sink = {slot, in.size};
-  Coded coded = block_find_sequences<LzSearch>(shared, in, sink);
-  if (coded.written + sink.literals_size(in.size - coded.parsed) >= sink.literals_size(in.size))
-    coded = {0, 0};
+  Coded coded = block_find_sequences(shared, in, sink);
+  // This also covers a sink that has run out of room, and so lacks some sequences.
+  if (coded.written + sink.literals_size(in.size - coded.parsed) >= in.size) coded = {0, 0};
   const u32 literals = in.size - coded.parsed;
   // The head may take the place of sequences that other threads have written.
   __syncthreads();

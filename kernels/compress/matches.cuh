@@ -1,95 +1,35 @@
-// Finds the matches of an LZ77 parse, with one block for a chunk.
+// Finds the matches of an LZ77 parse, with one thread block for a chunk.
 //
-// The block takes a stripe of the chunk at a time. First every position looks for an earlier one
-// that starts with the same bytes. Then each thread parses one segment greedily, and the seams
-// between segments are mended.
+// Once a stripe has its candidates, each thread parses one segment, and the seams between segments
+// are mended.
 #pragma once
 
-#include "common/bytes.cuh"
-#include "common/collectives.cuh"
 #include "common/reductions.cuh"
+#include "compress/candidates.cuh"
 
-constexpr u32 kMinMatchBytes = 4;
-constexpr u32 kSegmentBytes = 32, kStripeBytes = kThreads * kSegmentBytes;
-/// The positions that enter the table together.
-constexpr u32 kStepBytes = 4 * kThreads;
-constexpr u32 kHashBits = 12, kTagBits = 16;
-/// No match reaches into the last bytes: LZ4 forbids it, and loads then need no check.
-constexpr u32 kTailBytes = 16;
-/// A thread follows a match this far by itself, which takes it out of its segment.
-constexpr u32 kOwnMatchBytes = 32;
-static_assert(kCompressChunkBytes <= 1 << (32 - kTagBits) && kOwnMatchBytes >= kSegmentBytes);
-
-/// What LZ4 and Snappy look for.
-struct LzSearch {};
-
-struct MatchShared {
-  // A position, then more bits of its hash. The greatest entry is the earliest of the last step.
-  u32 table[1 << kHashBits];
-  // For each position that has a candidate. The padding spreads segments over the banks.
-  u16 distances[kThreads][kSegmentBytes + 2];
-  u32 candidates[kThreads];
+/// A match, and an estimate of the bits that it saves. One that saves none is not taken.
+struct WeighedMatch {
+  u32 length, distance;
+  i32 gain;
 };
 
-/// A chunk, read in aligned words. Requires `at < end`.
-struct Text {
-  const u8* data;
-  u32 end;
-
-  DEVICE_INLINE u32 four(u32 at) const {
-    const u32 skew = misalignment(data + at, 4);
-    const u32* words = reinterpret_cast<const u32*>(data + at - skew);
-    return __funnelshift_r(words[0], words[1], 8 * skew);
-  }
-
-  DEVICE_INLINE u64 eight(u32 at) const {
-    const u32 skew = misalignment(data + at, 8);
-    const u64* words = reinterpret_cast<const u64*>(data + at - skew);
-    return words[0] >> 8 * skew | words[1] << 1 << (63 - 8 * skew);
-  }
-
-  /// How many of the next eight bytes before the end repeat those `distance` earlier.
-  DEVICE_INLINE u32 agreement(u32 at, u32 distance) const {
-    if (at >= end) return 0;
-    const u64 difference = eight(at) ^ eight(at - distance);
-    const u32 low = difference,
-              bits = low ? __clz(__brev(low)) : 32 + __clz(__brev(difference >> 32));
-    return min(bits / 8, end - at);
-  }
-};
-
-/// Fills `distances` and `candidates` for the stripe. All threads call, and a barrier comes last.
-DEVICE_INLINE void block_find_candidates(MatchShared& shared, Text text, u32 stripe) {
-  constexpr u32 kPerThread = kStepBytes / kThreads, kGoldenRatio = 2654435761u;
-  const auto position_of = [](u32 entry) { return entry >> kTagBits ^ (kStepBytes - 1); };
-  shared.candidates[threadIdx.x] = 0;
-  for (u32 step = stripe; step < min(stripe + kStripeBytes, text.end); step += kStepBytes) {
-    u32 slots[kPerThread], entries[kPerThread], earlier[kPerThread];
-#pragma unroll
-    for (u32 i = 0; i < kPerThread; i++) {
-      const u32 at = step + i * kThreads + threadIdx.x;
-      const u32 hash = text.four(min(at, text.end - 1)) * kGoldenRatio;
-      // A tag is odd, so it equals no empty slot's.
-      entries[i] =
-          (at ^ (kStepBytes - 1)) << kTagBits | u16(hash >> (32 - kHashBits - kTagBits)) | 1;
-      slots[i] = hash >> (32 - kHashBits);
-      earlier[i] = shared.table[slots[i]];
-    }
-    __syncthreads();
-#pragma unroll
-    for (u32 i = 0; i < kPerThread; i++) atomicMax(&shared.table[slots[i]], entries[i]);
-    __syncthreads();
-#pragma unroll
-    for (u32 i = 0; i < kPerThread; i++) {
-      const u32 at = step + i * kThreads + threadIdx.x, latest = shared.table[slots[i]];
-      const u32 entry = latest > entries[i] && u16(latest ^ entries[i]) == 0 ? latest : earlier[i];
-      const u32 found = __ballot_sync(kFullWarp, u16(entry ^ entries[i]) == 0 && at < text.end);
-      const u32 segment = (at - stripe) / kSegmentBytes;
-      shared.distances[segment][lane_id()] = at - position_of(entry);
-      if (lane_id() == 0) shared.candidates[segment] = found;
-    }
-  }
-  __syncthreads();
+/// The better of two matches at `at`: the candidate's, and that at the `repeat` distance unless it
+/// is 0. Any thread may call alone.
+template <class Search>
+DEVICE_INLINE WeighedMatch weigh_match(Text text, u32 at, u32 distance, u32 repeat) {
+  // A repeated distance earns a bonus, since the sequences after it can then repeat it too.
+  constexpr i32 kLiteralBits = 4, kRepeatBonusBits = 16;
+  const auto weigh = [&](u32 back, i32 cost) {
+    const u32 length = text.own_length(at, back);
+    return WeighedMatch{length, back,
+                        length < kMinMatchBytes ? 0 : kLiteralBits * i32(length) - cost};
+  };
+  const WeighedMatch found =
+      weigh(distance, distance == repeat ? -kRepeatBonusBits
+                                         : Search::kMatchBits + i32(highest_bit(distance)));
+  if (repeat == 0 || repeat == distance) return found;
+  const WeighedMatch repeated = weigh(repeat, -kRepeatBonusBits);
+  return repeated.gain > found.gain ? repeated : found;
 }
 
 /// The matches that start in a thread's segment.
@@ -103,8 +43,19 @@ struct Parse {
 
   DEVICE_INLINE u32 length_at(u32 place) const { return u8(lengths >> place / 4 * 8); }
 
-  /// Parses from `place`, and keeps what an earlier parse found once it falls into step with that.
-  DEVICE_INLINE void run(const MatchShared& shared, Text text, u32 place) {
+  DEVICE_INLINE void add(u32 place, u32 length) {
+    starts |= 1u << place;
+    lengths = lengths & ~(0xffull << place / 4 * 8) | u64(length) << place / 4 * 8;
+  }
+
+  DEVICE_INLINE void find_end() {
+    end = starts ? first + highest_bit(starts) + length_at(highest_bit(starts)) : 0;
+  }
+
+  /// Parses greedily from `place`, and keeps what an earlier parse found once it falls into step
+  /// with that.
+  template <class Shared>
+  DEVICE_INLINE void run(const Shared& shared, Text text, u32 place) {
     const u32 known = starts;
     u32 open = shared.candidates[threadIdx.x] & ~low_bits(place), length = 0;
     starts = 0;
@@ -118,18 +69,49 @@ struct Parse {
       const u32 more = text.agreement(first + place + length, shared.distances[threadIdx.x][place]);
       length += more;
       if (more == 8 && length < kOwnMatchBytes) continue;
-      if (length >= kMinMatchBytes) {
-        starts |= 1u << place;
-        lengths = lengths & ~(0xffull << place / 4 * 8) | u64(length) << place / 4 * 8;
-      }
+      if (length >= kMinMatchBytes) add(place, length);
       open &= ~low_bits(place + (length >= kMinMatchBytes ? length : 1));
       length = 0;
     }
-    end = starts ? first + highest_bit(starts) + length_at(highest_bit(starts)) : 0;
+    find_end();
+  }
+
+  /// Parses from `place`, and passes over a match if the next position has a better one. `repeat`
+  /// is the distance of the match before, or 0; the result is that for the next segment. A parse
+  /// that `is_final` puts the distances of its matches in place of the candidates'.
+  template <class Search>
+  DEVICE_INLINE u32 run_lazily(MatchShared<Search>& shared, Text text, u32 place, u32 repeat,
+                               bool is_final) {
+    // Waiting costs a literal.
+    constexpr i32 kWaitBits = 2;
+    u16* distances = shared.distances[threadIdx.x];
+    u32 open = shared.candidates[threadIdx.x] & ~low_bits(place);
+    starts = 0;
+    // Each turn weighs one position. `held` is the match just before it, if that is undecided.
+    for (WeighedMatch held = {0, 0, 0}; open;) {
+      const u32 next = __ffs(open) - 1;
+      open &= open - 1;
+      const WeighedMatch match = weigh_match<Search>(text, first + next, distances[next], repeat);
+      const bool is_better = match.gain > (held.gain > 0 ? held.gain + kWaitBits : 0);
+      if (is_better) {
+        held = match;
+        place = next;
+      }
+      const bool may_improve = is_better && held.length < kOwnMatchBytes && open >> next & 2;
+      if (held.gain == 0 || may_improve) continue;
+      add(place, held.length);
+      if (is_final) distances[place] = held.distance;
+      if (Search::kHasRepeats) repeat = held.distance;
+      open &= ~low_bits(place + held.length);
+      held.gain = 0;
+    }
+    find_end();
+    return repeat;
   }
 
   /// The warp follows the matches that its lanes gave up on, except those that others cover.
-  DEVICE_INLINE void warp_extend(const MatchShared& shared, Text text) {
+  template <class Shared>
+  DEVICE_INLINE void warp_extend(const Shared& shared, Text text) {
     const u32 last = highest_bit(starts | 1), own_distance = shared.distances[threadIdx.x][last];
     u32 lanes = __ballot_sync(kFullWarp, starts && length_at(last) >= kOwnMatchBytes);
     while (lanes) {
@@ -145,8 +127,8 @@ struct Parse {
   }
 
   /// Calls `visit(start, length, distance)` for what is left of each match from `covered` on.
-  template <class Visit>
-  DEVICE_INLINE void for_each(const MatchShared& shared, u32 covered, Visit visit) const {
+  template <class Shared, class Visit>
+  DEVICE_INLINE void for_each(const Shared& shared, u32 covered, Visit visit) const {
     for (u32 rest = starts; rest;) {
       const u32 place = __ffs(rest) - 1, start = max(first + place, covered);
       rest &= rest - 1;
@@ -158,14 +140,24 @@ struct Parse {
 };
 
 /// All threads call. Matches of different threads may still overlap, and none leaves the stripe.
-DEVICE_INLINE Parse block_parse(MatchShared& shared, Text text, u32 stripe) {
+template <class Search>
+DEVICE_INLINE Parse block_parse(MatchShared<Search>& shared, Text text, u32 stripe) {
   block_find_candidates(shared, text, stripe);
+  if constexpr (Search::kWeighs) warp_prefer_near(shared, text, stripe);
   text.end = min(text.end, stripe + kStripeBytes);
   Parse parse = {stripe + threadIdx.x * kSegmentBytes, 0, 0, 0};
-  parse.run(shared, text, 0);
-  // A segment really starts where the last match of the one before ends.
-  const u32 overrun = max(warp_shift_up(parse.end, 1), parse.first) - parse.first;
-  if (lane_id() > 0 && overrun > 0 && overrun < kSegmentBytes) parse.run(shared, text, overrun);
+  // A segment really starts where the last match of the one before ends, so it is parsed twice.
+  const auto warp_true_start = [&] {
+    const u32 overrun = max(warp_shift_up(parse.end, 1), parse.first) - parse.first;
+    return lane_id() > 0 && overrun < kSegmentBytes ? overrun : 0;
+  };
+  if constexpr (Search::kWeighs) {
+    const u32 repeat = warp_shift_up(parse.run_lazily(shared, text, 0, 0, false), 1);
+    parse.run_lazily(shared, text, warp_true_start(), lane_id() > 0 ? repeat : 0, true);
+  } else {
+    parse.run(shared, text, 0);
+    if (const u32 start = warp_true_start()) parse.run(shared, text, start);
+  }
   parse.warp_extend(shared, text);
   return parse;
 }

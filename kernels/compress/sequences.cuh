@@ -7,8 +7,9 @@
 
 #include "compress/matches.cuh"
 
+template <class Search>
 struct FinderShared {
-  MatchShared matches;
+  MatchShared<Search> matches;
   u32 partials[3][kWarps];
 };
 
@@ -23,8 +24,8 @@ struct Coded {
 
 /// Gives a stripe's sequences to the sink, unless it has no room for them all. All threads call and
 /// get the result. A barrier has to pass before the next call.
-template <class Sink>
-DEVICE_INLINE Coded block_put_stripe(FinderShared& shared, const u8* __restrict__ in,
+template <class Search, class Sink>
+DEVICE_INLINE Coded block_put_stripe(FinderShared<Search>& shared, const u8* __restrict__ in,
                                      const Parse& parse, Sink sink, Coded coded) {
   const auto later = [](u32 a, u32 b) { return max(a, b); };
   const u32 covered = block_scan(shared.partials[0], parse.end, 0u, later).before;
@@ -75,9 +76,9 @@ DEVICE_INLINE Coded block_put_stripe(FinderShared& shared, const u8* __restrict_
 /// Gives the sink every sequence of a chunk that has a match, and stops early once the sink is
 /// full. All threads call and get the result. It neither starts nor ends with a barrier.
 template <class Search, class Sink>
-DEVICE_INLINE Coded block_find_sequences(FinderShared& shared, Bytes in, Sink sink) {
+DEVICE_INLINE Coded block_find_sequences(FinderShared<Search>& shared, Bytes in, Sink sink) {
   const Text text = {in.data, in.size - min(in.size, kTailBytes)};
-  for (u32 i = threadIdx.x; i < 1 << kHashBits; i += kThreads) shared.matches.table[i] = 0;
+  for (u32 i = threadIdx.x; i < 1 << Search::kHashBits; i += kThreads) shared.matches.table[i] = 0;
   Coded coded = {0, 0};
   for (u32 stripe = 0; stripe < text.end && sink.holds(coded.written); stripe += kStripeBytes) {
     __syncthreads();

@@ -10,6 +10,9 @@ pagelift_device::shared! {
         COMPRESS_SLOT_MARGIN_BYTES = 32;
         /// The workspace in which zstd and deflate list literals and sequences, for each input byte.
         COMPRESS_WORKSPACE_FACTOR = 2;
+        /// The thread blocks of zstd or deflate that a multiprocessor is to run at once. A fourth
+/// would leave the chunks little of the L1 cache.
+        COMPRESS_BLOCKS_PER_MULTIPROCESSOR = 3;
     }
     enums {
         CompressFormat {

@@ -68,6 +68,12 @@ pagelift_device::kernels! {
         snappy_compress(CompressArgs),
         lz4_compress(CompressArgs),
     }
+    "compress/zstd.cu" {
+        zstd_compress(CompressArgs),
+    }
+    "compress/deflate.cu" {
+        deflate_compress(CompressArgs),
+    }
     "compress/join.cu" {
         compress_sum(CompressArgs),
         compress_place(CompressArgs),

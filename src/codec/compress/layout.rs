@@ -4,8 +4,8 @@ use pagelift_device::{Bump, Parcel, Stream};
 
 use crate::abi::codec::MAX_BUFFER_BYTES;
 use crate::abi::compress::{
-    COMPRESS_CHUNK_BYTES, COMPRESS_SLOT_MARGIN_BYTES, COMPRESS_WORKSPACE_FACTOR, CompressArgs,
-    CompressBuffer, CompressChunk, CompressFormat,
+    COMPRESS_BLOCKS_PER_MULTIPROCESSOR, COMPRESS_CHUNK_BYTES, COMPRESS_SLOT_MARGIN_BYTES,
+    COMPRESS_WORKSPACE_FACTOR, CompressArgs, CompressBuffer, CompressChunk, CompressFormat,
 };
 use crate::abi::{Ptr, kernel};
 use crate::array::DeviceSpan;
@@ -13,8 +13,9 @@ use crate::codec::Codec;
 use crate::error::{Error, Result};
 
 const CHUNK_BYTES: u64 = COMPRESS_CHUNK_BYTES as u64;
-/// The thread blocks of zstd or deflate that an H100 runs at once: four on each multiprocessor.
-const MAX_WORKSPACES: u64 = 4 * 132;
+/// The thread blocks of zstd or deflate that the 132 multiprocessors of an H100 run at once. It is a
+/// constant so that the scratch does not depend on the card.
+const MAX_WORKSPACES: u64 = 132 * COMPRESS_BLOCKS_PER_MULTIPROCESSOR as u64;
 
 fn chunk_count(input_bytes: u64) -> u64 {
     input_bytes.div_ceil(CHUNK_BYTES).max(1)
@@ -76,9 +77,14 @@ impl Batch {
         let format = match codec {
             Codec::Snappy => CompressFormat::Snappy,
             Codec::Lz4 => CompressFormat::Lz4,
-            _ => {
+            Codec::Zstd => CompressFormat::Zstd,
+            Codec::Gzip => CompressFormat::Gzip,
+            Codec::Zlib => CompressFormat::Zlib,
+            Codec::Deflate => CompressFormat::Deflate,
+            Codec::Lz4Hadoop | Codec::Lz4Frame => {
                 return Err(Error::InvalidArgument(format!(
-                    "{codec} can only be decompressed; snappy and lz4 can be compressed"
+                    "{codec} can only be decompressed; compress to snappy, lz4, zstd, gzip, zlib \
+                     or deflate"
                 )));
             }
         };
@@ -157,7 +163,8 @@ impl Launches {
         let compress = match format {
             CompressFormat::Snappy => (kernel::snappy_compress, chunk_count),
             CompressFormat::Lz4 => (kernel::lz4_compress, chunk_count),
-            _ => (kernel::lz4_compress, self.workspaces),
+            CompressFormat::Zstd => (kernel::zstd_compress, self.workspaces),
+            _ => (kernel::deflate_compress, self.workspaces),
         };
         let has_checksum = matches!(format, CompressFormat::Gzip | CompressFormat::Zlib);
         for (kernel, blocks) in [

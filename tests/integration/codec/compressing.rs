@@ -6,7 +6,8 @@ use pagelift::{Codec, Engine, StreamHandle};
 use crate::support::compress::{assert_bytes, decompress};
 use crate::support::cpu_engine;
 
-pub const COMPRESSORS: [Codec; 2] = [Codec::Snappy, Codec::Lz4];
+pub const COMPRESSORS: [Codec; 6] =
+    [Codec::Snappy, Codec::Lz4, Codec::Zstd, Codec::Gzip, Codec::Zlib, Codec::Deflate];
 const UNTOUCHED: u8 = 0xa7;
 
 /// Compresses with outputs of exactly the bound and exactly the scratch that is asked for, all at odd

@@ -1,9 +1,16 @@
 //! What the compressors write is read by the reference libraries and by our decompressors.
 
+use std::fs::File;
+
+use bytes::Bytes;
 use fastrand::Rng;
 use pagelift::internal::{compress_all, compression_scratch_bytes, device_of};
 use pagelift::{Codec, DeviceSpan, StreamHandle};
 use pagelift_device::{Bump, Stream};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::file::properties::WriterProperties;
+use parquet::file::reader::{FileReader, SerializedFileReader};
 
 use super::compressing::{COMPRESSORS, assert_decompresses, compress_checked};
 use crate::support::data::{KINDS, Kind, generate};
@@ -50,6 +57,8 @@ fn chunks_that_shrink_between_chunks_that_do_not() {
         [random(CHUNK_BYTES + 900), zeros(3000), random(2 * CHUNK_BYTES), zeros(500)].concat(),
         [zeros(CHUNK_BYTES), random(CHUNK_BYTES + 1)].concat(),
         zeros(2 * CHUNK_BYTES),
+        // The one match saves less than the head of the literals before it costs.
+        [random(CHUNK_BYTES - 60), zeros(60)].concat(),
     ]);
 }
 
@@ -64,6 +73,76 @@ fn the_bound_holds_for_random_bytes_at_every_chunk_boundary() {
                 let bound = codec.max_compressed_bytes(input.len() as u64) as usize;
                 assert!((input.len()..=bound).contains(&stream.len()), "{codec}: {}", input.len());
             }
+        }
+    }
+}
+
+/// Counts that grow as Fibonacci's numbers want longer codes than either format allows. Few values
+/// give zstd a tree with direct weights, and all 256 one that FSE has to compress.
+#[test]
+fn literals_of_very_uneven_frequencies() {
+    let mut rng = Rng::with_seed(seed());
+    let inputs = [(1, 0), (11, 0), (1, 100)].map(|(step, noise)| {
+        let (mut bytes, mut counts) = (generate(Kind::NearlyUniform, 300 * noise, seed()), (1, 1));
+        for symbol in 0..21u8 {
+            bytes.extend(vec![255 - symbol * step; counts.0]);
+            counts = (counts.1, counts.0 + counts.1);
+        }
+        rng.shuffle(&mut bytes);
+        bytes
+    });
+    let few = (0..5000).map(|_| rng.u8(..16)).collect();
+    // Every weight that the tree lists is the same, which zstd has no way to describe.
+    let mut undescribable: Vec<u8> = (0..8192).map(|place| (place % 256).min(192) as u8).collect();
+    rng.shuffle(&mut undescribable);
+    assert_round_trips(&[&inputs[..], &[few, undescribable]].concat());
+}
+
+/// A zstd state hardly changes at a symbol that nearly all sequences have, so the threads' guesses
+/// take many rounds to settle. Records of three lengths use all the repeat offsets.
+#[test]
+fn sequences_that_are_nearly_all_alike() {
+    let mut rng = Rng::with_seed(seed());
+    let inputs = [1, 3].map(|widths| {
+        let mut bytes = Vec::new();
+        while bytes.len() < CHUNK_BYTES - 20 {
+            bytes.extend([rng.u8(..), rng.u8(..), rng.u8(..)]);
+            bytes.extend(&b"constant field"[..6 + rng.usize(..widths)]);
+        }
+        bytes
+    });
+    assert_round_trips(&inputs);
+}
+
+/// The pages of the sample file, with its dictionaries and without, and some prose.
+fn samples() -> [(&'static str, Vec<Vec<u8>>); 3] {
+    let pages = |has_dictionaries| {
+        let file = File::open("datasets/lineitem.parquet").unwrap();
+        let rows = ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
+        let settings = WriterProperties::builder().set_dictionary_enabled(has_dictionaries).build();
+        let mut writer =
+            ArrowWriter::try_new(Vec::new(), rows.schema().clone(), Some(settings)).unwrap();
+        for batch in rows.build().unwrap() {
+            writer.write(&batch.unwrap()).unwrap();
+        }
+        let file = SerializedFileReader::new(Bytes::from(writer.into_inner().unwrap())).unwrap();
+        let group = file.get_row_group(0).unwrap();
+        let pages =
+            (0..group.num_columns()).flat_map(|at| group.get_column_page_reader(at).unwrap());
+        pages.map(|page| page.unwrap().buffer().to_vec()).collect()
+    };
+    let prose = include_bytes!("../../../LICENSE").to_vec();
+    [("dictionary pages", pages(true)), ("plain pages", pages(false)), ("prose", vec![prose])]
+}
+
+#[test]
+fn the_ratio_is_within_a_tenth_of_the_libraries() {
+    for (name, inputs) in samples() {
+        for codec in [Codec::Snappy, Codec::Lz4, Codec::Zstd, Codec::Gzip] {
+            let [ours, theirs] =
+                engines().map(|engine| compress_checked(&engine, codec, &inputs).concat().len());
+            println!("{name}, {codec}: {ours} and {theirs} of {}", inputs.concat().len());
+            assert!(ours * 10 <= theirs * 11, "{name}, {codec}: {ours} bytes against {theirs}");
         }
     }
 }
