@@ -145,7 +145,8 @@ impl Plan {
             (self.tuning.settled(container, input), Assembler::new(container, output));
         in_steps(0..container.chunk_count(), 1, container.chunk_bytes(), |chunks| {
             let raw = part(input, container.raw_range(&chunks));
-            let Some((device, kernel)) = self.device().zip(chunks::compressor(container)) else {
+            let Some((device, kernel)) = self.device().zip(chunks::compressor(container, tuning))
+            else {
                 assembler.add(&cpu::compress(container, tuning, raw)?);
                 return Ok(());
             };

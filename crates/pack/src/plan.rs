@@ -39,6 +39,9 @@ impl PlanBuilder {
     }
 
     /// For [`Codec::Zstd`], from 1 to 22, and [`Codec::Deflate`], from 0 to 9.
+    ///
+    /// The kernels stand for level 1, and serve a plan without a level too. Any other level is
+    /// compressed by the CPU's library, as [`Plan::fallback_reason`] then says.
     pub fn level(mut self, level: u32) -> Self {
         self.tuning.level = Some(level);
         self
@@ -144,7 +147,7 @@ impl Plan {
         if let Some(device) = self.device() {
             gpu::load(&**device, pack_begin)?;
             match &self.format {
-                Format::Container(container) => chunks::compressor(container)
+                Format::Container(container) => chunks::compressor(container, self.tuning)
                     .map_or(Ok(()), |kernel| gpu::load(&**device, kernel)),
                 Format::Zfp(zfp) => gpu::load(&**device, gpu::zfp::kernels(zfp)[0]),
             }?;
@@ -155,6 +158,13 @@ impl Plan {
     /// How it compresses.
     pub fn codec(&self) -> Codec {
         if let Format::Container(container) = self.format { container.codec } else { Codec::Zfp }
+    }
+
+    /// Why the plan compresses on the CPU although its engine has another device, if it does.
+    pub fn fallback_reason(&self) -> Option<String> {
+        let (codec, reached) = (self.codec(), chunks::KERNEL_LEVEL);
+        let level = self.device().and(self.tuning.level).filter(|&level| level != reached)?;
+        Some(format!("the kernels compress {codec} at level {reached}, and not at level {level}"))
     }
 
     /// The type of its elements.
@@ -189,7 +199,7 @@ impl Plan {
         match (self.device(), &self.format) {
             (None, _) => 0,
             (Some(device), Format::Container(container)) => {
-                chunks::scratch_bytes(&**device, container, chunks)
+                chunks::scratch_bytes(&**device, container, self.tuning, chunks)
             }
             (Some(_), Format::Zfp(_)) => STATE_BYTES,
         }

@@ -78,8 +78,9 @@ impl Plan {
     /// Queues the compression of `input` to the start of `output`, which has room for
     /// [`Self::max_compressed_size`], and returns without waiting.
     ///
-    /// On the CPU device it runs at once. So do zstd and deflate, through copies on the host, once
-    /// the stream's earlier work has finished. Only zfp's elements need to be aligned, to their size.
+    /// On the CPU device it runs at once. So does a plan with a [`Self::fallback_reason`], through
+    /// copies on the host, once the stream's earlier work has finished. Only zfp's elements need to be
+    /// aligned, to their size.
     ///
     /// # Safety
     /// `scratch` and the stream belong to the engine's device, and the other spans to it or to pinned
@@ -103,7 +104,7 @@ impl Plan {
             let operation = self.start(device, input, scratch, stream)?;
             let bytes = match &self.format {
                 Format::Container(container) => {
-                    let Some(kernel) = chunks::compressor(container) else {
+                    let Some(kernel) = chunks::compressor(container, self.tuning) else {
                         return self
                             .compress_by_copies(device, input, output, stream)
                             .map(Pending::done);

@@ -6,6 +6,8 @@
 
 static_assert(kByteChunkBytes == kCompressChunkBytes &&
               kSlotBytes >= kByteChunkBytes + 2 * kCompressSlotMarginBytes);
+static_assert(kWorkspaceBytes == kCompressWorkspaceFactor * kByteChunkBytes &&
+              kEntropyBlocksPerMultiprocessor == kCompressBlocksPerMultiprocessor);
 
 template <class CodecShared>
 union SlotShared {

@@ -32,6 +32,9 @@ pagelift_device::shared! {
         /// The scratch of one block that compresses bytes: a chunk, and what its CRC covers besides.
         SLOT_BYTES = BYTE_CHUNK_BYTES + 128;
         LZ_BLOCKS_PER_MULTIPROCESSOR = 5;
+        /// What a thread block of zstd or deflate has after its slot, for literals and sequences.
+        WORKSPACE_BYTES = 2 * BYTE_CHUNK_BYTES;
+        ENTROPY_BLOCKS_PER_MULTIPROCESSOR = 3;
 
         /// zfp leaves out the planes below 2 to the minus this.
         ZFP_MINUS_LEAST_EXPONENT = 1074;

@@ -13,6 +13,12 @@ pagelift_device::kernels! {
         lz4_pack(ChunkArgs),
         snappy_pack(ChunkArgs),
     }
+    "pack/zstd.cu" {
+        zstd_pack(ChunkArgs),
+    }
+    "pack/deflate.cu" {
+        deflate_pack(ChunkArgs),
+    }
     "pack/bitplane.cu" {
         bitplane_pack_8(ChunkArgs),
         bitplane_pack_16(ChunkArgs),

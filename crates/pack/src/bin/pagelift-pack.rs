@@ -78,7 +78,7 @@ struct Settings {
     /// cascaded: passes of run lengths and of deltas, and 1 or 0 for bit-packing [default: by a sample]
     #[arg(long, value_name = "R,D,B", value_parser = parse_passes)]
     passes: Option<Passes>,
-    /// zstd: 1 to 22; deflate: 0 to 9
+    /// zstd: 1 to 22; deflate: 0 to 9. Only level 1 runs on a GPU, and is the default there
     #[arg(long)]
     level: Option<u32>,
 }
@@ -175,6 +175,9 @@ impl Settings {
 fn compress(files: &Files, settings: &Settings) -> Result<()> {
     let (input, engine) = files.open()?;
     let plan = settings.plan(&engine, &files.input, input.len() as u64)?;
+    if let Some(reason) = plan.fallback_reason() {
+        eprintln!("using the CPU, because {reason}");
+    }
     let mut packed = MmapMut::map_anon(plan.max_compressed_size() as usize)?;
     let bytes = plan.compress_slice(&input, &mut packed)? as usize;
     write_whole(&files.output, true, |file| Ok(file.write_all(&packed[..bytes])?))

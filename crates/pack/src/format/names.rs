@@ -51,9 +51,9 @@ named! {
         Lz4 = 1 ["lz4"],
         /// Snappy's raw format.
         Snappy = 2 ["snappy"],
-        /// zstd frames. They are always compressed on the CPU.
+        /// zstd frames.
         Zstd = 3 ["zstd"],
-        /// Deflate with no wrapper. It is always compressed on the CPU.
+        /// Deflate with no wrapper.
         Deflate = 4 ["deflate"],
         /// Run-length, delta and bit-packing passes over integers.
         Cascaded = 5 ["cascaded"],

@@ -10,10 +10,11 @@ use pagelift_device::Device;
 use super::{Operation, STATE_BYTES};
 use crate::abi::kernel::*;
 use crate::abi::{
-    BYTE_CHUNK_BYTES, ChunkArgs, CopyArgs, HEADER_BYTES, JudgeArgs, Kernel,
-    LZ_BLOCKS_PER_MULTIPROCESSOR, PACKED_SCHEMES, Ptr, SAMPLED_SCHEME, SLOT_BYTES,
+    BYTE_CHUNK_BYTES, ChunkArgs, CopyArgs, ENTROPY_BLOCKS_PER_MULTIPROCESSOR, HEADER_BYTES,
+    JudgeArgs, Kernel, LZ_BLOCKS_PER_MULTIPROCESSOR, PACKED_SCHEMES, Ptr, SAMPLED_SCHEME,
+    SLOT_BYTES, WORKSPACE_BYTES,
 };
-use crate::cpu::byte_codec;
+use crate::cpu::{Tuning, byte_codec};
 use crate::error::Result;
 use crate::format::container::Container;
 use crate::format::{Codec, Passes, steps};
@@ -27,9 +28,15 @@ fn by_width(container: &Container, kernels: [Kernel<ChunkArgs>; 4]) -> Kernel<Ch
     kernels[container.element_type.bytes().ilog2() as usize]
 }
 
-/// `None` if only the CPU compresses it.
-pub fn compressor(container: &Container) -> Option<Kernel<ChunkArgs>> {
+/// The level of zstd and of deflate whose ratio the kernels come near.
+pub const KERNEL_LEVEL: u32 = 1;
+
+/// `None` if only the CPU's library has the level.
+pub fn compressor(container: &Container, tuning: Tuning) -> Option<Kernel<ChunkArgs>> {
     match container.codec {
+        _ if tuning.level.is_some_and(|level| level != KERNEL_LEVEL) => None,
+        Codec::Zstd => Some(zstd_pack),
+        Codec::Deflate => Some(deflate_pack),
         Codec::Lz4 => Some(lz4_pack),
         Codec::Snappy => Some(snappy_pack),
         Codec::Cascaded => Some(by_width(
@@ -67,21 +74,35 @@ fn listed(container: &Container, count: u64) -> ListedBatch {
     }
 }
 
-fn most_slots(device: &dyn Device) -> u64 {
-    (device.multiprocessors() * LZ_BLOCKS_PER_MULTIPROCESSOR).into()
+/// The most thread blocks that compress bytes at once, and the scratch of each.
+fn slots(device: &dyn Device, container: &Container) -> (u64, u64) {
+    let (blocks, bytes) = match container.codec {
+        Codec::Zstd | Codec::Deflate => {
+            (ENTROPY_BLOCKS_PER_MULTIPROCESSOR, SLOT_BYTES + WORKSPACE_BYTES)
+        }
+        _ => (LZ_BLOCKS_PER_MULTIPROCESSOR, SLOT_BYTES),
+    };
+    ((device.multiprocessors() * blocks).into(), bytes.into())
 }
 
 /// For either direction, with up to `chunks` in work at once. A decompressor's first chunk of it
 /// is for one that is only wanted in part.
-pub fn scratch_bytes(device: &dyn Device, container: &Container, chunks: u64) -> u64 {
+pub fn scratch_bytes(
+    device: &dyn Device,
+    container: &Container,
+    tuning: Tuning,
+    chunks: u64,
+) -> u64 {
     let chunks = chunks.min(container.chunk_count()).max(1);
     if container.is_numeric() {
         return STATE_BYTES + container.chunk_bytes();
     }
-    let slots = compressor(container).map_or(0, |_| chunks.min(most_slots(device)));
+    let (most_slots, slot_bytes) = slots(device, container);
+    let compressing =
+        compressor(container, tuning).map_or(0, |_| chunks.min(most_slots) * slot_bytes);
     let decompressing =
         container.chunk_bytes() + listed(container, chunks.min(MAX_LISTED_CHUNKS)).scratch_bytes();
-    STATE_BYTES + decompressing.max(slots * u64::from(SLOT_BYTES))
+    STATE_BYTES + decompressing.max(compressing)
 }
 
 impl Operation {
@@ -117,11 +138,11 @@ impl Operation {
         packed: DeviceSpan,
     ) -> Result<()> {
         let count = container.chunk_count();
-        let blocks = match container.is_numeric() {
-            true => count,
-            false => {
-                count.min(most_slots(&*self.device)).min(self.room.len() / u64::from(SLOT_BYTES))
-            }
+        let blocks = if container.is_numeric() {
+            count
+        } else {
+            let (most_slots, slot_bytes) = slots(&*self.device, container);
+            count.min(most_slots).min(self.room.len() / slot_bytes)
         };
         let args = ChunkArgs {
             work: Ptr::at(self.room.address()),

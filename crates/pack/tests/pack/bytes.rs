@@ -1,11 +1,16 @@
 //! LZ4, Snappy, zstd and deflate.
 
+use std::io::Read;
+use std::iter::repeat;
+
 use fastrand::Rng;
+use flate2::read::DeflateDecoder;
 use pagelift_pack::{Codec, ElementType};
 
 use crate::support::*;
 
 const CHUNK_BYTES: usize = 64 << 10;
+const CODECS: [Codec; 4] = [Codec::Lz4, Codec::Snappy, Codec::Zstd, Codec::Deflate];
 
 /// Literals and matches of many lengths and distances.
 fn sequences(bytes: usize, rng: &mut Rng) -> Vec<u8> {
@@ -33,13 +38,22 @@ fn the_standard_libraries_read_the_devices_chunks() {
     inputs.push(
         [random_bytes(40_000, &mut rng), vec![0; 20_000], random_bytes(5000, &mut rng)].concat(),
     );
-    for (raw, codec) in inputs.iter().flat_map(|raw| [(raw, Codec::Lz4), (raw, Codec::Snappy)]) {
+    // The emulator is slow on zstd and deflate, so there they get every fourth input.
+    let codecs = |index| &CODECS[..if on_card() || index % 4 == 0 { 4 } else { 2 }];
+    let cases = inputs.iter().enumerate();
+    for (raw, &codec) in cases.flat_map(|(index, raw)| repeat(raw).zip(codecs(index))) {
         let (unpacked, [packed, _]) = both_ways(&builder(codec, ElementType::U8, raw), raw);
         assert!(unpacked == *raw);
         for (range, chunk) in chunk_ranges(&packed).into_iter().zip(raw.chunks(CHUNK_BYTES)) {
             let read = match codec {
                 _ if range.len() == chunk.len() => packed[range].to_vec(),
                 Codec::Lz4 => lz4_flex::block::decompress(&packed[range], chunk.len()).unwrap(),
+                Codec::Zstd => zstd::decode_all(&packed[range]).unwrap(),
+                Codec::Deflate => {
+                    let mut read = Vec::new();
+                    DeflateDecoder::new(&packed[range]).read_to_end(&mut read).unwrap();
+                    read
+                }
                 _ => snap::raw::Decoder::new().decompress_vec(&packed[range]).unwrap(),
             };
             assert!(read == chunk);
@@ -52,11 +66,14 @@ fn the_device_compresses_about_as_well_as_the_libraries() {
     let text = include_bytes!("../../../../LICENSE").to_vec();
     let mut rng = rng();
     let keys = narrowed(ElementType::I64, (0..20_000).map(|_| rng.u64(..100_000)));
-    for (raw, codec) in [text, keys, pattern(30_000)]
-        .iter()
-        .flat_map(|raw| [(raw, Codec::Lz4), (raw, Codec::Snappy)])
+    for (raw, codec) in
+        [text, keys, pattern(30_000)].iter().flat_map(|raw| CODECS.map(|codec| (raw, codec)))
     {
-        let [ours, theirs] = assert_lossless(&builder(codec, ElementType::U8, raw), raw);
+        let mut builder = builder(codec, ElementType::U8, raw);
+        if matches!(codec, Codec::Zstd | Codec::Deflate) {
+            builder = builder.level(1);
+        }
+        let [ours, theirs] = assert_lossless(&builder, raw);
         assert!(
             ours < raw.len() && ours * 10 < theirs * 12,
             "{codec}: {ours} and {theirs} of {}",
@@ -71,13 +88,22 @@ fn the_device_compresses_about_as_well_as_the_libraries() {
 }
 
 #[test]
-fn zstd_and_deflate_come_from_the_cpu_and_go_anywhere() {
+fn higher_levels_come_from_the_cpu_and_say_so() {
     let mut rng = rng();
     let raw = [pattern(20_000), random_bytes(2 * CHUNK_BYTES, &mut rng), sequences(9000, &mut rng)]
         .concat();
     for (codec, levels) in [(Codec::Zstd, [1, 19]), (Codec::Deflate, [1, 9])] {
         let [fast, small] = levels.map(|level| {
-            assert_lossless(&builder(codec, ElementType::U8, &raw).level(level), &raw)[0]
+            let builder = builder(codec, ElementType::U8, &raw).level(level);
+            let [on_device, on_cpu] = plans(&builder).map(|plan| plan.fallback_reason());
+            assert_eq!(on_cpu, None);
+            assert_eq!(
+                on_device.is_some_and(|reason| reason.ends_with(&format!("level {level}"))),
+                level > 1
+            );
+            let (unpacked, [ours, theirs]) = both_ways(&builder, &raw);
+            assert!(unpacked == raw && (ours == theirs) == (level > 1), "{codec} at level {level}");
+            ours.len()
         });
         assert!(small < fast && fast < raw.len());
     }

@@ -35,6 +35,15 @@ impl Folder {
 }
 
 #[test]
+fn a_level_that_the_kernels_lack_is_announced() {
+    let folder = Folder::with(&pattern(2000));
+    let words = format!("compress in packed --device {} --codec zstd", device());
+    assert!(folder.output_of(&words).len() < 1000);
+    let said = "using the CPU, because the kernels compress zstd at level 1, and not at level 9\n";
+    assert_eq!(folder.run(&format!("{words} --level 9")), (0, said.into()));
+}
+
+#[test]
 fn files_go_from_one_device_to_the_other() {
     for raw in [pattern(20_000), Vec::new()] {
         let folder = Folder::with(&raw);
