@@ -85,7 +85,7 @@ pub mod internal {
     pub use crate::encode::{Categories, compress_page, split_entries};
     pub use crate::engine::arrays::{
         array_of, batch_of, child_types, concat, copy, copy_ready, dense, device_of, download,
-        drain, fault_of, is_on, read_table, recode, synchronize, with_unit_bytes,
+        drain, fault_of, is_on, place_rows, read_table, recode, synchronize, with_unit_bytes,
     };
     pub use crate::engine::measure::{ResidentPages, decode_time, free_bytes, upload_time};
     pub use crate::engine::stored::{StoredChunk, StoredFile, StoredGroup, StoredPage, StoredScan};

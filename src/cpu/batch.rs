@@ -1,6 +1,6 @@
 //! Reads a unit, with one task for each column of each row group.
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::{Array, ArrayRef, make_array};
 use arrow::compute::concat;
 use arrow::datatypes::Schema;
 use rayon::prelude::*;
@@ -27,14 +27,17 @@ pub fn read_columns(
                 (&own[0].group, Vec::from_iter(own.iter().map(|segment| segment.rows.clone())))
             })
             .collect();
-        let parts = groups
-            .par_iter()
-            .map(|(group, ranges)| ColumnRows::new(group, column, ranges, checksums)?.read());
+        let parts = groups.par_iter().map(|(group, ranges)| {
+            let read = ColumnRows::new(group, column, ranges, checksums)?.read()?;
+            // Arrow refuses to join structs that still have these nulls.
+            let mut part = DeviceArray::from_host(&read.to_data());
+            drop_masked_nulls(&mut part, None)?;
+            part.to_trusted_data().map(make_array)
+        });
         let parts: Vec<ArrayRef> = parts.collect::<Vec<_>>().into_iter().collect::<Result<_>>()?;
         let array = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())
             .map_err(|error| name_overflow(error, schema.field(column).name()))?;
-        let mut array = DeviceArray::from_host(&array.to_data());
-        drop_masked_nulls(&mut array, None).map(|()| array)
+        Ok(DeviceArray::from_host(&array.to_data()))
     };
     // Collected in two steps, so that the error is that of the first bad column.
     let arrays: Vec<_> = columns.par_iter().copied().with_max_len(1).map(read_column).collect();

@@ -37,23 +37,29 @@ impl Categories {
 
     /// The body of one of the crate's V1 data pages, with indices into that dictionary.
     pub fn renumber(&self, page: &Page) -> Option<Vec<u8>> {
-        let (body, mut count) = (page.buffer(), u64::from(page.num_values()));
-        let (mut rest, mut levels) = (&body[..], &[][..]);
-        for _ in [self.column.max_rep_level(), self.column.max_def_level()]
-            .iter()
-            .filter(|&&most| most > 0)
-        {
-            levels = &cut_prefixed(&mut rest)?[LENGTH_BYTES..];
-        }
-        if let most @ 1.. = self.column.max_def_level() as u32 {
-            count = Runs::new(levels, bit_width(most), count)?.count_of(most, most)?;
-        }
+        let (body, (_, count, rest)) = (page.buffer(), count_levels(&self.column, page)?);
         let (&old_width, indices) = rest.split_first()?;
         let width = bit_width(self.entries.len().saturating_sub(1) as u32).max(1);
         let place = |index| self.places.get(index as usize).copied().unwrap_or(0);
-        let indices = Runs::new(indices, old_width.into(), count)?.map(width, place);
+        let indices = Runs::new(indices, old_width.into(), count.into())?.map(width, place);
         Some([&body[..body.len() - rest.len()], &[width as u8], &indices].concat())
     }
+}
+
+/// The rows and the values of a V1 data page, and its bytes after the levels.
+pub fn count_levels<'a>(column: &ColumnDescriptor, page: &'a Page) -> Option<(u32, u32, &'a [u8])> {
+    let (mut rest, entries) = (&page.buffer()[..], page.num_values());
+    let mut count_of = |level: i16, most: i16| {
+        if most == 0 {
+            return Some(entries);
+        }
+        let levels = &cut_prefixed(&mut rest)?[LENGTH_BYTES..];
+        let runs = Runs::new(levels, bit_width(most as u32), entries.into())?;
+        runs.count_of(level as u32, most as u32).map(|count| count as u32)
+    };
+    let rows = count_of(0, column.max_rep_level())?;
+    let values = count_of(column.max_def_level(), column.max_def_level())?;
+    Some((rows, values, rest))
 }
 
 fn bit_width(most: u32) -> u32 {

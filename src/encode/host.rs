@@ -14,15 +14,14 @@ use parquet::basic::Type as Physical;
 use parquet::bloom_filter::Sbbf;
 use parquet::column::page::Page;
 use parquet::errors::ParquetError;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::properties::{EnabledStatistics, ReaderProperties, WriterProperties};
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::categories::Categories;
+use super::categories::{Categories, count_levels};
 use super::compress::compressed;
 use super::piece::{Bound, EncodedPage, EncodedPiece, Piece, innermost, stored_arrays};
 use crate::array::DeviceArray;
 use crate::error::{Error, Result};
-use crate::format::runs::Runs;
 use crate::schema::{strict_cast, tree, value_type};
 
 /// The crate checks a page's size only between batches of values, so a batch is this part of a page.
@@ -53,8 +52,15 @@ pub fn encode_on_host(piece: &Piece) -> Result<EncodedPiece> {
     let (file, chunk) =
         (Bytes::from(std::mem::take(writer.inner_mut())), metadata.row_group(0).column(0));
     let bloom = Sbbf::read_from_column_chunk(chunk, &file).map_err(failed)?;
-    let pages =
-        SerializedPageReader::new(Arc::new(file), chunk, batch.num_rows(), None).map_err(failed)?;
+    let with_bounds = ReaderProperties::builder().set_read_page_statistics(true).build().into();
+    let pages = SerializedPageReader::new_with_properties(
+        Arc::new(file),
+        chunk,
+        batch.num_rows(),
+        None,
+        with_bounds,
+    )
+    .map_err(failed)?;
     let mut categories = entries.map(|entries| Categories::new(leaf.stored.clone(), entries));
     let pages = pages.map(|page| take_over(piece, &page.map_err(failed)?, categories.as_mut()));
     Ok(EncodedPiece {
@@ -164,31 +170,27 @@ fn take_over(
     let lost = || Error::Internal("a page of the parquet crate cannot be followed".into());
     let renumbered = categories.map(renumber).map(|body| body.ok_or_else(lost)).transpose()?;
     let body = renumbered.as_deref().unwrap_or(page.buffer());
-    let rows = match leaf.stored.max_rep_level() as u32 {
-        _ if !page.is_data_page() => 0,
-        0 => entries,
-        most => {
-            let levels = body
-                .split_first_chunk()
-                .and_then(|(length, rest)| rest.get(..u32::from_le_bytes(*length) as usize));
-            let runs = levels.and_then(|levels| {
-                Runs::new(levels, u32::BITS - most.leading_zeros(), entries.into())
-            });
-            runs.and_then(|runs| runs.count_of(0, most)).ok_or_else(lost)? as u32
-        }
+    let (rows, values) = match page.is_data_page() {
+        true => count_levels(&leaf.stored, page)
+            .map(|(rows, values, _)| (rows, values))
+            .ok_or_else(lost)?,
+        false => (0, entries),
     };
+    // A page without bounds has no statistics at all.
     let statistics = page.statistics();
     let bounds = statistics.and_then(|own| Some([own.min_bytes_opt()?, own.max_bytes_opt()?]));
     // The crate gives NaN as a bound of a page that has nothing else.
     let has_order = |[least, _]: &[&[u8]; 2]| {
         leaf.domain().is_some_and(|domain| domain.nan() != Some(leaf.key(least)))
     };
+    let has_nan = leaf.domain().is_some_and(|domain| domain.nan().is_some());
     Ok(EncodedPage {
         encoding: page.is_data_page().then(|| page.encoding()),
         entries,
         rows,
-        nulls: statistics.and_then(|own| own.null_count_opt()).unwrap_or(0) as u32,
-        nans: statistics.and_then(|own| own.nan_count_opt()).unwrap_or(0),
+        nulls: entries - values,
+        nans: statistics.map_or(values.into(), |own| own.nan_count_opt().unwrap_or(0))
+            * u64::from(has_nan),
         bounds: bounds
             .filter(has_order)
             .filter(|_| leaf.settings.has_statistics)

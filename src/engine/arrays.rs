@@ -1,10 +1,11 @@
 //! What this repository's other crates do with arrays. It is not public API.
 #![allow(missing_docs)]
 
+use std::ops::Range;
 use std::ptr::with_exposed_provenance;
 use std::sync::Arc;
 
-use arrow::array::ArrayData;
+use arrow::array::{ArrayData, MutableArrayData};
 use arrow::buffer::{Buffer, MutableBuffer};
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use rayon::ThreadPool;
@@ -83,6 +84,13 @@ pub fn fault_of(code: u32) -> Option<Fault> {
 pub fn concat(engine: &Engine, field: &Field, arrays: &[DeviceArray]) -> Result<DeviceArray> {
     let parts: Vec<_> = arrays.iter().map(|array| (array, 0..array.len as u64)).collect();
     array::splice(field, &parts, engine.new_stream()?.as_deref())
+}
+
+/// A copy of these rows on the engine's device.
+pub fn place_rows(engine: &Engine, data: &ArrayData, rows: Range<usize>) -> Result<DeviceArray> {
+    let mut part = MutableArrayData::try_new(vec![data], false, rows.len())?;
+    part.try_extend(0, rows.start, rows.end)?;
+    array::place(&part.freeze(), engine.new_stream()?.as_deref())
 }
 
 /// Gives a dictionary array a dictionary that starts with these entries, so that its keys are theirs.

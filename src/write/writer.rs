@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use arrow::array::{Array, MutableArrayData, RecordBatch};
+use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::{Fields, Schema, SchemaRef};
 
 use super::file::Framed;
@@ -13,10 +13,10 @@ use super::output::{Files, Written};
 use super::partitions::Partitioner;
 use super::plan::Plan;
 use super::waves::{Rows, plan_waves, run_wave};
-use crate::array::{DeviceArray, DeviceBatch, place};
+use crate::array::{DeviceArray, DeviceBatch};
 use crate::cancel::Cancellation;
 use crate::engine::Engine;
-use crate::engine::arrays::is_on;
+use crate::engine::arrays::{is_on, place_rows};
 use crate::error::{Error, Result, catch_internal};
 use crate::schema::tree;
 
@@ -119,15 +119,9 @@ impl Writer {
                 columns.iter().map(|data| data.get_slice_memory_size().unwrap_or(0)).sum();
             let step = batch.num_rows().div_ceil(bytes / UPLOAD_BYTES + 1).max(1);
             for start in (0..batch.num_rows()).step_by(step) {
-                let (num_rows, stream) =
-                    (step.min(batch.num_rows() - start), writer.engine.new_stream()?);
-                let upload = |data| {
-                    let mut part = MutableArrayData::try_new(vec![data], false, num_rows)?;
-                    part.try_extend(0, start, start + num_rows)?;
-                    place(&part.freeze(), stream.as_deref())
-                };
+                let num_rows = step.min(batch.num_rows() - start);
+                let upload = |data| place_rows(&writer.engine, data, start..start + num_rows);
                 let columns = columns.iter().map(upload).collect::<Result<_>>()?;
-                drop(stream);
                 writer.add(&DeviceBatch { schema: writer.schema.clone(), columns, num_rows })?;
             }
             Ok(())

@@ -29,7 +29,7 @@ pub fn card_count(py: Python<'_>) -> PyResult<usize> {
 }
 
 #[pyclass(frozen, module = "pagelift._native")]
-pub struct Engine(Unforked<pagelift::Engine>);
+pub struct Engine(pub Unforked<pagelift::Engine>);
 
 #[pymethods]
 impl Engine {

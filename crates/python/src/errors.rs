@@ -9,7 +9,8 @@ use pyo3::exceptions::{PyMemoryError, PyNotImplementedError, PyRuntimeError, PyV
 pyo3::import_exception!(io, UnsupportedOperation);
 
 /// The remedies that messages name for Rust and the program, and the same in Python.
-const KEYWORDS: [(&str, &str); 9] = [
+const KEYWORDS: [(&str, &str); 10] = [
+    ("; write smaller batches", "; write smaller tables, or raise `scratch=`"),
     ("`--int96-unit` or `ReadBuilder::int96_unit`", "`int96_unit=`"),
     ("`--checksums off` or `Checksums::Off`", "`checksums=\"off\"`"),
     ("`--keys` or `ReadBuilder::decryption`", "`decryption=`"),

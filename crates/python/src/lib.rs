@@ -32,6 +32,8 @@ mod decompress;
 
 mod engine;
 
+mod write;
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -47,6 +49,7 @@ mod _native {
         read::{Batches, Read},
         table::Table,
         tensor::Tensor,
+        write::Writer,
     };
 
     #[pymodule_export]

@@ -36,7 +36,7 @@ impl FooterCache {
 pub struct Options<'py>(pub Bound<'py, PyDict>);
 
 impl<'py> Options<'py> {
-    fn take<T: FromPyObjectOwned<'py>>(&self, name: &str) -> PyResult<Option<T>> {
+    pub fn take<T: FromPyObjectOwned<'py>>(&self, name: &str) -> PyResult<Option<T>> {
         let value = self.0.call_method1("pop", (name, self.0.py().None()))?;
         let extracted =
             (!value.is_none()).then(|| value.extract::<T>().map_err(Into::<PyErr>::into));

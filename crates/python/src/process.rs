@@ -81,7 +81,7 @@ pub fn interruptible<T: Send>(
             match py.detach(|| result.lock().recv_timeout(SIGNAL_INTERVAL)) {
                 Ok(result) => return result.map_err(exception),
                 Err(RecvTimeoutError::Disconnected) => {
-                    return Err(PyRuntimeError::new_err("internal error: a read was lost"));
+                    return Err(PyRuntimeError::new_err("internal error: a thread was lost"));
                 }
                 Err(RecvTimeoutError::Timeout) => {}
             }

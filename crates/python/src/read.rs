@@ -83,6 +83,11 @@ impl Batches {
         Schema(self.schema.0.clone())
     }
 
+    #[getter]
+    fn device(&self) -> PyResult<String> {
+        Ok(self.engine.get()?.device().to_string())
+    }
+
     fn next(&self, py: Python<'_>) -> PyResult<Option<Table>> {
         let (engine, reader) = (self.engine.get()?, self.reader.get()?);
         // A batch that is ready is not worth a thread.

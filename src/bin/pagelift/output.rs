@@ -36,8 +36,13 @@ pub fn keep_inputs<'a>(output: &Path, mut inputs: impl Iterator<Item = &'a Path>
     Ok(())
 }
 
-fn create(path: &Path, may_replace: bool) -> Result<NamedTempFile> {
+pub fn refuse_existing(path: &Path, may_replace: bool) -> Result<()> {
     ensure!(may_replace || !path.is_file(), EXISTS);
+    Ok(())
+}
+
+fn create(path: &Path, may_replace: bool) -> Result<NamedTempFile> {
+    refuse_existing(path, may_replace)?;
     Ok(interrupt::temporary(|| create_beside(path))?)
 }
 

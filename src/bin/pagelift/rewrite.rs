@@ -1,24 +1,25 @@
 //! `pagelift rewrite`.
 
+use std::fs;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use indicatif::{HumanBytes, HumanCount};
 use pagelift::Input;
 use pagelift::internal::StoredScan;
 
 use crate::layout::{CodecChoice, GroupSize, Layout, parse_page_size};
 use crate::options::{cpu_engine, progress};
-use crate::output::write_whole;
+use crate::output::{refuse_existing, write_whole};
 use crate::write::{Part, row_bytes, transcode};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
-    /// A Parquet file
+    /// A Parquet file, or a local folder of them
     #[arg(value_name = "IN")]
     input: PathBuf,
-    /// It appears whole or not at all
+    /// A file, or a folder for a folder. Each file appears whole or not at all
     #[arg(value_name = "OUT")]
     output: PathBuf,
     /// Of data and dictionary pages, before compression
@@ -36,11 +37,31 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let Arguments { input, output, page_size, row_group, codec, force } = arguments;
-    let scan = StoredScan::open(&cpu_engine()?.read([input]))?;
+    let (Arguments { input, output, force, .. }, engine) = (arguments, cpu_engine()?);
+    let scan = StoredScan::open(&engine.read([input]))?;
+    if !input.is_dir() {
+        return rewrite(&scan, output, arguments);
+    }
+    let with_output = |path: &Path| {
+        let own = output.join(path.strip_prefix(input)?);
+        refuse_existing(&own, *force).with_context(|| format!("cannot write {}", own.display()))?;
+        Ok((Input::file(path), own))
+    };
+    for (file, own) in
+        scan.files().map(|file| with_output(file.path)).collect::<Result<Vec<_>>>()?
+    {
+        let folder = own.with_file_name("");
+        fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        rewrite(&StoredScan::open(&engine.read([file]))?, &own, arguments)?;
+    }
+    Ok(())
+}
+
+fn rewrite(scan: &StoredScan, output: &Path, arguments: &Arguments) -> Result<()> {
+    let Arguments { input, page_size, row_group, codec, force, .. } = arguments;
     let [file] = scan.files().collect::<Vec<_>>()[..] else {
         bail!(
-            "{}: this is several files, and rewrite takes one",
+            "{}: this is several files, and rewrite takes one, or a local folder",
             Input::file(input).name().display()
         );
     };

@@ -180,6 +180,25 @@ fn categories_keep_their_order_and_those_that_no_row_has() {
 }
 
 #[test]
+fn a_folder_keeps_its_partitions_and_no_file_is_written_if_one_exists() {
+    let folder = tempfile::tempdir().unwrap();
+    let [input, output] = ["in [1]", "out"].map(|name| folder.path().join(name));
+    for day in ["day=1", "day=2"] {
+        fs::create_dir_all(input.join(day)).unwrap();
+        fs::copy(SAMPLE, input.join(day).join("a.parquet")).unwrap();
+    }
+    let arguments = ["rewrite", text(&input), text(&output), "--codec", "snappy"];
+    succeed(&arguments);
+    let [first, second] = ["day=1", "day=2"].map(|day| output.join(day).join("a.parquet"));
+    assert_eq!(footer(&second).row_group(0).column(0).compression(), Compression::SNAPPY);
+    assert_eq!(reference(&first), reference(SAMPLE.as_ref()));
+
+    fs::remove_file(&first).unwrap();
+    assert_fails(&pagelift(&arguments), 1, "--force");
+    assert!(!first.exists());
+}
+
+#[test]
 fn crcs_are_kept() {
     let Some(files) = files("apache", "datapage_v1-uncompressed-checksum.parquet") else { return };
     let folder = tempfile::tempdir().unwrap();

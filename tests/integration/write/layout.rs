@@ -15,7 +15,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 
 use super::support::{assert_holds, finish, metadata, written};
 use crate::datasets::support::{numbers, read};
-use crate::support::files::{named, save, table};
+use crate::support::files::{named, save, table, write};
 use crate::support::{builder, cpu_engine, engine, engines};
 
 fn ascending(rows: i64) -> ArrayRef {
@@ -161,10 +161,13 @@ fn six_columns_and_six_hundred_take_the_same_launches() {
             crate::datasets::support::cast(&ascending(20), &types[place % 3].parse().unwrap())
         };
         let engine = builder().device(DeviceChoice::Emulator).build().unwrap();
-        written(&engine, &table((0..columns).map(column).collect(), true), |write| {
-            write.compression(Compression::SNAPPY)
-        });
-        device_of(&engine).unwrap().calls().launches
+        let source = write(&table((0..columns).map(column).collect(), true), Default::default());
+        let (batch, path) = (engine.read([&source]).read_all().unwrap().remove(0), save(&[]));
+        let launches = || device_of(&engine).unwrap().calls().launches;
+        let before = launches();
+        let mut writer = engine.write(&path, batch.schema().clone()).build().unwrap();
+        writer.write(&batch).and_then(|()| writer.finish()).unwrap();
+        launches() - before
     });
     assert!(few > 0 && few == many, "{few}, {many}");
 }

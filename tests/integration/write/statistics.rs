@@ -73,9 +73,9 @@ fn long_strings_are_cut_between_characters_and_rounded_outward() {
     for both in texts {
         assert_like_the_crates(Arc::new(StringArray::from_iter_values(both)));
     }
-    assert_like_the_crates(Arc::new(BinaryArray::from_iter_values([
-        [&[3][..], &[255; 99]].concat()
-    ])));
+    let long = [&[3][..], &[255; 99]].concat();
+    let (bounds, _) = our_bounds(Arc::new(BinaryArray::from_iter_values([&long])));
+    assert_eq!(bounds, Some(([long[..64].into(), vec![4]], [false; 2])));
     // Nothing of 64 bytes is above these.
     assert_eq!(our_bounds(Arc::new(BinaryArray::from_iter_values([[255; 99]]))).0, None);
 }
@@ -98,6 +98,17 @@ fn floats_leave_out_nan_and_sign_their_zeros() {
             let expected = expected.map(|both| (both.map(bytes), [true; 2]));
             assert_eq!(our_bounds(array(values)), (expected, Some(0)), "{data_type} {values:?}");
         }
+    }
+}
+
+#[test]
+fn nan_and_nulls_are_counted_on_pages_that_have_nothing_else() {
+    let values = [Some(f64::NAN), Some(f64::NAN), None, None, Some(f64::NAN), Some(1.0)];
+    let table = named([("x", Arc::new(Float64Array::from(values.to_vec())) as _)]);
+    for engine in engines() {
+        let metadata = metadata(&written(&engine, &table, |write| write.page_rows(2)));
+        let statistics = metadata.row_group(0).column(0).statistics().unwrap();
+        assert_eq!([statistics.nan_count_opt(), statistics.null_count_opt()], [Some(3), Some(2)]);
     }
 }
 

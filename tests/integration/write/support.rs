@@ -43,7 +43,10 @@ fn retyped(data: &ArrayData, wanted: &DataType) -> ArrayData {
     }
     let children = data.child_data().iter().zip(child_types(wanted));
     let children = children.map(|(child, wanted)| retyped(child, &wanted)).collect();
-    data.clone().into_builder().data_type(wanted.clone()).child_data(children).build().unwrap()
+    let builder = data.clone().into_builder().data_type(wanted.clone()).child_data(children);
+    // SAFETY: the children keep their lengths. The crate gives a null parent null children, whatever
+    // their fields say, which validation refuses.
+    unsafe { builder.build_unchecked() }
 }
 
 pub fn with_schema(table: &RecordBatch, schema: &Schema) -> RecordBatch {

@@ -12,15 +12,19 @@ from ._native import FooterCache, Tensor
 from ._read import iter_batches, read_schema, read_table, splits
 from ._sources import Split
 from ._table import Column, Table
+from ._write import ParquetWriter, Written, WrittenFile, write_table
 
 __all__ = [
     "BatchReader",
     "Column",
     "File",
     "FooterCache",
+    "ParquetWriter",
     "Split",
     "Table",
     "Tensor",
+    "Written",
+    "WrittenFile",
     "__version__",
     "decompress",
     "iter_batches",
@@ -28,4 +32,5 @@ __all__ = [
     "read_table",
     "splits",
     "trim",
+    "write_table",
 ]

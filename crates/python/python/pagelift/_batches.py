@@ -21,6 +21,10 @@ class BatchReader:
     def schema(self) -> pa.Schema:
         return pa.schema(self._native.schema)
 
+    @property
+    def device(self) -> str:
+        return self._native.device
+
     def __iter__(self) -> "BatchReader":
         return self
 

@@ -1,0 +1,133 @@
+"""Writing Parquet: a whole table, or one batch after another."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pyarrow as pa
+
+from . import _native
+from ._batches import BatchReader
+from ._engine import engine
+from ._write_options import FOLDER_OPTIONS, WriteOptions, native_options
+from ._write_sources import Columns, parts_of
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+
+class WrittenFile(NamedTuple):
+    path: str
+    num_rows: int
+    size: int
+
+
+class Written(NamedTuple):
+    """What a write has made. `host_pages` are the pages that the CPU has encoded or compressed."""
+
+    files: list[WrittenFile]
+    pages: int
+    host_pages: int
+
+
+class ParquetWriter:
+    """Writes tables of one schema as they come. Nothing appears before `close`."""
+
+    def __init__(self, where: Any, schema: pa.Schema, **options: "Unpack[WriteOptions]") -> None:
+        self._native: _native.Writer | None = None
+        self.schema = pa.schema(schema)
+        self.written: Written | None = None
+        is_folder = any(options.get(name) for name in FOLDER_OPTIONS)
+        if isinstance(where, str | os.PathLike):
+            where = os.path.expanduser(where)
+            is_folder |= where.endswith("/")
+        elif is_folder or not hasattr(where, "write"):
+            kinds = "the path or URL of a folder" if is_folder else "a path, a URL or an open file"
+            raise TypeError(f"this write needs {kinds}, not a {type(where).__name__}")
+        scheme = where.partition(":")[0] if isinstance(where, str) else ""
+        settings = native_options(options, self.schema, scheme)
+        own = engine(options.get("device", "auto"), options.get("scratch"))
+        self.device = own.device
+        encoded = self.schema.serialize().to_pybytes()
+        self._native = _native.Writer(own, where, is_folder, encoded, settings)
+
+    @contextmanager
+    def _attempt(self) -> Iterator[_native.Writer]:
+        """A failure may have lost rows, so it ends the write."""
+        if self._native is None:
+            raise ValueError("the writer is closed" if self.written else "the write was given up")
+        try:
+            yield self._native
+        except BaseException:
+            self.abort()
+            raise
+
+    def _add(self, parts: Iterable[Columns | pa.RecordBatch]) -> None:
+        with self._attempt() as native:
+            for part in parts:
+                if not isinstance(part, Columns):
+                    native.write_host(part)
+                elif part.devices == {self.device}:
+                    native.write_columns(part.schema.names, part.natives)
+                else:
+                    where = ", ".join(sorted(part.devices))
+                    raise ValueError(
+                        f"the columns are on {where}, but the writer has device={self.device!r}"
+                    )
+
+    def write_table(self, table: Any) -> None:
+        """Adds whatever `pagelift.write_table` takes. Small tables share a row group."""
+        with self._attempt():
+            self._add(parts_of(table)[1])
+
+    write = write_batch = write_table
+
+    def close(self) -> Written:
+        """Completes the files, and gives them their names."""
+        if self.written is None:
+            with self._attempt() as native:
+                files, *pages = native.finish()
+            self._native = None
+            self.written = Written([WrittenFile(*file) for file in files], *pages)
+        return self.written
+
+    def abort(self) -> None:
+        """Gives the write up, and leaves what was there."""
+        native, self._native = self._native, None
+        if native is not None:
+            native.abort()
+
+    def __enter__(self) -> "Self":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self.abort()
+
+    def __del__(self) -> None:
+        if self._native is not None:
+            message = "a ParquetWriter was dropped without close(), so it has written nothing"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+def write_table(table: Any, where: Any, **options: "Unpack[WriteOptions]") -> Written:
+    """Writes Parquet, on the device that has the data.
+
+    Args:
+        table: A `pagelift.Table`, the batches of `iter_batches`, a table, frame or stream with
+            `__arrow_c_stream__`, or a dictionary of tensors, columns and arrays.
+        where: A path, a URL or an open file. It names a folder if it ends with a slash, or with
+            `partition_cols` or a limit on files.
+    """
+    schema, parts = parts_of(table)
+    if isinstance(parts, list) and parts and isinstance(parts[0], Columns):
+        options.setdefault("device", min(parts[0].devices))
+    elif isinstance(table, BatchReader):
+        options.setdefault("device", table.device)
+    with ParquetWriter(where, schema, **options) as writer:
+        writer._add(parts)
+    return writer.close()

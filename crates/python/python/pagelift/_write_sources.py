@@ -1,0 +1,125 @@
+"""What can be written: our tables, Arrow data on the host, and dictionaries of tensors."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from ._batches import BatchReader
+from ._native import Tensor
+from ._table import Column, Table
+
+
+class _Part(NamedTuple):
+    """One column, as the native writer takes it. Its device is `None` on the host."""
+
+    type: pa.DataType
+    device: str | None
+    native: object
+
+
+@dataclass
+class Columns:
+    """The columns of one table, of which at least one is on a device."""
+
+    schema: pa.Schema
+    devices: set[str]
+    natives: list[object]
+    # It keeps the tensors alive.
+    owner: object = field(repr=False)
+
+
+def _device_tensor(name: str, value: Any) -> _Part | None:
+    if isinstance(value, Tensor) and value.device != "cpu":
+        shape, kind, address, device = value.shape, value.dtype, value.address, value.device
+    elif interface := getattr(value, "__cuda_array_interface__", None):
+        shape, kind, address = interface["shape"], interface["typestr"], interface["data"][0]
+        packed = [int(kind[2:]) * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        strides = zip(shape, interface.get("strides") or packed, packed, strict=True)
+        if interface.get("mask") or any(size > 1 and own != due for size, own, due in strides):
+            raise ValueError(f"tensor {name!r} needs to be contiguous, and without a mask")
+        device = (
+            f"cuda:{value.__dlpack_device__()[1] if hasattr(value, '__dlpack_device__') else 0}"
+        )
+    else:
+        return None
+    own = _tensor_type(name, shape, kind)
+    return _Part(own, device, (pa.array([], own), address, shape[0]))
+
+
+def _tensor_type(name: str, shape: tuple[int, ...], kind: object) -> pa.DataType:
+    """Each axis after the first is a fixed-size list."""
+    import numpy as np
+
+    dtype = np.dtype(str(kind))
+    if not shape or dtype.kind not in "biuf" or not dtype.isnative:
+        raise ValueError(f"tensor {name!r} needs an axis of rows, and numbers that Arrow has")
+    own = pa.from_numpy_dtype(dtype)
+    for size in reversed(shape[1:]):
+        own = pa.list_(own, size)
+    return own
+
+
+def _host_array(value: Any) -> pa.Array:
+    if isinstance(value, Column):
+        value = value.to_pyarrow()
+    if isinstance(value, pa.ChunkedArray):
+        return value.combine_chunks()
+    if isinstance(value, pa.Array) or not hasattr(value, "__dlpack__"):
+        return pa.array(value)
+    values = value.__array__()
+    array = pa.array(values.reshape(-1))
+    for size in reversed(values.shape[1:]):
+        array = pa.FixedSizeListArray.from_arrays(array, size)
+    return array
+
+
+def _part(name: str, value: Any) -> _Part:
+    if isinstance(value, Column) and value.device != "cpu":
+        return _Part(value.type, value.device, value._native)
+    # Training code may hand over a tensor that still records gradients.
+    value = value.detach() if getattr(value, "requires_grad", False) else value
+    if tensor := _device_tensor(name, value):
+        return tensor
+    array = _host_array(value)
+    return _Part(array.type, None, array)
+
+
+def _of_mapping(data: Mapping[str, Any]) -> Columns | pa.RecordBatch:
+    parts = [_part(name, value) for name, value in data.items()]
+    schema = pa.schema(
+        value.field.with_name(name) if isinstance(value, Column) else (name, part.type)
+        for (name, value), part in zip(data.items(), parts, strict=True)
+    )
+    devices = {part.device for part in parts if part.device}
+    natives = [part.native for part in parts]
+    if devices:
+        return Columns(schema, devices, natives, data)
+    return pa.record_batch(natives, schema=schema)
+
+
+def _of_table(table: Table) -> list[Columns | pa.RecordBatch]:
+    if table.device == "cpu":
+        return list(table.to_pyarrow().to_batches())
+    natives: list[object] = [column._native for column in table.columns]
+    return [Columns(table.schema, {table.device}, natives, table)]
+
+
+def parts_of(data: Any) -> tuple[pa.Schema, Iterable[Columns | pa.RecordBatch]]:
+    """A stream is not read before its parts are."""
+    if isinstance(data, Table):
+        return data.schema, _of_table(data)
+    if isinstance(data, BatchReader):
+        return data.schema, (part for table in data for part in _of_table(table))
+    if isinstance(data, Mapping):
+        own = _of_mapping(data)
+        return own.schema, [own]
+    if hasattr(data, "__arrow_c_stream__"):
+        stream = pa.RecordBatchReader.from_stream(data)
+        return stream.schema, stream
+    raise TypeError(
+        f"a {type(data).__name__} cannot be written; give a pagelift.Table, Arrow data or a "
+        "dictionary of tensors"
+    )

@@ -1,0 +1,209 @@
+"""Writing, which pyarrow, DuckDB and Polars read back."""
+
+import gc
+import io
+import os
+import signal
+
+import duckdb
+import numpy as np
+import pagelift
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+
+
+def plain(table):
+    """NaN equals nothing, and its text does."""
+    return repr(pa.table(table).to_pylist())
+
+
+def chunks(path):
+    group = pq.read_metadata(path).row_group(0)
+    return {own.path_in_schema: own for own in map(group.column, range(group.num_columns))}
+
+
+@pytest.mark.parametrize("codec", ["zstd", "snappy", "LZ4", "gzip", "brotli", None])
+def test_other_readers_read_what_was_written(device, rows, folder, tmp_path, codec):
+    path = tmp_path / "a b.parquet"
+    table = pagelift.read_table(folder, device=device)
+    written = pagelift.write_table(table, path, compression=codec, row_group_size=2000)
+    assert written.files == [(str(path), rows.num_rows, path.stat().st_size)]
+    assert written.host_pages == (written.pages if device == "cpu" or codec == "brotli" else 0)
+    assert pq.read_metadata(path).num_row_groups == 2
+    assert plain(pq.read_table(path, page_checksum_verification=True)) == plain(rows)
+    assert repr(pl.read_parquet(path).to_dicts()) == plain(rows)
+    assert plain(duckdb.read_parquet(str(path)).to_arrow_table()) == plain(rows)
+
+
+def test_other_readers_prune_without_losing_rows(device, rows, tmp_path):
+    path = tmp_path / "t.parquet"
+    options = {"row_group_size": 1000, "max_rows_per_page": 300, "device": device}
+    pagelift.write_table(
+        rows, path, bloom_filter_options={"word": True, "id": {"fpp": 0.01}}, **options
+    )
+    assert chunks(path)["id"].statistics.max == 999 and chunks(path)["id"].has_column_index
+    for column, value in [
+        ("id", 1234),
+        ("word", "wörd 8"),
+        ("small", 7),
+        ("float", rows["float"][5].as_py()),
+    ]:
+        expected = rows[column].to_pylist().count(value)
+        assert pq.read_table(path, filters=[(column, "=", value)]).num_rows == expected > 0
+        assert pl.scan_parquet(path).filter(pl.col(column) == value).collect().height == expected
+        query = f'select count(*) from read_parquet(?) where "{column}" = ?'
+        assert duckdb.execute(query, [str(path), value]).fetchone() == (expected,)
+    probe = "select bool_and(bloom_filter_excludes) from parquet_bloom_probe(?, 'word', 'wörd 1x')"
+    assert duckdb.execute(probe, [str(path)]).fetchone() == (True,)
+
+
+def test_options_have_pyarrows_names(device, rows, tmp_path):
+    path = tmp_path / "t.parquet"
+    pagelift.write_table(
+        rows,
+        path,
+        device=device,
+        compression={"id": "gzip", "word": "snappy"},
+        compression_level={"float": 5},
+        use_dictionary=["word"],
+        write_statistics=["id"],
+        column_encoding={"id": "delta_binary_packed"},
+        use_byte_stream_split=True,
+        data_page_size="4kb",
+        write_page_index=False,
+    )
+    own = chunks(path)
+    assert [own[name].compression for name in ("id", "word", "float")] == ["GZIP", "SNAPPY", "ZSTD"]
+    assert [name for name in own if own[name].has_dictionary_page] == ["word"]
+    assert [name for name in own if own[name].is_stats_set] == ["id"]
+    assert "DELTA_BINARY_PACKED" in own["id"].encodings and not own["id"].has_offset_index
+    assert [name for name in own if "BYTE_STREAM_SPLIT" in own[name].encodings] == [
+        "float",
+        "vector.list.element",
+    ]
+    assert plain(pq.read_table(path)) == plain(rows)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "words"),
+    [
+        ({"compresion": "zstd"}, TypeError, "compression"),
+        ({"compression": "lzo"}, ValueError, "expected zstd"),
+        ({"compression_level": 99}, ValueError, "compression_level=99"),
+        ({"row_group_size": -1}, ValueError, "row_group_size"),
+        ({"use_dictionary": ["wort"]}, ValueError, "word"),
+        ({"column_encoding": "delta"}, ValueError, "DELTA_BINARY_PACKED"),
+        ({"partition_cols": ["vector"]}, ValueError, "cannot name a folder"),
+    ],
+)
+def test_a_wrong_option_is_named(rows, tmp_path, options, error, words):
+    with pytest.raises(error, match=words):
+        pagelift.write_table(rows, tmp_path / "t.parquet", device="cpu", **options)
+    assert not os.listdir(tmp_path)
+
+
+def test_tensors_columns_and_arrays_make_one_table(device, rows, folder, tmp_path):
+    table, path = pagelift.read_table(folder, device=device), tmp_path / "t.parquet"
+    cube = torch.arange(6.0 * rows.num_rows, requires_grad=True).reshape(-1, 2, 3)
+    data = {
+        "word": table["word"],
+        "vector": table["vector"].to_tensor(),
+        "flag": table["flag"].to_tensor(),
+        "cube": cube,
+        "id": np.arange(rows.num_rows),
+        "day": rows["day"],
+    }
+    pagelift.write_table(data, path)
+    read = pq.read_table(path)
+    assert read["cube"].to_pylist() == cube.tolist()
+    names = [name for name in data if name != "cube"]
+    assert plain(read.select(names)) == plain(rows.select(names))
+    with pytest.raises(ValueError, match="rows|length"):
+        pagelift.write_table({"id": table["id"], "short": [1]}, path)
+
+
+def test_a_tensor_may_be_reused_once_it_has_been_handed_over(device, tmp_path):
+    path, values = tmp_path / "t.parquet", np.zeros(3, np.int64)
+    with pagelift.ParquetWriter(path, pa.schema([("x", pa.int64())]), device=device) as writer:
+        for number in range(3):
+            values[:] = number
+            writer.write({"x": values})
+    assert pq.read_table(path)["x"].to_pylist() == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+    assert pq.read_metadata(path).num_row_groups == 1
+
+
+def test_frames_keep_their_index_and_categories(device, tmp_path):
+    import pandas as pd
+
+    sizes = pd.Categorical(["m", "s", None], ["s", "m", "l"], ordered=True)
+    frame = pd.DataFrame({"size": sizes}, pd.Index([7, 3, 5], name="key"))
+    pagelift.write_table(frame, tmp_path / "t.parquet", device=device)
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "t.parquet"), frame)
+
+
+def test_batches_stream_into_partitions(device, rows, folder, tmp_path):
+    batches = pagelift.iter_batches(folder, columns=["id", "flag"], device=device)
+    written = pagelift.write_table(
+        batches, tmp_path / "out", partition_cols="flag", max_rows_per_file=1000
+    )
+    assert len(written.files) == 4
+    query = (
+        "select id, flag::boolean as flag from read_parquet(?, hive_partitioning=true) order by id"
+    )
+    read = duckdb.execute(query, [f"{tmp_path}/out/*/*"]).to_arrow_table()
+    assert plain(read) == plain(rows.select(["id", "flag"]))
+
+
+def test_an_open_file_gets_the_bytes_and_its_error_is_raised(rows):
+    class Full:
+        def write(self, _):
+            raise OSError("no space is left")
+
+    file = io.BytesIO()
+    pagelift.write_table(rows, file, device="cpu")
+    assert plain(pq.read_table(file)) == plain(rows)
+    with pytest.raises(OSError, match="no space is left"):
+        pagelift.write_table(rows, Full(), device="cpu")
+
+
+def test_a_write_that_does_not_end_leaves_the_old_file(rows, tmp_path):
+    path = tmp_path / "t.parquet"
+    path.write_text("old")
+
+    def interrupted():
+        yield from rows.to_batches()
+        signal.raise_signal(signal.SIGINT)
+
+    with (
+        pytest.raises(KeyboardInterrupt),
+        pagelift.ParquetWriter(path, rows.schema, device="cpu") as writer,
+    ):
+        for batch in interrupted():
+            writer.write_batch(batch)
+
+    writer = pagelift.ParquetWriter(path, rows.schema, device="cpu")
+    with pytest.raises(ValueError, match="column 0"):
+        writer.write({"other": [1]})
+    with pytest.raises(ValueError, match="given up"):
+        writer.close()
+
+    with pytest.warns(RuntimeWarning, match="without close"):
+        pagelift.ParquetWriter(path, rows.schema, device="cpu").write(rows)
+        gc.collect()
+    assert os.listdir(tmp_path) == ["t.parquet"] and path.read_text() == "old"
+
+
+def test_a_store_takes_an_object_in_parts_and_refuses_a_wrong_secret(s3):
+    table = pa.table({"x": np.arange(2_500_000)})
+    options = {"device": "cpu", "compression": None, "use_dictionary": False}
+    url = "s3://bucket/written/a b.parquet"
+    (file,) = pagelift.write_table(table, url, storage_options=s3.options, **options).files
+    assert file.path == url and file.size > 16 << 20
+    wrong = s3.options | {"aws_secret_access_key": "not-the-secret"}
+    with pytest.raises(OSError) as raised:
+        pagelift.write_table(table.slice(0, 1), url, storage_options=wrong, **options)
+    assert "not-the-secret" not in str(raised.value)
+    assert pq.read_table(url.removeprefix("s3://"), filesystem=s3.filesystem) == table
