@@ -2,6 +2,9 @@
 #![no_main]
 
 mod codecs;
+#[path = "../tests/integration/codec/compressing.rs"]
+mod compressing;
+mod compressors;
 mod containers;
 mod files;
 mod pages;
@@ -27,9 +30,15 @@ trait Target: Sync {
 }
 
 static TARGET: LazyLock<&dyn Target> = LazyLock::new(|| {
-    let all: Vec<_> =
-        [codecs::TARGETS, pages::TARGETS, files::TARGETS, pruning::TARGETS, containers::TARGETS]
-            .concat();
+    let all: Vec<_> = [
+        codecs::TARGETS,
+        compressors::TARGETS,
+        pages::TARGETS,
+        files::TARGETS,
+        pruning::TARGETS,
+        containers::TARGETS,
+    ]
+    .concat();
     let (name, names) =
         (env::var("PAGELIFT_FUZZ").unwrap_or_default(), all.iter().map(|target| target.0));
     let found = all.iter().find(|target| target.0 == name);
