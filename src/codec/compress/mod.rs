@@ -32,7 +32,7 @@ pub fn compression_scratch_bytes(codec: Codec, sizes: impl Iterator<Item = u64>)
     Allocation::pad(Layout::new(codec, sizes).scratch_bytes())
 }
 
-/// Compresses each input into its output with at most five kernels, waits, and returns the
+/// Compresses each input into its output in a fixed number of launches, waits, and returns the
 /// compressed sizes. Its temporary memory is one allocation of the stream's.
 ///
 /// # Safety
