@@ -8,7 +8,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::decompress::{Compressed, decompress};
+use crate::decompress::{Source, compress, decompress};
 use crate::errors::exception;
 use crate::inputs::Described;
 use crate::options::Options;
@@ -93,11 +93,17 @@ impl Engine {
         Ok(Read(Unforked::new((engine.clone(), read))))
     }
 
+    fn compress(&self, py: Python<'_>, codec: &str, buffers: Vec<Source>) -> PyResult<Vec<Tensor>> {
+        let (engine, codec) = (self.0.get()?, codec.parse().map_err(exception)?);
+        // SAFETY: `pagelift.compress` takes the addresses from arrays on this card that it keeps.
+        detached(py, || unsafe { compress(engine, codec, &buffers) })
+    }
+
     fn decompress(
         &self,
         py: Python<'_>,
         codec: &str,
-        buffers: Vec<(Compressed, u64)>,
+        buffers: Vec<(Source, u64)>,
     ) -> PyResult<Vec<Tensor>> {
         let (engine, codec) = (self.0.get()?, codec.parse().map_err(exception)?);
         // SAFETY: `pagelift.decompress` takes the addresses from arrays on this card that it keeps.

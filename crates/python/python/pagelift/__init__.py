@@ -4,7 +4,7 @@ Without a GPU, the same calls read on the CPU.
 """
 
 from ._batches import BatchReader
-from ._decompress import decompress
+from ._decompress import compress, decompress
 from ._engine import trim
 from ._files import File
 from ._native import VERSION as __version__
@@ -26,6 +26,7 @@ __all__ = [
     "Written",
     "WrittenFile",
     "__version__",
+    "compress",
     "decompress",
     "iter_batches",
     "read_schema",
