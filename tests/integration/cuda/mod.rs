@@ -19,7 +19,7 @@ impl Machine {
     /// The loader's path has NVRTC 12.1, and the toolkit in `CUDA_HOME` has 12.90.
     fn new() -> Self {
         let machine = Self(tempfile::tempdir().unwrap());
-        machine.compile(include_str!("driver.c"), "lib/libcuda.so", 0);
+        machine.compile(include_str!("driver.c"), "lib/libcuda.so.1", 0);
         machine.compile(include_str!("nvrtc.c"), "lib/libnvrtc.so.12", 1);
         machine.compile(include_str!("nvrtc.c"), "lib64/libnvrtc.so.12", 90);
         let numbers: ArrayRef = Arc::new(Int64Array::from(vec![12345, 67890]));

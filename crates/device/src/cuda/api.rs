@@ -1,28 +1,32 @@
 //! The driver's functions, which are looked up at their first call.
-//!
-//! cudarc declares them too, but returns their status as an enum. A code that is newer than that
-//! enum would be undefined behaviour, so here the status is a number.
 #![allow(non_snake_case, clippy::too_many_arguments, reason = "they are as in cuda.h")]
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::fmt;
 use std::sync::LazyLock;
 
-use cudarc::driver::sys::{
-    self, CUcontext, CUdevice, CUdeviceptr, CUevent, CUfunction, CUmemoryPool, CUmodule, CUresult,
-    CUstream,
+use libloading::Library;
+
+use super::sys::{
+    self, CUcontext, CUdevice, CUdeviceptr, CUevent, CUfunction, CUmemoryPool, CUmodule, CUstream,
 };
 
-/// A `CUresult`.
+/// The driver installs the first name. The second may be a toolkit's stub, so it comes last.
+static DRIVER: LazyLock<Option<Library>> = LazyLock::new(|| {
+    // SAFETY: this is NVIDIA's library, whose initialisers have no preconditions.
+    ["libcuda.so.1", "libcuda.so"].into_iter().find_map(|name| unsafe { Library::new(name) }.ok())
+});
+
+/// A `CUresult`. It is a number, since a newer driver has codes that an enum would lack.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Status(c_uint);
 
 impl Status {
-    pub const SUCCESS: Self = Self(CUresult::CUDA_SUCCESS as c_uint);
-    pub const OUT_OF_MEMORY: Self = Self(CUresult::CUDA_ERROR_OUT_OF_MEMORY as c_uint);
-    pub const NOT_READY: Self = Self(CUresult::CUDA_ERROR_NOT_READY as c_uint);
-    const NOT_FOUND: Self = Self(CUresult::CUDA_ERROR_NOT_FOUND as c_uint);
+    pub const SUCCESS: Self = Self(sys::CUDA_SUCCESS);
+    pub const OUT_OF_MEMORY: Self = Self(sys::CUDA_ERROR_OUT_OF_MEMORY);
+    pub const NOT_READY: Self = Self(sys::CUDA_ERROR_NOT_READY);
+    const NOT_FOUND: Self = Self(sys::CUDA_ERROR_NOT_FOUND);
 }
 
 impl fmt::Display for Status {
@@ -41,16 +45,14 @@ impl fmt::Display for Status {
 }
 
 pub fn is_installed() -> bool {
-    // SAFETY: this only tries to load the vendor's library.
-    static IS_INSTALLED: LazyLock<bool> = LazyLock::new(|| unsafe { sys::is_culib_present() });
-    *IS_INSTALLED
+    DRIVER.is_some()
 }
 
 /// # Safety
 /// `T` is the function's type in cuda.h.
 unsafe fn find<T: Copy>(name: &str) -> Option<T> {
-    // SAFETY: the library is there, and stays loaded; the caller names the right type.
-    is_installed().then(|| unsafe { sys::culib().get::<T>(name).ok().map(|symbol| *symbol) })?
+    // SAFETY: the library stays loaded, and the caller names the right type.
+    unsafe { DRIVER.as_ref()?.get::<T>(name) }.ok().map(|symbol| *symbol)
 }
 
 macro_rules! functions {
@@ -58,9 +60,8 @@ macro_rules! functions {
         /// # Safety
         /// The arguments are as cuda.h requires.
         pub unsafe fn $name($($argument: $type),*) -> Status {
-            const _: unsafe fn($($type),*) -> CUresult = sys::$name;
             static FUNCTION: LazyLock<Option<unsafe extern "C" fn($($type),*) -> Status>> =
-                // SAFETY: the constant above checks the type against cudarc's.
+                // SAFETY: the list below gives each function the type that it has in cuda.h.
                 LazyLock::new(|| unsafe { find(stringify!($name)) });
             // SAFETY: the caller keeps to cuda.h.
             FUNCTION.map_or(Status::NOT_FOUND, |function| unsafe { function($($argument),*) })
@@ -75,20 +76,20 @@ functions! {
     cuDeviceGet(device: *mut CUdevice, ordinal: c_int);
     cuDeviceGetName(name: *mut c_char, len: c_int, device: CUdevice);
     cuDeviceTotalMem_v2(bytes: *mut usize, device: CUdevice);
-    cuDeviceGetAttribute(value: *mut c_int, attribute: sys::CUdevice_attribute, device: CUdevice);
+    cuDeviceGetAttribute(value: *mut c_int, attribute: c_uint, device: CUdevice);
 
     cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice);
     cuDevicePrimaryCtxRelease_v2(device: CUdevice);
     cuCtxPushCurrent_v2(context: CUcontext);
     cuCtxPopCurrent_v2(context: *mut CUcontext);
     cuCtxSynchronize();
-    cuThreadExchangeStreamCaptureMode(mode: *mut sys::CUstreamCaptureMode);
+    cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);
 
     cuModuleLoadData(module: *mut CUmodule, image: *const c_void);
     cuModuleUnload(module: CUmodule);
     cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
     cuModuleGetGlobal_v2(address: *mut CUdeviceptr, bytes: *mut usize, module: CUmodule, name: *const c_char);
-    cuFuncSetAttribute(function: CUfunction, attribute: sys::CUfunction_attribute, value: c_int);
+    cuFuncSetAttribute(function: CUfunction, attribute: c_uint, value: c_int);
     cuLaunchKernel(
         function: CUfunction, blocks_x: c_uint, blocks_y: c_uint, blocks_z: c_uint,
         threads_x: c_uint, threads_y: c_uint, threads_z: c_uint, shared_bytes: c_uint,
@@ -100,10 +101,10 @@ functions! {
     cuMemFree_v2(address: CUdeviceptr);
     cuMemHostAlloc(memory: *mut *mut c_void, bytes: usize, flags: c_uint);
     cuMemFreeHost(memory: *mut c_void);
-    cuMemPoolCreate(pool: *mut CUmemoryPool, properties: *const sys::CUmemPoolProps);
+    cuMemPoolCreate(pool: *mut CUmemoryPool, properties: *const sys::PoolProperties);
     cuMemPoolDestroy(pool: CUmemoryPool);
-    cuMemPoolGetAttribute(pool: CUmemoryPool, attribute: sys::CUmemPool_attribute, value: *mut c_void);
-    cuMemPoolSetAttribute(pool: CUmemoryPool, attribute: sys::CUmemPool_attribute, value: *mut c_void);
+    cuMemPoolGetAttribute(pool: CUmemoryPool, attribute: c_uint, value: *mut c_void);
+    cuMemPoolSetAttribute(pool: CUmemoryPool, attribute: c_uint, value: *mut c_void);
     cuMemPoolTrimTo(pool: CUmemoryPool, kept_bytes: usize);
     cuMemAllocFromPoolAsync(address: *mut CUdeviceptr, bytes: usize, pool: CUmemoryPool, stream: CUstream);
     cuMemFreeAsync(address: CUdeviceptr, stream: CUstream);

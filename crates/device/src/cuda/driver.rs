@@ -1,11 +1,10 @@
 //! Finding the driver and a card, and making its context current.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_uint};
 use std::mem::MaybeUninit;
 
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
-
 use super::api::{self, Status};
+use super::sys;
 use crate::error::{Error, Result};
 
 /// Turing.
@@ -99,8 +98,8 @@ impl Card {
             Self { handle, model, architecture: 0, memory_bytes }
         };
         card.architecture = 10
-            * card.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
-            + card.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+            * card.attribute(sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+            + card.attribute(sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         if card.architecture < OLDEST_ARCHITECTURE {
             let Self { model, architecture, .. } = card;
             return Err(unavailable(format!(
@@ -110,7 +109,7 @@ impl Card {
         Ok(card)
     }
 
-    pub(super) fn attribute(&self, attribute: Attribute) -> Result<u32> {
+    pub(super) fn attribute(&self, attribute: c_uint) -> Result<u32> {
         // SAFETY: the handle is valid, and the call writes the value.
         unsafe {
             query("cuDeviceGetAttribute", |out| {
@@ -147,7 +146,7 @@ impl Context {
     pub fn enter<T>(&self, call: impl FnOnce() -> Result<T>) -> Result<T> {
         // SAFETY: the context is retained.
         check("cuCtxPushCurrent", unsafe { api::cuCtxPushCurrent_v2(self.handle) })?;
-        let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        let mut mode = sys::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: the call swaps the thread's mode with this one.
         unsafe { api::cuThreadExchangeStreamCaptureMode(&mut mode) };
         let result = call();

@@ -4,15 +4,14 @@ mod api;
 mod cache;
 mod driver;
 mod nvrtc;
+mod sys;
 
 use std::collections::HashMap;
+use std::ffi::c_uint;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 use std::time::Duration;
 
-use cudarc::driver::sys::{
-    self, CUdevice_attribute as Attribute, CUmemPool_attribute as PoolAttribute,
-};
 use parking_lot::{Mutex, RwLock};
 use rayon::prelude::*;
 
@@ -86,7 +85,7 @@ impl Cuda {
             || Context::retain(&card),
         );
         let mut cuda = Self {
-            multiprocessors: card.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            multiprocessors: card.attribute(sys::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             card,
             sources: kernels.sources,
             modules: Mutex::default(),
@@ -103,8 +102,8 @@ impl Cuda {
             })?;
             cuda.modules.get_mut().insert(module, handle);
         }
-        cuda.freeing = cuda.create_stream(Priority::Usual)?.as_raw().cast();
-        if cuda.card.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0 {
+        cuda.freeing = cuda.create_stream(Priority::Usual)?.as_raw();
+        if cuda.card.attribute(sys::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0 {
             cuda.create_pool(cache_limit.unwrap_or(cuda.card.memory_bytes / 4))?;
         }
         Ok(cuda)
@@ -127,8 +126,7 @@ impl Cuda {
                     self,
                     cuMemcpyDtoH_v2((&raw mut shared_bytes).cast(), size, size_of::<u32>())
                 )?;
-                let limit =
-                    sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+                let limit = sys::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
                 call!(self, cuFuncSetAttribute(function, limit, shared_bytes as i32))?;
                 Function { handle: function, shared_bytes }
             };
@@ -138,17 +136,15 @@ impl Cuda {
     }
 
     fn create_pool(&mut self, mut cache_limit: u64) -> Result<()> {
-        let properties = sys::CUmemPoolProps {
-            allocType: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
-            handleTypes: sys::CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE,
-            location: sys::CUmemLocation {
-                type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
-                id: self.card.handle,
-            },
-            win32SecurityAttributes: null_mut(),
+        let properties = sys::PoolProperties {
+            allocation_type: sys::CU_MEM_ALLOCATION_TYPE_PINNED,
+            handle_types: sys::CU_MEM_HANDLE_TYPE_NONE,
+            location_type: sys::CU_MEM_LOCATION_TYPE_DEVICE,
+            location_id: self.card.handle,
+            security_attributes: null_mut(),
             reserved: [0; _],
         };
-        let threshold = PoolAttribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+        let threshold = sys::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
         // SAFETY: the threshold is a `u64`, as the attribute requires.
         unsafe {
             let pool = call!(self, cuMemPoolCreate(out, &properties))?;
@@ -157,7 +153,7 @@ impl Cuda {
         }
     }
 
-    fn pool_bytes(&self, attribute: PoolAttribute) -> Result<u64> {
+    fn pool_bytes(&self, attribute: c_uint) -> Result<u64> {
         let (Some(pool), mut bytes) = (self.pool, 0u64) else { return Ok(0) };
         // SAFETY: the pool's size attributes are `u64`s.
         unsafe { call!(self, cuMemPoolGetAttribute(pool, attribute, (&raw mut bytes).cast())) }?;
@@ -189,7 +185,7 @@ fn release(result: Result<()>) {
 }
 
 fn raw_stream(stream: StreamHandle) -> sys::CUstream {
-    stream.as_raw().cast()
+    stream.as_raw()
 }
 
 fn raw_event(event: EventHandle) -> sys::CUevent {
@@ -219,9 +215,8 @@ impl Device for Cuda {
 
     fn cached_bytes(&self) -> Result<u64> {
         unsafe { call!(self, cuStreamSynchronize(self.freeing)) }?;
-        let reserved = self.pool_bytes(PoolAttribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?;
-        Ok(reserved
-            .saturating_sub(self.pool_bytes(PoolAttribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?))
+        let reserved = self.pool_bytes(sys::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?;
+        Ok(reserved.saturating_sub(self.pool_bytes(sys::CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?))
     }
 
     fn trim(&self) -> Result<()> {
@@ -246,11 +241,8 @@ impl Device for Cuda {
         self.context.enter(|| {
             if let Some(allocator) = self.allocator.as_deref() {
                 let Heap::Pooled(stream) = heap else {
-                    let address = allocate_from(
-                        allocator,
-                        bytes,
-                        StreamHandle::from_raw(self.freeing.cast()),
-                    )?;
+                    let address =
+                        allocate_from(allocator, bytes, StreamHandle::from_raw(self.freeing))?;
                     return unsafe { call!(self, cuStreamSynchronize(self.freeing)) }
                         .map(|()| address);
                 };
@@ -276,7 +268,7 @@ impl Device for Cuda {
     }
 
     unsafe fn free(&self, address: u64, bytes: u64, heap: Heap, after: Option<StreamHandle>) {
-        let stream = after.unwrap_or(StreamHandle::from_raw(self.freeing.cast()));
+        let stream = after.unwrap_or(StreamHandle::from_raw(self.freeing));
         release(match (&self.allocator, heap) {
             (Some(allocator), _) => self.context.enter(|| {
                 unsafe { allocator.deallocate(address, bytes, stream) };
@@ -301,11 +293,11 @@ impl Device for Cuda {
     }
 
     fn create_stream(&self, priority: Priority) -> Result<StreamHandle> {
-        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        let flags = sys::CU_STREAM_NON_BLOCKING;
         // A lower number goes first.
         let number = if priority == Priority::High { -1 } else { 0 };
         unsafe { call!(self, cuStreamCreateWithPriority(out, flags, number)) }
-            .map(|stream| StreamHandle::from_raw(stream.cast()))
+            .map(StreamHandle::from_raw)
     }
 
     unsafe fn destroy_stream(&self, stream: StreamHandle) {
@@ -330,9 +322,9 @@ impl Device for Cuda {
     }
 
     fn create_event(&self, is_timed: bool) -> Result<EventHandle> {
-        let timing = if is_timed { 0 } else { sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32 };
+        let timing = if is_timed { 0 } else { sys::CU_EVENT_DISABLE_TIMING };
         // A thread that spins while it waits would take a core from those that read files.
-        let flags = timing | sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32;
+        let flags = timing | sys::CU_EVENT_BLOCKING_SYNC;
         unsafe { call!(self, cuEventCreate(out, flags)) }
             .map(|event| EventHandle(event.expose_provenance()))
     }
