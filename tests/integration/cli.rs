@@ -200,11 +200,24 @@ fn a_failed_read_leaves_the_output_alone() {
         (fs::read_to_string(&out).unwrap().as_str(), fs::read_dir(folder.path()).unwrap().count()),
         ("earlier", 1)
     );
+    let link = folder.path().join("link.arrows");
+    std::os::unix::fs::symlink(damaged, &link).unwrap();
     assert_fails(
-        &on_device(&["read", damaged, "--output", damaged]),
+        &on_device(&["read", damaged, "--output", link.to_str().unwrap()]),
         1,
         "one of the files being read",
     );
+}
+
+#[test]
+fn ipc_is_not_written_under_a_parquet_name() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["x.parquet", "x.PARQUET", "x.pq"] {
+        let out = folder.path().join(name);
+        let output = pagelift(&["read", SAMPLE, "--output", out.to_str().unwrap()]);
+        assert_fails(&output, 2, "x.arrows, or use `pagelift rewrite`");
+        assert!(!out.exists());
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use indicatif::{HumanBytes, HumanCount};
 use pagelift::Reader;
 use pagelift::arrow::array::RecordBatch;
@@ -26,8 +27,20 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     head: Option<usize>,
     /// Save the rows as an Arrow IPC stream
-    #[arg(long, value_name = "OUT.arrows")]
+    #[arg(long, value_name = "OUT.arrows", value_parser = PathBufValueParser::new().try_map(ipc_path))]
     output: Option<PathBuf>,
+}
+
+/// Other programs would take a file with one of Parquet's extensions for Parquet.
+fn ipc_path(path: PathBuf) -> Result<PathBuf, String> {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    if ["parquet", "parq", "pq"].iter().any(|known| extension == *known) {
+        return Err(format!(
+            "`read` writes an Arrow IPC stream, not Parquet; name it {}, or use `pagelift rewrite`",
+            path.with_extension("arrows").display()
+        ));
+    }
+    Ok(path)
 }
 
 #[derive(Debug, Serialize)]
