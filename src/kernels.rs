@@ -5,7 +5,17 @@ use pagelift_device::Kernels;
 use crate::abi::kernel;
 
 #[allow(missing_docs)]
-pub static KERNELS: Kernels = pagelift_device::include_kernels!(kernel);
+pub static KERNELS: Kernels = Kernels {
+    common_modules: &[
+        kernel::deliver_parcel.id.module,
+        kernel::index_pages.id.module,
+        kernel::write_fixed.id.module,
+        kernel::write_strings.id.module,
+    ],
+    #[cfg(feature = "precompiled")]
+    binaries: include!(concat!(env!("OUT_DIR"), "/binaries.rs")),
+    ..pagelift_device::include_kernels!(kernel)
+};
 
 #[cfg(all(test, feature = "emulator"))]
 mod tests {

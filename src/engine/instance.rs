@@ -83,7 +83,8 @@ impl EngineBuilder {
         Self { seed, ..self }
     }
 
-    /// Opens the device. On CUDA the first call compiles the kernels, and caches them on disk.
+    /// Opens the device. On CUDA, kernels that are neither precompiled nor cached on disk are
+    /// compiled and cached: those that every read needs now, and the others at their first use.
     ///
     /// # Errors
     /// [`Error::Unavailable`] if a device that was asked for by name cannot be used.

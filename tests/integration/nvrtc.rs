@@ -1,7 +1,8 @@
 //! Every kernel compiles for the oldest card, for Hopper and for the newest.
 
 use pagelift::internal::KERNELS;
-use pagelift_device::cuda::{KernelCache, Nvrtc};
+use pagelift_device::Kernels;
+use pagelift_device::cuda::{KernelCache, Nvrtc, Target};
 use rayon::prelude::*;
 
 #[test]
@@ -22,7 +23,7 @@ fn every_kernel_compiles() {
 fn a_corrupt_cache_entry_is_rebuilt() {
     let root = tempfile::tempdir().unwrap();
     let binary = || {
-        KernelCache::under(Some(root.path().into()), KERNELS.sources, 90)
+        KernelCache::under(Some(root.path().into()), &KERNELS, 90)
             .binary(KERNELS.modules[0])
             .unwrap()
     };
@@ -36,4 +37,23 @@ fn a_corrupt_cache_entry_is_rebuilt() {
         std::fs::write(&entry, corrupt).unwrap();
         assert!(binary() == compiled && std::fs::read(&entry).unwrap() == stored);
     }
+}
+
+#[test]
+#[ignore = "it needs NVRTC; CI runs it"]
+fn a_precompiled_module_is_used_until_the_driver_refuses_it() {
+    const MODULE: &str = "batch/describe.cu";
+    let binaries = &[(MODULE, Target::Cubin(80), b"precompiled" as &[u8])];
+    let kernels = Box::leak(Box::new(Kernels { binaries: binaries.to_vec().leak(), ..KERNELS }));
+    let root = tempfile::tempdir().unwrap();
+    let cache = |architecture| KernelCache::under(Some(root.path().into()), kernels, architecture);
+    assert_eq!(cache(86).binary(MODULE).unwrap(), b"precompiled");
+    assert_eq!((cache(75).compiled(MODULE), cache(90).compiled(MODULE)), (None, None));
+
+    let driver = |binary: &[u8]| match binary {
+        b"precompiled" => Err(pagelift_device::Error::Device("refused".into())),
+        _ => Ok(()),
+    };
+    cache(86).load(MODULE, b"precompiled", driver).unwrap();
+    assert!(cache(86).compiled(MODULE).unwrap().starts_with(b"\x7fELF"));
 }

@@ -1,15 +1,27 @@
-//! For build scripts: embeds a crate's kernel sources, and compiles them for the emulator.
+//! For build scripts: embeds a crate's kernel sources, and compiles them for cards or the emulator.
 
 use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-pub type Built<T = ()> = Result<T, Box<dyn Error>>;
+use rayon::prelude::*;
+
+use crate::Sources;
+use crate::cuda::{Nvrtc, TARGETS, Target};
+
+pub type Built<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
 
 /// Writes `header` as `header_name`, and `sources.rs`: an array of each source's name and text.
 pub fn embed(kernels: &Path, out: &Path, header_name: &str, header: &str) -> Built {
     println!("cargo::rerun-if-changed={}", kernels.display());
     fs::write(out.join(header_name), header)?;
+    let entry = |(name, path): &(String, PathBuf)| format!("({name:?}, include_str!({path:?})),");
+    let table: String = list_sources(kernels, out, header_name)?.iter().map(entry).collect();
+    Ok(fs::write(out.join("sources.rs"), format!("&[{table}]"))?)
+}
+
+/// Each source's include name and path.
+fn list_sources(kernels: &Path, out: &Path, header_name: &str) -> Built<Vec<(String, PathBuf)>> {
     let mut sources = vec![(header_name.to_owned(), out.join(header_name))];
     for folder in fs::read_dir(kernels)? {
         let folder = folder?;
@@ -23,9 +35,36 @@ pub fn embed(kernels: &Path, out: &Path, header_name: &str, header: &str) -> Bui
         }
     }
     sources.sort();
-    let entry = |(name, path): &(String, PathBuf)| format!("({name:?}, include_str!({path:?})),");
-    let table: String = sources.iter().map(entry).collect();
-    Ok(fs::write(out.join("sources.rs"), format!("&[{table}]"))?)
+    Ok(sources)
+}
+
+/// Compiles the modules whose sources [`embed`] has written, for all [`TARGETS`], and writes
+/// `binaries.rs` for [`Kernels::binaries`](crate::Kernels::binaries).
+pub fn precompile(kernels: &Path, out: &Path, header_name: &str, modules: &[&str]) -> Built {
+    println!("cargo::rerun-if-env-changed=PAGELIFT_NVRTC");
+    // A driver for CUDA 12 cannot load the work of NVRTC 13, and 12.8 is the first to know sm_120.
+    let is_suitable = |nvrtc: &Nvrtc| matches!(nvrtc.version(), Ok((12, 8..)));
+    let nvrtc = Nvrtc::find(12).ok().filter(is_suitable).ok_or(
+        "the feature `precompiled` needs NVRTC 12.8 or a later 12.x; run \
+         `pip install 'nvidia-cuda-nvrtc-cu12>=12.8'`, or set PAGELIFT_NVRTC to its path",
+    )?;
+    let mut sources = Vec::new();
+    for (name, path) in list_sources(kernels, out, header_name)? {
+        sources.push((&*name.leak(), &*fs::read_to_string(path)?.leak()));
+    }
+    let sources: Sources = sources.leak();
+    let compile = |(module, target): (&str, Target)| {
+        // Line information would take most of a binary.
+        let binary = nvrtc.compile_for(target, module, &[sources], &[])?;
+        let path = out.join(format!("{}.{target:?}", module.replace('/', "-")));
+        fs::write(&path, binary)?;
+        let target = format!("pagelift_device::cuda::Target::{target:?}");
+        Ok(format!("({module:?}, {target}, include_bytes!({path:?})),"))
+    };
+    let cases: Vec<_> =
+        modules.iter().flat_map(|&module| TARGETS.map(|target| (module, target))).collect();
+    let table = cases.into_par_iter().map(compile).collect::<Built<String>>()?;
+    Ok(fs::write(out.join("binaries.rs"), format!("&[{table}]"))?)
 }
 
 /// Compiles kernels as host C++ whose accesses are checked, links them as `library`, and writes

@@ -1,8 +1,10 @@
 //! The kernels that a crate brings to a device.
 
 use std::ffi::c_void;
+use std::fmt;
 
 use crate::abi::KernelId;
+use crate::cuda::Binaries;
 
 /// Each source's include name and text.
 pub type Sources = &'static [(&'static str, &'static str)];
@@ -16,11 +18,16 @@ pub struct Entry {
 }
 
 /// No two crates have a module or a kernel of one name.
-#[derive(Debug)]
+#[derive(Default)]
 pub struct Kernels {
     pub sources: Sources,
     pub modules: &'static [&'static str],
+    /// The modules that nearly all work needs. A card compiles them side by side when it is opened,
+    /// and each of the others at the first launch of one of its kernels.
+    pub common_modules: &'static [&'static str],
     pub ids: &'static [KernelId],
+    /// There are none unless the build script has precompiled them.
+    pub binaries: Binaries,
     /// By name. There are none in a build without the emulator.
     pub entries: &'static [(&'static str, &'static Entry)],
 }
@@ -33,13 +40,22 @@ macro_rules! include_kernels {
         $crate::Kernels {
             sources: include!(concat!(env!("OUT_DIR"), "/sources.rs")),
             modules: $list::MODULES,
+            common_modules: &[],
             ids: $list::KERNELS,
+            binaries: &[],
             #[cfg(feature = "emulator")]
             entries: include!(concat!(env!("OUT_DIR"), "/entries.rs")),
             #[cfg(not(feature = "emulator"))]
             entries: &[],
         }
     };
+}
+
+/// The sources and binaries would fill megabytes.
+impl fmt::Debug for Kernels {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kernels").field("modules", &self.modules).finish_non_exhaustive()
+    }
 }
 
 impl Kernels {

@@ -1,6 +1,7 @@
 //! `pagelift doctor`.
 
 use std::io::{self, Write};
+use std::path::Path;
 
 use anyhow::Result;
 use indicatif::HumanBytes;
@@ -8,6 +9,7 @@ use pagelift::Engine;
 use pagelift::internal::KERNELS;
 use pagelift_device::Error;
 use pagelift_device::cuda::{Card, KernelCache, Nvrtc, driver_version};
+use rayon::prelude::*;
 
 use crate::options::describe;
 
@@ -18,6 +20,25 @@ fn show(name: &str, found: Result<String, &Error>) -> io::Result<()> {
         other => format!("failed: {other}"),
     });
     writeln!(io::stdout(), "{name:<13} {text}")
+}
+
+/// Compiles every module that the cache lacks, and describes the outcome.
+fn fill(cache: &KernelCache) -> String {
+    let modules = KERNELS.modules;
+    if modules.iter().all(|module| cache.precompiled(module).is_some()) {
+        return "not needed, since this build has compiled kernels for the card".into();
+    }
+    let Some(folder) = cache.folder.as_deref().map(Path::display) else {
+        return "no folder for it; set PAGELIFT_CACHE to one".into();
+    };
+    if let Err(error) = modules.par_iter().try_for_each(|module| cache.binary(module).map(drop)) {
+        return format!("not filled, because {error}");
+    }
+    if modules.iter().all(|module| cache.compiled(module).is_some()) {
+        format!("filled, in {folder}")
+    } else {
+        format!("not filled; make {folder} writable, or set PAGELIFT_CACHE")
+    }
 }
 
 pub fn run() -> Result<()> {
@@ -55,19 +76,9 @@ pub fn run() -> Result<()> {
             .map(|((major, minor), path)| format!("{major}.{minor} at {}", path.display())),
     )?;
 
-    // This compiles the kernels if it can, so the cache is looked at afterwards.
+    let cache = cards.first().map(|card| KernelCache::new(&KERNELS, card.architecture));
+    show("kernel cache", Ok(cache.as_ref().map_or("not used without a card".into(), fill)))?;
     let engine = Engine::new()?;
-    let cache = cards.first().map(|card| KernelCache::new(KERNELS.sources, card.architecture));
-    let state = match cache.as_ref().map(|cache| (&cache.folder, cache.has_all(KERNELS.modules))) {
-        None => "not used without a card".into(),
-        Some((None, _)) => "no folder for it; set PAGELIFT_CACHE to one".into(),
-        Some((Some(folder), true)) => format!("filled, in {}", folder.display()),
-        Some((Some(folder), false)) => format!(
-            "empty; it needs NVRTC, and {} or PAGELIFT_CACHE to be writable",
-            folder.display()
-        ),
-    };
-    show("kernel cache", Ok(state))?;
     let why =
         engine.fallback_reason().map_or(String::new(), |reason| format!(", because {reason}"));
     Ok(show("auto takes", Ok(describe(&engine) + &why))?)

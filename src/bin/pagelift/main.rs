@@ -24,8 +24,10 @@ mod sweep;
 
 use std::io;
 use std::process::ExitCode;
+use std::sync::Once;
 
 use clap::Parser;
+use pagelift_device::cuda::KernelCache;
 
 /// The CPU reader spends much of its time in the system allocator's page faults otherwise.
 #[global_allocator]
@@ -50,11 +52,18 @@ enum Command {
     Rewrite(rewrite::Arguments),
     /// Write seeded test data
     Generate(generate::Arguments),
-    /// Show the driver, cards, NVRTC and kernel cache, and how to mend what is missing
+    /// Show the driver, cards and NVRTC, and how to mend what is missing; fill the kernel cache
     Doctor,
 }
 
+/// A pause of some seconds would otherwise look like a hang.
+fn announce_compiling() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| eprintln!("compiling kernels for this card; later runs use the cache"));
+}
+
 fn main() -> ExitCode {
+    KernelCache::on_compile(announce_compiling);
     let result = match Command::parse() {
         Command::Read(arguments) => read::run(&arguments),
         Command::Bench(arguments) => bench::run(&arguments),

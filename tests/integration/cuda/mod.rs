@@ -7,10 +7,13 @@ use std::process::{Command, Output};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array};
+use pagelift::internal::KERNELS;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
 use tempfile::TempDir;
 
-use crate::program::assert_fails;
-use crate::support::files::{encode_ipc, table};
+use crate::program::{SAMPLE, assert_fails};
+use crate::support::files::{encode_ipc, reference, table, write};
 
 /// A folder with the stand-ins, a kernel cache, and a file whose read needs no kernel to run.
 struct Machine(TempDir);
@@ -43,8 +46,12 @@ impl Machine {
     }
 
     fn read(&self, device: &str, settings: &[(&str, &str)]) -> Output {
+        self.run(&["read", "a.arrow", "--head", "2", "--device", device], settings)
+    }
+
+    fn run(&self, arguments: &[&str], settings: &[(&str, &str)]) -> Output {
         Command::new(env!("CARGO_BIN_EXE_pagelift"))
-            .args(["read", "a.arrow", "--head", "2", "--device", device])
+            .args(arguments)
             .current_dir(&self.0)
             .env_clear()
             .envs([
@@ -109,4 +116,42 @@ fn a_binary_that_does_not_load_leaves_the_cache() {
     assert_eq!(machine.cached().len(), filled - 1);
     machine.compile(include_str!("nvrtc.c"), "lib64/libnvrtc.so.12", 91);
     machine.assert_reads(&[("GOOD_CUBIN", "91")]);
+}
+
+#[test]
+fn only_the_modules_in_use_are_compiled_and_the_program_says_so() {
+    let machine = Machine::new();
+    let notices = |output: Output| {
+        String::from_utf8_lossy(&output.stderr).matches("compiling kernels").count()
+    };
+    assert_eq!(notices(machine.read("cuda", &[])), 1);
+    assert_eq!(notices(machine.read("cuda", &[])), 0);
+    let has = |codec| machine.cached().iter().any(|path| path.to_str().unwrap().contains(codec));
+    assert!(has("parquet-fixed") && !has("lz-snappy") && !has("zstd-"));
+
+    // No kernel runs, so what this read returns means nothing.
+    let (sample, file) = (reference(SAMPLE.as_ref()), WriterProperties::builder());
+    let file = write(&sample.project(&[0]).unwrap(), file.set_compression(Compression::SNAPPY));
+    let read = ["read", file.to_str().unwrap(), "--device", "cuda"];
+    assert_eq!(notices(machine.run(&read, &[])), 1);
+    assert!(has("lz-snappy") && !has("zstd-"));
+    assert_eq!(notices(machine.run(&read, &[])), 0);
+}
+
+#[test]
+fn without_nvrtc_the_card_is_only_opened_once_doctor_has_filled_the_cache() {
+    let (machine, no_nvrtc) = (Machine::new(), [("PAGELIFT_NVRTC", "missing.so")]);
+    assert_fails(&machine.read("auto", &no_nvrtc), 0, "using the CPU");
+    machine.assert_reads(&[]);
+    assert_fails(&machine.read("auto", &no_nvrtc), 0, "using the CPU");
+    let report = machine.run(&["doctor"], &[]);
+    assert!(String::from_utf8_lossy(&report.stdout).contains("filled, in"), "{report:?}");
+    assert_eq!(machine.cached().len(), KERNELS.modules.len());
+    machine.assert_reads(&no_nvrtc);
+}
+
+#[test]
+fn an_nvrtc_that_does_not_know_the_card_leaves_auto_the_cpu() {
+    let output = Machine::new().read("auto", &[("PAGELIFT_NVRTC", "lib")]);
+    assert_fails(&output, 0, "using the CPU");
 }

@@ -11,8 +11,11 @@ use sha2::{Digest, Sha256};
 
 use super::driver::driver_version;
 use super::nvrtc::{Nvrtc, OPTIONS};
-use crate::Sources;
+use super::precompiled;
 use crate::error::Result;
+use crate::{Kernels, Sources};
+
+static ON_COMPILE: OnceLock<fn()> = OnceLock::new();
 
 /// The compiled modules for one architecture.
 #[derive(Debug)]
@@ -20,9 +23,10 @@ pub struct KernelCache {
     /// For these sources on this architecture and driver; `None` if the user has no cache folder.
     pub folder: Option<PathBuf>,
     architecture: u32,
-    /// Those of each crate.
-    sources: Vec<Sources>,
-    /// Only loaded when something has to be compiled.
+    kernels: &'static Kernels,
+    /// The sources of another crate, whose modules may include those of `kernels`.
+    more_sources: Sources,
+    /// Only loaded when something may have to be compiled.
     nvrtc: OnceLock<Nvrtc>,
 }
 
@@ -38,44 +42,56 @@ fn fingerprint(sources: Sources) -> String {
 
 impl KernelCache {
     /// `architecture` is 90 for sm_90.
-    pub fn new(sources: Sources, architecture: u32) -> Self {
+    pub fn new(kernels: &'static Kernels, architecture: u32) -> Self {
         let root = env::var_os("PAGELIFT_CACHE").map(PathBuf::from);
         Self::under(
             root.or_else(|| Some(dirs::cache_dir()?.join("pagelift"))),
-            sources,
+            kernels,
             architecture,
         )
     }
 
     /// The same, in a folder of the caller's choice, or in none.
-    pub fn under(root: Option<PathBuf>, sources: Sources, architecture: u32) -> Self {
+    pub fn under(root: Option<PathBuf>, kernels: &'static Kernels, architecture: u32) -> Self {
         let driver_major = driver_version().map_or(0, |(major, _)| major);
-        let name = format!("sm_{architecture}-cuda{driver_major}-{}", fingerprint(sources));
+        let name = format!("sm_{architecture}-cuda{driver_major}-{}", fingerprint(kernels.sources));
         Self {
             folder: root.map(|root| root.join(name)),
             architecture,
-            sources: vec![sources],
+            kernels,
+            more_sources: &[],
             nvrtc: OnceLock::new(),
         }
+    }
+
+    /// Has every cache of the process call `announce` before it compiles a module.
+    pub fn on_compile(announce: fn()) {
+        let _ = ON_COMPILE.set(announce);
     }
 
     /// The cache of modules that need these sources too.
     pub fn with(self, more_sources: Sources) -> Self {
         Self {
             folder: self.folder.map(|folder| folder.join(fingerprint(more_sources))),
-            sources: [self.sources, vec![more_sources]].concat(),
+            more_sources,
             ..self
         }
     }
 
-    /// Whether these can be loaded without NVRTC.
-    pub fn has_all(&self, modules: &[&str]) -> bool {
-        modules.iter().all(|module| self.read(module).is_some())
+    /// A module's binary, if it can be had without NVRTC. The disk comes first, since it has the
+    /// replacement of a precompiled one that the driver has refused.
+    pub fn compiled(&self, module: &str) -> Option<Vec<u8>> {
+        self.read(module).or_else(|| self.precompiled(module).map(<[u8]>::to_vec))
     }
 
-    /// A module's CUBIN. One that is missing or damaged is compiled and stored.
+    /// The binary for this architecture that the build carries.
+    pub fn precompiled(&self, module: &str) -> Option<&'static [u8]> {
+        precompiled::find(self.kernels.binaries, module, self.architecture)
+    }
+
+    /// A module's binary. One that is missing or damaged is compiled and stored.
     pub fn binary(&self, module: &str) -> Result<Vec<u8>> {
-        self.read(module).map_or_else(|| self.compile(module), Ok)
+        self.compiled(module).map_or_else(|| self.compile(module), Ok)
     }
 
     /// Gives a module's [`Self::binary`] to `load`. If that refuses it, as a driver may the work of
@@ -93,15 +109,23 @@ impl KernelCache {
         })
     }
 
+    /// The compiler, which is looked for once.
+    pub(super) fn nvrtc(&self) -> Result<&Nvrtc> {
+        if let Some(nvrtc) = self.nvrtc.get() {
+            return Ok(nvrtc);
+        }
+        let found = Nvrtc::find(driver_version().map_or(u32::MAX, |(major, _)| major))?;
+        Ok(self.nvrtc.get_or_init(|| found))
+    }
+
     fn compile(&self, module: &str) -> Result<Vec<u8>> {
-        let nvrtc = match self.nvrtc.get() {
-            Some(nvrtc) => nvrtc,
-            None => {
-                let found = Nvrtc::find(driver_version().map_or(u32::MAX, |(major, _)| major))?;
-                self.nvrtc.get_or_init(|| found)
-            }
-        };
-        let binary = nvrtc.compile(module, &self.sources, self.architecture)?;
+        let nvrtc = self.nvrtc()?;
+        tracing::info!(module, architecture = self.architecture, "compiling kernels");
+        if let Some(announce) = ON_COMPILE.get() {
+            announce();
+        }
+        let sources = [self.kernels.sources, self.more_sources];
+        let binary = nvrtc.compile(module, &sources, self.architecture)?;
         if let Err(error) = self.write(module, &binary) {
             tracing::warn!(%error, module, "could not cache a compiled kernel");
         }

@@ -4,6 +4,7 @@ mod api;
 mod cache;
 mod driver;
 mod nvrtc;
+mod precompiled;
 mod sys;
 
 use std::collections::HashMap;
@@ -20,8 +21,9 @@ pub use self::cache::KernelCache;
 pub use self::driver::{Card, driver_version};
 use self::driver::{Context, check, query};
 pub use self::nvrtc::Nvrtc;
+pub use self::precompiled::{Binaries, TARGETS, Target};
 use super::allocator::allocate_from;
-use super::{Device, DeviceAllocator, EventHandle, Heap, Kernels, Priority, Sources, StreamHandle};
+use super::{Device, DeviceAllocator, EventHandle, Heap, Kernels, Priority, StreamHandle};
 use crate::abi::{BLOCK_THREADS, KernelId};
 use crate::error::{Error, Result};
 
@@ -34,9 +36,12 @@ struct Function {
 #[derive(Debug)]
 pub struct Cuda {
     card: Card,
-    sources: Sources,
+    kernels: &'static Kernels,
+    cache: KernelCache,
     multiprocessors: u32,
     modules: Mutex<HashMap<&'static str, sys::CUmodule>>,
+    /// A module's lock is held while it is loaded, so that others can be compiled meanwhile.
+    loading: Mutex<HashMap<&'static str, Arc<Mutex<()>>>>,
     functions: RwLock<HashMap<&'static str, Function>>,
     /// `None` on a card that has no memory pools, such as some virtual ones.
     pool: Option<sys::CUmemoryPool>,
@@ -64,7 +69,9 @@ macro_rules! call {
 }
 
 impl Cuda {
-    /// Opens a card and loads the kernels, compiling on the current thread pool what is not cached.
+    /// Opens a card and loads the modules that are compiled. Of the others, it compiles the common
+    /// ones on the current thread pool, and fails if there is no NVRTC for the rest.
+    ///
     /// The pool keeps up to `cache_limit` of freed memory; by default a quarter of the card.
     pub fn open(
         kernels: &'static Kernels,
@@ -73,22 +80,23 @@ impl Cuda {
         allocator: Option<Arc<dyn DeviceAllocator>>,
     ) -> Result<Self> {
         let card = Card::find(ordinal)?;
-        let cache = KernelCache::new(kernels.sources, card.architecture);
+        let cache = KernelCache::new(kernels, card.architecture);
+        let binary = |module: &&str| match cache.compiled(module) {
+            None if kernels.common_modules.contains(module) => cache.binary(module).map(Some),
+            None => cache.nvrtc().map(|_| None),
+            compiled => Ok(compiled),
+        };
         let (binaries, context) = rayon::join(
-            || {
-                kernels
-                    .modules
-                    .par_iter()
-                    .map(|module| cache.binary(module))
-                    .collect::<Result<Vec<_>>>()
-            },
+            || kernels.modules.par_iter().map(binary).collect::<Result<Vec<_>>>(),
             || Context::retain(&card),
         );
         let mut cuda = Self {
             multiprocessors: card.attribute(sys::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             card,
-            sources: kernels.sources,
+            kernels,
+            cache,
             modules: Mutex::default(),
+            loading: Mutex::default(),
             functions: RwLock::default(),
             pool: None,
             freeing: null_mut(),
@@ -97,10 +105,9 @@ impl Cuda {
             context: context?,
         };
         for (module, binary) in kernels.modules.iter().zip(binaries?) {
-            let handle = cache.load(module, &binary, |binary| {
-                cuda.load_binary(binary, &kernels.names_in(module))
-            })?;
-            cuda.modules.get_mut().insert(module, handle);
+            if let Some(binary) = binary {
+                cuda.load_module(kernels, module, &cuda.cache, &binary)?;
+            }
         }
         cuda.freeing = cuda.create_stream(Priority::Usual)?.as_raw();
         if cuda.card.attribute(sys::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0 {
@@ -109,8 +116,48 @@ impl Cuda {
         Ok(cuda)
     }
 
+    /// Loads a module unless it is loaded, and compiles it unless it is in the cache.
+    fn load_once(
+        &self,
+        kernels: &Kernels,
+        module: &'static str,
+        cache: &KernelCache,
+    ) -> Result<()> {
+        let lock = self.loading.lock().entry(module).or_default().clone();
+        let _loading = lock.lock();
+        if self.modules.lock().contains_key(module) {
+            return Ok(());
+        }
+        self.load_module(kernels, module, cache, &cache.binary(module)?)
+    }
+
+    fn load_module(
+        &self,
+        kernels: &Kernels,
+        module: &'static str,
+        cache: &KernelCache,
+        binary: &[u8],
+    ) -> Result<()> {
+        let load = |binary: &[u8]| self.load_binary(binary, &kernels.names_in(module));
+        let handle = cache.load(module, binary, load)?;
+        self.modules.lock().insert(module, handle);
+        Ok(())
+    }
+
+    /// The first call for a kernel of this device's own crate may have to compile its module.
+    fn function(&self, kernel: KernelId) -> Result<Function> {
+        let find = || self.functions.read().get(kernel.name).copied();
+        if let Some(function) = find() {
+            return Ok(function);
+        }
+        if self.kernels.modules.contains(&kernel.module) {
+            self.load_once(self.kernels, kernel.module, &self.cache)?;
+        }
+        find().ok_or_else(|| Error::Internal(format!("{} has not been loaded", kernel.module)))
+    }
+
     fn load_binary(&self, binary: &[u8], kernels: &[&'static str]) -> Result<sys::CUmodule> {
-        // SAFETY: the binary is NVRTC's output, which the cache has checked.
+        // SAFETY: the binary is NVRTC's output, from the build or checked by the cache.
         let handle = unsafe { call!(self, cuModuleLoadData(out, binary.as_ptr().cast())) }?;
         for &kernel in kernels {
             let (name, size_name) = (format!("{kernel}\0"), format!("{kernel}_shared_bytes\0"));
@@ -227,14 +274,11 @@ impl Device for Cuda {
     }
 
     fn load(&self, kernels: &Kernels, module: &'static str) -> Result<()> {
-        let mut modules = self.modules.lock();
-        if !modules.contains_key(module) {
-            let cache =
-                KernelCache::new(self.sources, self.card.architecture).with(kernels.sources);
-            let load = |binary: &[u8]| self.load_binary(binary, &kernels.names_in(module));
-            modules.insert(module, cache.load(module, &cache.binary(module)?, load)?);
+        if self.modules.lock().contains_key(module) {
+            return Ok(());
         }
-        Ok(())
+        let cache = KernelCache::new(self.kernels, self.card.architecture).with(kernels.sources);
+        self.load_once(kernels, module, &cache)
     }
 
     fn allocate(&self, bytes: u64, heap: Heap) -> Result<u64> {
@@ -379,7 +423,7 @@ impl Device for Cuda {
         args: &[u8],
         stream: StreamHandle,
     ) -> Result<()> {
-        let Function { handle, shared_bytes } = self.functions.read()[kernel.name];
+        let Function { handle, shared_bytes } = self.function(kernel)?;
         let mut parameters = [args.as_ptr().cast_mut().cast()];
         let (stream, parameters) = (raw_stream(stream), parameters.as_mut_ptr());
         unsafe {

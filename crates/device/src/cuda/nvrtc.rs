@@ -10,10 +10,11 @@ use libloading::Library;
 use parking_lot::Mutex;
 
 use super::driver::unavailable;
+use super::precompiled::Target;
 use crate::Sources;
 use crate::error::{Error, Result};
 
-pub const OPTIONS: &[&str] = &["-std=c++20", "-default-device", "-lineinfo"];
+pub const OPTIONS: &[&str] = &["-std=c++20", "-default-device"];
 
 const PATH_VARIABLE: &str = "PAGELIFT_NVRTC";
 /// By the CUDA major version that they come with.
@@ -130,11 +131,30 @@ impl Nvrtc {
 
     /// Compiles a module to a CUBIN for `architecture`, which is 90 for sm_90.
     pub fn compile(&self, module: &str, sources: &[Sources], architecture: u32) -> Result<Vec<u8>> {
+        self.compile_for(Target::Cubin(architecture), module, sources, &["-lineinfo"])
+    }
+
+    /// Compiles a module for any target. PTX ends in a zero, as the driver requires.
+    pub(crate) fn compile_for(
+        &self,
+        target: Target,
+        module: &str,
+        sources: &[Sources],
+        more_options: &[&str],
+    ) -> Result<Vec<u8>> {
+        let (architecture, product) = match target {
+            Target::Cubin(number) => (format!("sm_{number}"), "CUBIN"),
+            Target::Ptx(number) => (format!("compute_{number}"), "PTX"),
+        };
         let names = CStrings::new(sources.iter().copied().flatten().map(|(name, _)| *name))?;
         let texts = CStrings::new(sources.iter().copied().flatten().map(|(_, text)| *text))?;
         let main = CStrings::new([format!("#include \"{module}\"\n").as_str()])?;
         let options = CStrings::new(
-            OPTIONS.iter().copied().chain([format!("-arch=sm_{architecture}").as_str()]),
+            OPTIONS
+                .iter()
+                .chain(more_options)
+                .copied()
+                .chain([format!("-arch={architecture}").as_str()]),
         )?;
 
         type Create = unsafe extern "C" fn(
@@ -163,11 +183,11 @@ impl Nvrtc {
                 names.pointers.as_ptr(),
             );
             let result = match compile(program, options.count(), options.pointers.as_ptr()) {
-                0 => self.output(program, "CUBIN"),
+                0 => self.output(program, product),
                 status => self.output(program, "ProgramLog").and_then(|log| {
                     let log = String::from_utf8_lossy(&log);
                     Err(unavailable(format!(
-                        "NVRTC gave status {status} for {module} on sm_{architecture}: {}",
+                        "NVRTC gave status {status} for {module} on {architecture}: {}",
                         log.trim_end_matches('\0')
                     )))
                 }),

@@ -12,10 +12,7 @@ use crate::Stream;
 use crate::abi::Ptr;
 
 fn emulator(seed: u64) -> Arc<dyn Device> {
-    Arc::new(
-        Emulator::new(&Kernels { sources: &[], modules: &[], ids: &[], entries: &[] }, seed, None)
-            .unwrap(),
-    )
+    Arc::new(Emulator::new(&Kernels::default(), seed, None).unwrap())
 }
 
 #[test]
