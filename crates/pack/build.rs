@@ -1,8 +1,5 @@
 //! Does for this crate's kernels what the core's build script does for its own.
 
-#[allow(dead_code, unused_imports, reason = "the core uses the rest")]
-#[path = "../../src/abi/mod.rs"]
-mod abi;
 #[allow(dead_code, reason = "the library uses the rest")]
 #[path = "src/abi/arguments.rs"]
 mod arguments;
@@ -15,7 +12,8 @@ mod sequency;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use pagelift_device::build;
+// The modules above import from `crate::abi`.
+use pagelift_device::{abi, build};
 
 fn main() -> build::Built {
     let out = PathBuf::from(env::var("OUT_DIR")?);
@@ -24,9 +22,9 @@ fn main() -> build::Built {
     build::embed(&folder, &out, "pack_abi.cuh", &format!("#pragma once\n{}", parts.concat()))?;
     #[cfg(feature = "emulator")]
     {
-        let core = folder.join("../../../kernels");
+        let core = PathBuf::from(env::var("DEP_PAGELIFT_KERNELS")?);
         println!("cargo::rerun-if-changed={}", core.display());
-        std::fs::write(out.join("abi.cuh"), abi::header())?;
+        std::fs::copy(env::var("DEP_PAGELIFT_HEADER")?, out.join("abi.cuh"))?;
         build::emulate("pagelift_pack_kernels", &[&core, &folder], &out, kernel::KERNELS)?;
     }
     Ok(())
