@@ -185,7 +185,7 @@ impl Cuda {
     fn create_pool(&mut self, mut cache_limit: u64) -> Result<()> {
         let properties = sys::PoolProperties {
             allocation_type: sys::CU_MEM_ALLOCATION_TYPE_PINNED,
-            handle_types: sys::CU_MEM_HANDLE_TYPE_NONE,
+            handle_types: 0,
             location_type: sys::CU_MEM_LOCATION_TYPE_DEVICE,
             location_id: self.card.handle,
             security_attributes: null_mut(),

@@ -18,6 +18,7 @@ pub type CUstream = *mut c_void;
 #[repr(C)]
 pub struct PoolProperties {
     pub allocation_type: c_uint,
+    /// A set of flags for the ways in which its memory can be exported.
     pub handle_types: c_uint,
     pub location_type: c_uint,
     pub location_id: c_int,
@@ -56,7 +57,6 @@ constants! {
         CU_MEMPOOL_ATTR_USED_MEM_CURRENT = 7,
     }
     CUmemAllocationType { CU_MEM_ALLOCATION_TYPE_PINNED = 1, }
-    CUmemAllocationHandleType { CU_MEM_HANDLE_TYPE_NONE = 0, }
     CUmemLocationType { CU_MEM_LOCATION_TYPE_DEVICE = 1, }
     CUstream_flags { CU_STREAM_NON_BLOCKING = 1, }
     CUstreamCaptureMode { CU_STREAM_CAPTURE_MODE_RELAXED = 2, }
