@@ -4,15 +4,15 @@ mod api;
 mod cache;
 mod driver;
 mod nvrtc;
+mod precompiled;
+mod sys;
 
 use std::collections::HashMap;
+use std::ffi::c_uint;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 use std::time::Duration;
 
-use cudarc::driver::sys::{
-    self, CUdevice_attribute as Attribute, CUmemPool_attribute as PoolAttribute,
-};
 use parking_lot::{Mutex, RwLock};
 use rayon::prelude::*;
 
@@ -21,8 +21,9 @@ pub use self::cache::KernelCache;
 pub use self::driver::{Card, driver_version};
 use self::driver::{Context, check, query};
 pub use self::nvrtc::Nvrtc;
+pub use self::precompiled::{Binaries, TARGETS, Target};
 use super::allocator::allocate_from;
-use super::{Device, DeviceAllocator, EventHandle, Heap, Kernels, Priority, Sources, StreamHandle};
+use super::{Device, DeviceAllocator, EventHandle, Heap, Kernels, Priority, StreamHandle};
 use crate::abi::{BLOCK_THREADS, KernelId};
 use crate::error::{Error, Result};
 
@@ -35,9 +36,12 @@ struct Function {
 #[derive(Debug)]
 pub struct Cuda {
     card: Card,
-    sources: Sources,
+    kernels: &'static Kernels,
+    cache: KernelCache,
     multiprocessors: u32,
     modules: Mutex<HashMap<&'static str, sys::CUmodule>>,
+    /// A module's lock is held while it is loaded, so that others can be compiled meanwhile.
+    loading: Mutex<HashMap<&'static str, Arc<Mutex<()>>>>,
     functions: RwLock<HashMap<&'static str, Function>>,
     /// `None` on a card that has no memory pools, such as some virtual ones.
     pool: Option<sys::CUmemoryPool>,
@@ -65,7 +69,9 @@ macro_rules! call {
 }
 
 impl Cuda {
-    /// Opens a card and loads the kernels, compiling on the current thread pool what is not cached.
+    /// Opens a card and loads the modules that are compiled. Of the others, it compiles the common
+    /// ones on the current thread pool, and fails if there is no NVRTC for the rest.
+    ///
     /// The pool keeps up to `cache_limit` of freed memory; by default a quarter of the card.
     pub fn open(
         kernels: &'static Kernels,
@@ -74,22 +80,23 @@ impl Cuda {
         allocator: Option<Arc<dyn DeviceAllocator>>,
     ) -> Result<Self> {
         let card = Card::find(ordinal)?;
-        let cache = KernelCache::new(kernels.sources, card.architecture);
+        let cache = KernelCache::new(kernels, card.architecture);
+        let binary = |module: &&str| match cache.compiled(module) {
+            None if kernels.common_modules.contains(module) => cache.binary(module).map(Some),
+            None => cache.nvrtc().map(|_| None),
+            compiled => Ok(compiled),
+        };
         let (binaries, context) = rayon::join(
-            || {
-                kernels
-                    .modules
-                    .par_iter()
-                    .map(|module| cache.binary(module))
-                    .collect::<Result<Vec<_>>>()
-            },
+            || kernels.modules.par_iter().map(binary).collect::<Result<Vec<_>>>(),
             || Context::retain(&card),
         );
         let mut cuda = Self {
-            multiprocessors: card.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            multiprocessors: card.attribute(sys::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             card,
-            sources: kernels.sources,
+            kernels,
+            cache,
             modules: Mutex::default(),
+            loading: Mutex::default(),
             functions: RwLock::default(),
             pool: None,
             freeing: null_mut(),
@@ -98,20 +105,59 @@ impl Cuda {
             context: context?,
         };
         for (module, binary) in kernels.modules.iter().zip(binaries?) {
-            let handle = cache.load(module, &binary, |binary| {
-                cuda.load_binary(binary, &kernels.names_in(module))
-            })?;
-            cuda.modules.get_mut().insert(module, handle);
+            if let Some(binary) = binary {
+                cuda.load_module(kernels, module, &cuda.cache, &binary)?;
+            }
         }
-        cuda.freeing = cuda.create_stream(Priority::Usual)?.as_raw().cast();
-        if cuda.card.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0 {
+        cuda.freeing = cuda.create_stream(Priority::Usual)?.as_raw();
+        if cuda.card.attribute(sys::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0 {
             cuda.create_pool(cache_limit.unwrap_or(cuda.card.memory_bytes / 4))?;
         }
         Ok(cuda)
     }
 
+    /// Loads a module unless it is loaded, and compiles it unless it is in the cache.
+    fn load_once(
+        &self,
+        kernels: &Kernels,
+        module: &'static str,
+        cache: &KernelCache,
+    ) -> Result<()> {
+        let lock = self.loading.lock().entry(module).or_default().clone();
+        let _loading = lock.lock();
+        if self.modules.lock().contains_key(module) {
+            return Ok(());
+        }
+        self.load_module(kernels, module, cache, &cache.binary(module)?)
+    }
+
+    fn load_module(
+        &self,
+        kernels: &Kernels,
+        module: &'static str,
+        cache: &KernelCache,
+        binary: &[u8],
+    ) -> Result<()> {
+        let load = |binary: &[u8]| self.load_binary(binary, &kernels.names_in(module));
+        let handle = cache.load(module, binary, load)?;
+        self.modules.lock().insert(module, handle);
+        Ok(())
+    }
+
+    /// The first call for a kernel of this device's own crate may have to compile its module.
+    fn function(&self, kernel: KernelId) -> Result<Function> {
+        let find = || self.functions.read().get(kernel.name).copied();
+        if let Some(function) = find() {
+            return Ok(function);
+        }
+        if self.kernels.modules.contains(&kernel.module) {
+            self.load_once(self.kernels, kernel.module, &self.cache)?;
+        }
+        find().ok_or_else(|| Error::Internal(format!("{} has not been loaded", kernel.module)))
+    }
+
     fn load_binary(&self, binary: &[u8], kernels: &[&'static str]) -> Result<sys::CUmodule> {
-        // SAFETY: the binary is NVRTC's output, which the cache has checked.
+        // SAFETY: the binary is NVRTC's output, from the build or checked by the cache.
         let handle = unsafe { call!(self, cuModuleLoadData(out, binary.as_ptr().cast())) }?;
         for &kernel in kernels {
             let (name, size_name) = (format!("{kernel}\0"), format!("{kernel}_shared_bytes\0"));
@@ -127,8 +173,7 @@ impl Cuda {
                     self,
                     cuMemcpyDtoH_v2((&raw mut shared_bytes).cast(), size, size_of::<u32>())
                 )?;
-                let limit =
-                    sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+                let limit = sys::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
                 call!(self, cuFuncSetAttribute(function, limit, shared_bytes as i32))?;
                 Function { handle: function, shared_bytes }
             };
@@ -138,17 +183,15 @@ impl Cuda {
     }
 
     fn create_pool(&mut self, mut cache_limit: u64) -> Result<()> {
-        let properties = sys::CUmemPoolProps {
-            allocType: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
-            handleTypes: sys::CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE,
-            location: sys::CUmemLocation {
-                type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
-                id: self.card.handle,
-            },
-            win32SecurityAttributes: null_mut(),
+        let properties = sys::PoolProperties {
+            allocation_type: sys::CU_MEM_ALLOCATION_TYPE_PINNED,
+            handle_types: 0,
+            location_type: sys::CU_MEM_LOCATION_TYPE_DEVICE,
+            location_id: self.card.handle,
+            security_attributes: null_mut(),
             reserved: [0; _],
         };
-        let threshold = PoolAttribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+        let threshold = sys::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
         // SAFETY: the threshold is a `u64`, as the attribute requires.
         unsafe {
             let pool = call!(self, cuMemPoolCreate(out, &properties))?;
@@ -157,7 +200,7 @@ impl Cuda {
         }
     }
 
-    fn pool_bytes(&self, attribute: PoolAttribute) -> Result<u64> {
+    fn pool_bytes(&self, attribute: c_uint) -> Result<u64> {
         let (Some(pool), mut bytes) = (self.pool, 0u64) else { return Ok(0) };
         // SAFETY: the pool's size attributes are `u64`s.
         unsafe { call!(self, cuMemPoolGetAttribute(pool, attribute, (&raw mut bytes).cast())) }?;
@@ -189,7 +232,7 @@ fn release(result: Result<()>) {
 }
 
 fn raw_stream(stream: StreamHandle) -> sys::CUstream {
-    stream.as_raw().cast()
+    stream.as_raw()
 }
 
 fn raw_event(event: EventHandle) -> sys::CUevent {
@@ -219,9 +262,8 @@ impl Device for Cuda {
 
     fn cached_bytes(&self) -> Result<u64> {
         unsafe { call!(self, cuStreamSynchronize(self.freeing)) }?;
-        let reserved = self.pool_bytes(PoolAttribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?;
-        Ok(reserved
-            .saturating_sub(self.pool_bytes(PoolAttribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?))
+        let reserved = self.pool_bytes(sys::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?;
+        Ok(reserved.saturating_sub(self.pool_bytes(sys::CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?))
     }
 
     fn trim(&self) -> Result<()> {
@@ -232,25 +274,19 @@ impl Device for Cuda {
     }
 
     fn load(&self, kernels: &Kernels, module: &'static str) -> Result<()> {
-        let mut modules = self.modules.lock();
-        if !modules.contains_key(module) {
-            let cache =
-                KernelCache::new(self.sources, self.card.architecture).with(kernels.sources);
-            let load = |binary: &[u8]| self.load_binary(binary, &kernels.names_in(module));
-            modules.insert(module, cache.load(module, &cache.binary(module)?, load)?);
+        if self.modules.lock().contains_key(module) {
+            return Ok(());
         }
-        Ok(())
+        let cache = KernelCache::new(self.kernels, self.card.architecture).with(kernels.sources);
+        self.load_once(kernels, module, &cache)
     }
 
     fn allocate(&self, bytes: u64, heap: Heap) -> Result<u64> {
         self.context.enter(|| {
             if let Some(allocator) = self.allocator.as_deref() {
                 let Heap::Pooled(stream) = heap else {
-                    let address = allocate_from(
-                        allocator,
-                        bytes,
-                        StreamHandle::from_raw(self.freeing.cast()),
-                    )?;
+                    let address =
+                        allocate_from(allocator, bytes, StreamHandle::from_raw(self.freeing))?;
                     return unsafe { call!(self, cuStreamSynchronize(self.freeing)) }
                         .map(|()| address);
                 };
@@ -276,7 +312,7 @@ impl Device for Cuda {
     }
 
     unsafe fn free(&self, address: u64, bytes: u64, heap: Heap, after: Option<StreamHandle>) {
-        let stream = after.unwrap_or(StreamHandle::from_raw(self.freeing.cast()));
+        let stream = after.unwrap_or(StreamHandle::from_raw(self.freeing));
         release(match (&self.allocator, heap) {
             (Some(allocator), _) => self.context.enter(|| {
                 unsafe { allocator.deallocate(address, bytes, stream) };
@@ -301,11 +337,11 @@ impl Device for Cuda {
     }
 
     fn create_stream(&self, priority: Priority) -> Result<StreamHandle> {
-        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        let flags = sys::CU_STREAM_NON_BLOCKING;
         // A lower number goes first.
         let number = if priority == Priority::High { -1 } else { 0 };
         unsafe { call!(self, cuStreamCreateWithPriority(out, flags, number)) }
-            .map(|stream| StreamHandle::from_raw(stream.cast()))
+            .map(StreamHandle::from_raw)
     }
 
     unsafe fn destroy_stream(&self, stream: StreamHandle) {
@@ -330,9 +366,9 @@ impl Device for Cuda {
     }
 
     fn create_event(&self, is_timed: bool) -> Result<EventHandle> {
-        let timing = if is_timed { 0 } else { sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32 };
+        let timing = if is_timed { 0 } else { sys::CU_EVENT_DISABLE_TIMING };
         // A thread that spins while it waits would take a core from those that read files.
-        let flags = timing | sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32;
+        let flags = timing | sys::CU_EVENT_BLOCKING_SYNC;
         unsafe { call!(self, cuEventCreate(out, flags)) }
             .map(|event| EventHandle(event.expose_provenance()))
     }
@@ -387,7 +423,7 @@ impl Device for Cuda {
         args: &[u8],
         stream: StreamHandle,
     ) -> Result<()> {
-        let Function { handle, shared_bytes } = self.functions.read()[kernel.name];
+        let Function { handle, shared_bytes } = self.function(kernel)?;
         let mut parameters = [args.as_ptr().cast_mut().cast()];
         let (stream, parameters) = (raw_stream(stream), parameters.as_mut_ptr());
         unsafe {
