@@ -153,7 +153,7 @@ def test_batches_stream_into_partitions(device, rows, folder, tmp_path):
     query = (
         "select id, flag::boolean as flag from read_parquet(?, hive_partitioning=true) order by id"
     )
-    read = duckdb.execute(query, [f"{tmp_path}/out/*/*"]).to_arrow_table()
+    read = duckdb.sql(query, params=[f"{tmp_path}/out/*/*"]).to_arrow_table()
     assert plain(read) == plain(rows.select(["id", "flag"]))
 
 

@@ -15,7 +15,7 @@ from ._write_options import FOLDER_OPTIONS, WriteOptions, native_options
 from ._write_sources import Columns, parts_of
 
 if TYPE_CHECKING:
-    from typing_extensions import Self, Unpack
+    from typing_extensions import Unpack
 
 
 class WrittenFile(NamedTuple):
@@ -99,7 +99,7 @@ class ParquetWriter:
         if native is not None:
             native.abort()
 
-    def __enter__(self) -> "Self":
+    def __enter__(self) -> "ParquetWriter":
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
