@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use arrow::array::{Array, ArrayData, ArrayRef, UInt64Array, make_array};
-use arrow::compute::{cast, interleave, take};
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, UInt64Array, make_array};
+use arrow::compute::{cast, filter, interleave, is_not_null, take};
 use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, SortField};
 
-use super::blocks;
-use super::{DeviceArray, DeviceBuffer};
+use super::{DeviceArray, DeviceBuffer, blocks, place};
 use crate::abi::Ptr;
 use crate::abi::arrow::RemapArgs;
 use crate::abi::kernel;
@@ -45,6 +44,25 @@ pub fn merge(
         return Err(Error::TooLarge { column: column.into() });
     }
     Ok((merged, places))
+}
+
+/// Takes the repeats and the nulls out of the entries of a dictionary array, and keeps its rows. The
+/// keys go to the host only if there are any.
+pub fn make_entries_distinct(array: &mut DeviceArray, stream: Option<&Stream>) -> Result<()> {
+    let (entries, places) = distinct(&[array.children[0].to_trusted_data()?])?;
+    if entries.len() == array.children[0].len && entries.null_count() == 0 {
+        return Ok(());
+    }
+    let null_place =
+        (0..entries.len()).find(|&own| entries.is_null(own)).map_or(u64::MAX, |own| own as u64);
+    let without_null = |&own: &u64| (own != null_place).then(|| own - u64::from(own > null_place));
+    let old = make_array(array.to_trusted_data()?);
+    let old_keys = old.as_any_dictionary().keys();
+    let keys = take(&UInt64Array::from_iter(places[0].iter().map(without_null)), old_keys, None)?;
+    let keys = place(&cast(&keys, old_keys.data_type())?.to_data(), stream)?;
+    let children = vec![place(&filter(&entries, &is_not_null(&entries)?)?.to_data(), stream)?];
+    *array = DeviceArray { data_type: array.data_type.clone(), children, ..keys };
+    Ok(())
 }
 
 /// The values in the order of their first appearance, and for each dictionary, their places there.

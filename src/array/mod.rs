@@ -22,7 +22,7 @@ pub use self::buffer::{DeviceBuffer, DeviceSpan};
 pub use self::casts::{Casts, Misfit};
 pub use self::copies::{Copies, ShiftedOffsets, UNCOUNTED, count_nulls};
 pub use self::dense::{Dense, dense, element_type};
-pub use self::dictionaries::merge_orders;
+pub use self::dictionaries::{make_entries_distinct, merge_orders};
 pub use self::fills::Fills;
 pub use self::lists::{has_fixed_sizes, list_sizes, spread};
 pub use self::masked::drop_masked_nulls;

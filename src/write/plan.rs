@@ -53,7 +53,10 @@ fn add_paths(
     if is_dictionary_of_nested
         || matches!(
             value_type(data_type),
-            DataType::Union(..) | DataType::RunEndEncoded(..) | DataType::Dictionary(..)
+            DataType::FixedSizeBinary(0)
+                | DataType::Union(..)
+                | DataType::RunEndEncoded(..)
+                | DataType::Dictionary(..)
         )
     {
         return Err(Error::InvalidArgument(format!(

@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use super::chunk::page_header;
 use super::file::Framed;
 use super::plan::Plan;
-use crate::array::{DeviceArray, DeviceBatch, splice};
+use crate::array::{DeviceArray, DeviceBatch, make_entries_distinct, splice};
 use crate::encode::{EncodedPiece, Leaf, Piece, encode_on_device, encode_on_host};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -60,10 +60,16 @@ fn whole_piece(
 ) -> Result<Piece> {
     let branch = |(batch, rows): &Rows| (leaf.branch_of(&batch.columns[leaf.column]), rows.clone());
     let mut sources: Vec<_> = group.iter().map(branch).collect();
-    if sources.len() > 1 && matches!(leaf.innermost().data_type(), DataType::Dictionary(..)) {
+    if matches!(leaf.innermost().data_type(), DataType::Dictionary(..)) {
+        let stream = engine.new_stream()?;
         // A chunk has one dictionary, however it is cut.
         let parts = Vec::from_iter(sources.iter().map(|(array, rows)| (array, rows.clone())));
-        let joined = splice(&leaf.field, &parts, engine.new_stream()?.as_deref())?;
+        let mut joined = splice(&leaf.field, &parts, stream.as_deref())?;
+        let values = leaf.path.iter().fold(&mut joined, |parent, _| &mut parent.children[0]);
+        if leaf.keeps_entries(&values.children[0]) {
+            // pyarrow merges the equal entries of a dictionary page, and then misreads its indices.
+            make_entries_distinct(values, stream.as_deref())?;
+        }
         let rows = 0..joined.len as u64;
         sources = vec![(joined, rows)];
     }

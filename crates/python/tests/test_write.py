@@ -144,6 +144,17 @@ def test_frames_keep_their_index_and_categories(device, tmp_path):
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "t.parquet"), frame)
 
 
+@pytest.mark.parametrize("is_ordered", [False, True])
+def test_a_dictionary_may_have_repeats_and_nulls(device, tmp_path, is_ordered):
+    keys, entries = pa.array([1, 2, 3, None, 4, 0, 5]), ["a", "a", None, "", "b", "c"]
+    values = pa.DictionaryArray.from_arrays(keys, entries, ordered=is_ordered)
+    table = pa.table({"x": values, "y": pa.ListArray.from_arrays(range(8), values)})
+    (file,) = pagelift.write_table(table, tmp_path, device=device).files
+    read = pq.read_table(file.path)
+    assert read.to_pylist() == table.to_pylist()
+    assert read["x"].chunk(0).dictionary.to_pylist() == ["a", "", "b", "c"]
+
+
 def test_batches_stream_into_partitions(device, rows, folder, tmp_path):
     batches = pagelift.iter_batches(folder, columns=["id", "flag"], device=device)
     written = pagelift.write_table(

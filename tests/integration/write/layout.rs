@@ -217,6 +217,8 @@ fn what_cannot_be_written_is_named() {
         |write| write.column_encoding("price", Encoding::DELTA_BINARY_PACKED),
         "BYTE_STREAM_SPLIT",
     );
+    let empty = new_null_array(&"FixedSizeBinary(0)".parse().unwrap(), 1);
+    assert_refused(&named([("e", empty)]), |write| write, "is not written");
     assert_refused(&table, |write| write.page_rows(0), "above zero");
     assert_refused(&table, |write| write.file_rows(9), "folder");
     assert_refused(

@@ -42,7 +42,7 @@ class ParquetWriter:
         is_folder = any(options.get(name) for name in FOLDER_OPTIONS)
         if isinstance(where, str | os.PathLike):
             where = os.path.expanduser(where)
-            is_folder |= where.endswith("/")
+            is_folder |= where.endswith("/") or os.path.isdir(where)
         elif is_folder or not hasattr(where, "write"):
             kinds = "the path or URL of a folder" if is_folder else "a path, a URL or an open file"
             raise TypeError(f"this write needs {kinds}, not a {type(where).__name__}")
@@ -120,8 +120,8 @@ def write_table(table: Any, where: Any, **options: "Unpack[WriteOptions]") -> Wr
     Args:
         table: A `pagelift.Table`, the batches of `iter_batches`, a table, frame or stream with
             `__arrow_c_stream__`, or a dictionary of tensors, columns and arrays.
-        where: A path, a URL or an open file. It names a folder if it ends with a slash, or with
-            `partition_cols` or a limit on files.
+        where: A path, a URL or an open file. It names a folder if it is one, if it ends with a
+            slash, or with `partition_cols` or a limit on files.
     """
     schema, parts = parts_of(table)
     if isinstance(parts, list) and parts and isinstance(parts[0], Columns):
