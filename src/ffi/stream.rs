@@ -22,8 +22,12 @@ pub fn error_code(error: &Error) -> c_int {
     }
 }
 
+/// Runs the work that waits for a batch.
+type Wait = fn(&mut (dyn FnMut() + Send));
+
 struct Private {
     reader: Reader,
+    wait: Wait,
     /// Once the read has failed, every call does.
     failure: Option<(c_int, CString)>,
 }
@@ -45,13 +49,22 @@ unsafe impl Send for ArrowDeviceArrayStream {}
 
 impl From<Reader> for ArrowDeviceArrayStream {
     fn from(reader: Reader) -> Self {
+        Self::waiting_in(reader, |work| work())
+    }
+}
+
+impl ArrowDeviceArrayStream {
+    /// The Python package lets go of the GIL in `wait`, for reads that call Python code.
+    #[doc(hidden)]
+    pub fn waiting_in(reader: Reader, wait: Wait) -> Self {
+        let (device_type, failure) = (identify(reader.engine.kernel_device()).0, None);
         Self {
-            device_type: identify(reader.engine.kernel_device()).0,
+            device_type,
             get_schema,
             get_next,
             get_last_error,
             release: Some(release),
-            private_data: Box::into_raw(Box::new(Private { reader, failure: None })).cast(),
+            private_data: Box::into_raw(Box::new(Private { reader, wait, failure })).cast(),
         }
     }
 }
@@ -69,12 +82,12 @@ impl Drop for ArrowDeviceArrayStream {
 unsafe fn answer<T>(
     stream: *mut ArrowDeviceArrayStream,
     out: *mut T,
-    make: impl FnOnce(&mut Reader) -> Result<T>,
+    make: impl FnOnce(&mut Reader, Wait) -> Result<T>,
 ) -> c_int {
     // SAFETY: the caller's promise.
-    let Private { reader, failure } = unsafe { &mut *(*stream).private_data.cast() };
+    let Private { reader, wait, failure } = unsafe { &mut *(*stream).private_data.cast() };
     if failure.is_none() {
-        match catch_internal(|| make(reader)) {
+        match catch_internal(|| make(reader, *wait)) {
             // SAFETY: the caller's promise.
             Ok(value) => unsafe { out.write(value) },
             Err(error) => {
@@ -91,18 +104,18 @@ unsafe extern "C" fn get_schema(
     out: *mut FFI_ArrowSchema,
 ) -> c_int {
     // SAFETY: the interface's rules.
-    unsafe { answer(stream, out, |reader| Ok(reader.schema().as_ref().try_into()?)) }
+    unsafe { answer(stream, out, |reader, _| Ok(reader.schema().as_ref().try_into()?)) }
 }
 
 unsafe extern "C" fn get_next(
     stream: *mut ArrowDeviceArrayStream,
     out: *mut ArrowDeviceArray,
 ) -> c_int {
-    let next = |reader: &mut Reader| {
-        Ok(reader
-            .next()
-            .transpose()?
-            .map_or_else(ArrowDeviceArray::released, |batch| reader.engine.export_batch(&batch)))
+    let next = |reader: &mut Reader, wait: Wait| {
+        let mut batch = None;
+        wait(&mut || batch = reader.next());
+        let export = |batch| reader.engine.export_batch(&batch);
+        Ok(batch.transpose()?.map_or_else(ArrowDeviceArray::released, export))
     };
     // SAFETY: the interface's rules.
     unsafe { answer(stream, out, next) }

@@ -81,16 +81,19 @@ impl Engine {
 
     fn read(&self, sources: Vec<Described<'_>>, options: Bound<'_, PyDict>) -> PyResult<Read> {
         let (engine, options) = (self.0.get()?, Options(options.copy()?));
+        let calls_python =
+            options.has("filesystem")? || sources.iter().any(Described::is_file_object);
         let read = options.finish(options.choose(engine.read(options.inputs(&sources)?))?)?;
-        Ok(Read(Unforked::new((engine.clone(), read))))
+        Ok(Read::new(engine, read, calls_python))
     }
 
     fn read_split(&self, split: &str, options: Bound<'_, PyDict>) -> PyResult<Read> {
         let split: Split = serde_json::from_str(split)
             .map_err(|error| PyValueError::new_err(format!("this is no split: {error}")))?;
-        let engine = self.0.get()?;
-        let read = Options(options.copy()?).finish(engine.read_split(&split))?;
-        Ok(Read(Unforked::new((engine.clone(), read))))
+        let (engine, options) = (self.0.get()?, Options(options.copy()?));
+        let calls_python = options.has("filesystem")?;
+        let read = options.finish(engine.read_split(&split))?;
+        Ok(Read::new(engine, read, calls_python))
     }
 
     fn compress(&self, py: Python<'_>, codec: &str, buffers: Vec<Source>) -> PyResult<Vec<Tensor>> {

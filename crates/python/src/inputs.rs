@@ -29,6 +29,10 @@ pub struct Described<'py> {
 }
 
 impl Described<'_> {
+    pub fn is_file_object(&self) -> bool {
+        self.source.extract::<PathBuf>().is_err() && matches!(host_bytes(&self.source), Ok(None))
+    }
+
     pub fn input(&self) -> PyResult<Input> {
         let mut input = if let Ok(path) = self.source.extract::<PathBuf>() {
             Input::file(path)

@@ -36,6 +36,10 @@ impl FooterCache {
 pub struct Options<'py>(pub Bound<'py, PyDict>);
 
 impl<'py> Options<'py> {
+    pub fn has(&self, name: &str) -> PyResult<bool> {
+        Ok(self.0.get_item(name)?.is_some_and(|value| !value.is_none()))
+    }
+
     pub fn take<T: FromPyObjectOwned<'py>>(&self, name: &str) -> PyResult<Option<T>> {
         let value = self.0.call_method1("pop", (name, self.0.py().None()))?;
         let extracted =

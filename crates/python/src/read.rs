@@ -1,5 +1,6 @@
 //! A read that has been described, and one that is under way.
 
+use pagelift::ffi::ArrowDeviceArrayStream;
 use pagelift::{Cancellation, Engine, ReadBuilder, Reader};
 use parking_lot::Mutex;
 use pyo3::exceptions::PyValueError;
@@ -12,16 +13,24 @@ use crate::process::{Unforked, interruptible};
 use crate::table::Table;
 
 #[pyclass(frozen, module = "pagelift._native")]
-pub struct Read(pub Unforked<(Engine, ReadBuilder)>);
+pub struct Read {
+    described: Unforked<(Engine, ReadBuilder)>,
+    /// Whether its bytes come from a file object or a file system of Python's.
+    calls_python: bool,
+}
 
 impl Read {
+    pub fn new(engine: &Engine, read: ReadBuilder, calls_python: bool) -> Self {
+        Self { described: Unforked::new((engine.clone(), read)), calls_python }
+    }
+
     fn run<T: Send>(
         &self,
         py: Python<'_>,
         cancellation: &Cancellation,
         work: impl FnOnce(ReadBuilder) -> pagelift::Result<T> + Send,
     ) -> PyResult<T> {
-        let read = self.0.get()?.1.clone().cancellation(cancellation);
+        let read = self.described.get()?.1.clone().cancellation(cancellation);
         interruptible(py, cancellation, || work(read))
     }
 }
@@ -44,7 +53,7 @@ impl Read {
     }
 
     fn table(&self, py: Python<'_>) -> PyResult<Table> {
-        let (engine, read) = self.0.get()?;
+        let (engine, read) = self.described.get()?;
         Table::read(py, engine, read)
     }
 
@@ -53,9 +62,10 @@ impl Read {
         let reader = self.run(py, &cancellation, ReadBuilder::build)?;
         Ok(Batches {
             schema: Schema(reader.schema().clone()),
-            engine: Unforked::new(self.0.get()?.0.clone()),
+            engine: Unforked::new(self.described.get()?.0.clone()),
             reader: Unforked::new(Mutex::new(Some(reader))),
             cancellation,
+            calls_python: self.calls_python,
         })
     }
 }
@@ -67,6 +77,7 @@ pub struct Batches {
     /// `None` once it has been closed or exported.
     reader: Unforked<Mutex<Option<Reader>>>,
     cancellation: Cancellation,
+    calls_python: bool,
 }
 
 impl Batches {
@@ -119,6 +130,13 @@ impl Batches {
         let reader = self
             .take(py)?
             .ok_or_else(|| PyValueError::new_err("the batches have been closed or exported"))?;
-        capsules::device_stream(py, reader.into())
+        // A consumer may hold the GIL while it waits, which such a read's own threads need.
+        let stream = match self.calls_python {
+            true => ArrowDeviceArrayStream::waiting_in(reader, |work| {
+                Python::attach(|py| py.detach(work))
+            }),
+            false => reader.into(),
+        };
+        capsules::device_stream(py, stream)
     }
 }

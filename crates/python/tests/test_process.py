@@ -89,3 +89,25 @@ if os.fork() == 0:
 print(os.wait()[1], table.to_pyarrow().num_rows)
 """
     assert run(script, folder, device) == "True\nTrue\nTrue\n0 3000\n"
+
+
+def test_a_consumer_may_hold_the_gil_while_python_code_gives_the_bytes(folder):
+    script = """
+import ctypes, io, time
+class Slow(io.RawIOBase):
+    def __init__(self, own):
+        self.own, self.seek, self.tell, self.seekable = own, own.seek, own.tell, own.seekable
+    def read(self, size):
+        time.sleep(0.1)
+        return self.own.read(size)
+file = open(f"{folder}/0.parquet", "rb")
+capsule = pagelift.iter_batches(Slow(file), device=device).__arrow_c_device_stream__()
+pointer = ctypes.pythonapi.PyCapsule_GetPointer
+pointer.restype, pointer.argtypes = ctypes.c_void_p, [ctypes.py_object, ctypes.c_char_p]
+stream = pointer(capsule, b"arrow_device_array_stream")
+# Functions of this kind keep the GIL. `get_next` is the stream's third member.
+kind = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+get_next, array = kind((ctypes.c_uint64 * 3).from_address(stream)[2]), (ctypes.c_int64 * 16)()
+print(get_next(stream, array), array[0] > 0)
+"""
+    assert run(script, folder, "cpu") == "0 True\n"

@@ -3,7 +3,6 @@
 import gc
 import io
 import os
-import signal
 
 import duckdb
 import numpy as np
@@ -55,9 +54,9 @@ def test_other_readers_prune_without_losing_rows(device, rows, tmp_path):
         assert pq.read_table(path, filters=[(column, "=", value)]).num_rows == expected > 0
         assert pl.scan_parquet(path).filter(pl.col(column) == value).collect().height == expected
         query = f'select count(*) from read_parquet(?) where "{column}" = ?'
-        assert duckdb.execute(query, [str(path), value]).fetchone() == (expected,)
+        assert duckdb.execute(query, [str(path), value]).fetchall() == [(expected,)]
     probe = "select bool_and(bloom_filter_excludes) from parquet_bloom_probe(?, 'word', 'wörd 1x')"
-    assert duckdb.execute(probe, [str(path)]).fetchone() == (True,)
+    assert duckdb.execute(probe, [str(path)]).fetchall() == [(True,)]
 
 
 def test_options_have_pyarrows_names(device, rows, tmp_path):
@@ -186,7 +185,7 @@ def test_a_write_that_does_not_end_leaves_the_old_file(rows, tmp_path):
 
     def interrupted():
         yield from rows.to_batches()
-        signal.raise_signal(signal.SIGINT)
+        raise KeyboardInterrupt
 
     with (
         pytest.raises(KeyboardInterrupt),
