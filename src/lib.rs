@@ -94,4 +94,5 @@ pub mod internal {
     pub use crate::io::{create_beside, follow_links};
     pub use crate::kernels::KERNELS;
     pub use crate::scan::has_true_statistics;
+    pub use crate::schema::tree::{children as child_fields, with_children};
 }

@@ -12,7 +12,7 @@ use crate::abi::decode::{LevelLayout, ValueEncoding};
 use crate::abi::fault::Fault;
 use crate::decode::{level_layouts, value_encoding};
 use crate::format::deltas::{cut_stream, prefixes_fit};
-use crate::format::runs::{Runs, packed_value, write_packed};
+use crate::format::runs::{Runs, packed_value, width_for, write_packed};
 use crate::format::{PageHeader, PageKind};
 use crate::scan::{Chunk, Page};
 
@@ -48,7 +48,7 @@ pub fn data_page(chunk: &Chunk, page: &Page, opened: Bytes) -> Result<Regular, F
         (chunk.metadata().column_descr(), &page.header, page.header.values.into());
     let layouts = level_layouts(chunk, header.kind).ok_or(Fault::BadLevels)?;
     let most = [column.max_rep_level(), column.max_def_level()].map(|level| level as u32);
-    let widths = most.map(|level| u32::BITS - level.leading_zeros());
+    let widths = most.map(width_for);
     let mut rest = &opened[..];
     let mut cut = |kind: usize| cut_levels(&mut rest, header, kind, layouts[kind], widths[kind]);
     let stored = [cut(0).ok_or(Fault::BadLevels)?, cut(1).ok_or(Fault::BadLevels)?];

@@ -9,7 +9,8 @@ use parquet::basic::Type as Physical;
 use parquet::column::page::Page;
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
-use crate::format::runs::Runs;
+use super::dictionary::index_bits;
+use crate::format::runs::{Runs, width_for};
 
 const LENGTH_BYTES: usize = 4;
 
@@ -39,7 +40,7 @@ impl Categories {
     pub fn renumber(&self, page: &Page) -> Option<Vec<u8>> {
         let (body, (_, count, rest)) = (page.buffer(), count_levels(&self.column, page)?);
         let (&old_width, indices) = rest.split_first()?;
-        let width = bit_width(self.entries.len().saturating_sub(1) as u32).max(1);
+        let width = index_bits(self.entries.len() as u32);
         let place = |index| self.places.get(index as usize).copied().unwrap_or(0);
         let indices = Runs::new(indices, old_width.into(), count.into())?.map(width, place);
         Some([&body[..body.len() - rest.len()], &[width as u8], &indices].concat())
@@ -54,16 +55,12 @@ pub fn count_levels<'a>(column: &ColumnDescriptor, page: &'a Page) -> Option<(u3
             return Some(entries);
         }
         let levels = &cut_prefixed(&mut rest)?[LENGTH_BYTES..];
-        let runs = Runs::new(levels, bit_width(most as u32), entries.into())?;
+        let runs = Runs::new(levels, width_for(most as u32), entries.into())?;
         runs.count_of(level as u32, most as u32).map(|count| count as u32)
     };
     let rows = count_of(0, column.max_rep_level())?;
     let values = count_of(column.max_def_level(), column.max_def_level())?;
     Some((rows, values, rest))
-}
-
-fn bit_width(most: u32) -> u32 {
-    u32::BITS - most.leading_zeros()
 }
 
 /// Takes bytes off the front that start with their length, which they keep.

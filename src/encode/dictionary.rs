@@ -4,13 +4,14 @@ use super::entries::{Column, Role, Wave};
 use crate::abi::encode::PlainForm;
 use crate::abi::kernel;
 use crate::error::Result;
+use crate::format::runs::width_for;
 
 /// A byte array has its length in front.
 pub const LENGTH_BYTES: u64 = 4;
 
 /// The bits of an index into a dictionary of so many entries. Some readers take no width of zero.
 pub fn index_bits(entries: u32) -> u32 {
-    (u32::BITS - entries.saturating_sub(1).leading_zeros()).max(1)
+    width_for(entries.saturating_sub(1)).max(1)
 }
 
 impl Column<'_> {

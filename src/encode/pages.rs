@@ -14,6 +14,7 @@ use crate::abi::encode::{
 use crate::abi::{Ptr, kernel};
 use crate::array::DeviceSpan;
 use crate::error::Result;
+use crate::format::runs::width_for;
 use crate::select::Workspace;
 use pagelift_device::{HostPool, Stream, Table};
 
@@ -114,10 +115,6 @@ pub unsafe fn encode_on_device(
     Ok(encoded)
 }
 
-fn bit_width(most: i16) -> u64 {
-    (i16::BITS - most.leading_zeros()).into()
-}
-
 /// The most that the hybrid encoding takes, with a length or a width in front.
 fn hybrid_capacity(count: u32, bits: u64) -> u64 {
     u64::from(count.div_ceil(8)) * bits
@@ -180,7 +177,7 @@ impl Column<'_> {
 
     fn level_bits(&self) -> [u64; 2] {
         let stored = &self.piece.1.leaf.stored;
-        [stored.max_rep_level(), stored.max_def_level()].map(bit_width)
+        [stored.max_rep_level(), stored.max_def_level()].map(|most| width_for(most as u32).into())
     }
 
     /// About what a page of the rows between two samples takes. Levels that never change take nothing.

@@ -160,3 +160,8 @@ impl<'a> Runs<'a> {
         }
     }
 }
+
+/// The bits that levels or indices up to `most` are packed in.
+pub fn width_for(most: u32) -> u32 {
+    u32::BITS - most.leading_zeros()
+}

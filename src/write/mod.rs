@@ -34,4 +34,6 @@ mod builder;
 
 pub use self::builder::WriteBuilder;
 pub use self::output::{Output, Written, WrittenFile};
+#[doc(hidden)]
+pub use self::plan::declare_type_orders;
 pub use self::writer::Writer;

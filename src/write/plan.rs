@@ -131,18 +131,22 @@ impl Plan {
     }
 }
 
-/// The crate declares a new order for floats, with which Polars 1.x refuses a file, and pyarrow
-/// ignores its bounds. Ours are in the order of their type.
 fn footer_of(empty_file: &[u8]) -> Result<Fields> {
-    const COLUMN_ORDERS: i16 = 7;
-    const TYPE_ORDER: i16 = 1;
     let encoded = &empty_file[MAGIC.len()..empty_file.len() - TRAILER_BYTES as usize];
     let mut footer = thrift_tree::parse(encoded)
         .ok_or_else(|| Error::Internal("an empty footer is invalid".into()))?;
-    for order in structs(&mut footer, COLUMN_ORDERS) {
+    declare_type_orders(&mut footer);
+    Ok(footer)
+}
+
+/// Says in a `FileMetaData` that all bounds are in the order of their type. The crate declares new
+/// orders for floats and INT96, with which Polars 1.x refuses a file, and pyarrow ignores its bounds.
+pub fn declare_type_orders(footer: &mut Fields) {
+    const COLUMN_ORDERS: i16 = 7;
+    const TYPE_ORDER: i16 = 1;
+    for order in structs(footer, COLUMN_ORDERS) {
         *order = [(TYPE_ORDER, Value::structure([]))].into();
     }
-    Ok(footer)
 }
 
 impl Override {

@@ -4,17 +4,15 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from ._cuda_arrays import card_of, is_contiguous
 from ._engine import Size, engine
 from ._native import Engine, Tensor
 
 
 def _device_span(index: int, interface: dict[str, Any]) -> tuple[int, int]:
-    shape, width = interface["shape"], int(interface["typestr"][2:])
-    packed = [width * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    strides = zip(shape, interface.get("strides") or packed, packed, strict=True)
-    if any(size > 1 and stride != expected for size, stride, expected in strides):
+    if not is_contiguous(interface):
         raise ValueError(f"buffer {index} is not contiguous")
-    return interface["data"][0], width * math.prod(shape)
+    return interface["data"][0], int(interface["typestr"][2:]) * math.prod(interface["shape"])
 
 
 def _host_bytes(buffer: Any) -> bytes:
@@ -29,9 +27,7 @@ def _inputs(
     """The engine that is to read the buffers, and the bytes or the device span of each."""
     interfaces = [getattr(buffer, "__cuda_array_interface__", None) for buffer in buffers]
     cards = {
-        f"cuda:{buffer.__dlpack_device__()[1] if hasattr(buffer, '__dlpack_device__') else 0}"
-        for buffer, interface in zip(buffers, interfaces, strict=True)
-        if interface
+        card_of(buffer) for buffer, interface in zip(buffers, interfaces, strict=True) if interface
     }
     own = engine(min(cards) if cards and device == "auto" else device, scratch)
     if cards - {own.device}:

@@ -1,6 +1,5 @@
 """What can be written: our tables, Arrow data on the host, and dictionaries of tensors."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from ._batches import BatchReader
+from ._cuda_arrays import card_of, is_contiguous
 from ._native import Tensor
 from ._table import Column, Table
 
@@ -36,13 +36,9 @@ def _device_tensor(name: str, value: Any) -> _Part | None:
         shape, kind, address, device = value.shape, value.dtype, value.address, value.device
     elif interface := getattr(value, "__cuda_array_interface__", None):
         shape, kind, address = interface["shape"], interface["typestr"], interface["data"][0]
-        packed = [int(kind[2:]) * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-        strides = zip(shape, interface.get("strides") or packed, packed, strict=True)
-        if interface.get("mask") or any(size > 1 and own != due for size, own, due in strides):
+        if interface.get("mask") or not is_contiguous(interface):
             raise ValueError(f"tensor {name!r} needs to be contiguous, and without a mask")
-        device = (
-            f"cuda:{value.__dlpack_device__()[1] if hasattr(value, '__dlpack_device__') else 0}"
-        )
+        device = card_of(value)
     else:
         return None
     own = _tensor_type(name, shape, kind)

@@ -4,41 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, FieldRef, Int32Type};
+use arrow::datatypes::{DataType, Field, Int32Type};
 use arrow::util::display::array_value_to_string;
-use pagelift::internal::{array_of, concat, recode};
+use pagelift::internal::{array_of, child_fields, concat, recode, with_children};
 use pagelift::{DeviceArray, Engine, Error, Result};
 
 /// The name that errors give a dictionary array, and the values in the order of their codes.
 pub type Vocabulary = (String, ArrayRef);
-
-fn child_fields(data_type: &DataType) -> &[FieldRef] {
-    use DataType as T;
-    match data_type {
-        T::Struct(fields) => fields,
-        T::List(item)
-        | T::LargeList(item)
-        | T::ListView(item)
-        | T::LargeListView(item)
-        | T::FixedSizeList(item, _)
-        | T::Map(item, _) => std::slice::from_ref(item),
-        _ => &[],
-    }
-}
-
-fn with_child_fields(data_type: &DataType, mut fields: Vec<FieldRef>) -> DataType {
-    use DataType as T;
-    match data_type {
-        T::Struct(_) => T::Struct(fields.into()),
-        T::List(_) => T::List(fields.remove(0)),
-        T::LargeList(_) => T::LargeList(fields.remove(0)),
-        T::ListView(_) => T::ListView(fields.remove(0)),
-        T::LargeListView(_) => T::LargeListView(fields.remove(0)),
-        T::FixedSizeList(_, size) => T::FixedSizeList(fields.remove(0), *size),
-        T::Map(_, is_sorted) => T::Map(fields.remove(0), *is_sorted),
-        other => other.clone(),
-    }
-}
 
 /// The number of dictionary arrays in an array of this type.
 pub fn count(data_type: &DataType) -> usize {
@@ -101,7 +73,7 @@ fn replace(
                 children.push(child);
                 vocabularies = later;
             }
-            let (data_type, rows) = (with_child_fields(data_type, fields), array.len());
+            let (data_type, rows) = (with_children(data_type, |_| fields.remove(0)), array.len());
             let (validity, buffers) = (array.validity().cloned(), array.buffers().to_vec());
             // SAFETY: each child keeps its number of rows, and the type was made from the children's.
             unsafe { array_of(data_type, rows, array.null_count(), validity, buffers, children) }

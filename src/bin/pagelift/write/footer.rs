@@ -1,18 +1,15 @@
 //! Makes a footer of the `parquet` crate one that deployed readers take.
-//!
-//! The crate declares new orders for floats and INT96. Polars 1.x refuses a file with those, and
-//! pyarrow ignores its bounds.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result};
 use pagelift::internal::thrift_tree::{self, Fields, Value, structs};
+use pagelift::write::declare_type_orders;
 
 // The ids of fields in parquet.thrift.
 const ROW_GROUPS: i16 = 4;
 const KEY_VALUE_METADATA: i16 = 5;
-const COLUMN_ORDERS: i16 = 7;
 const COLUMNS: i16 = 1;
 const META_DATA: i16 = 3;
 const COLUMN_INDEX: [i16; 2] = [6, 7];
@@ -21,7 +18,6 @@ const NUM_VALUES: i16 = 5;
 const STATISTICS: i16 = 12;
 const NULL_COUNT: i16 = 3;
 const NAN_COUNT: i16 = 9;
-const TYPE_ORDER: i16 = 1;
 
 const INT96: i64 = 3;
 /// The footer's length, then the magic number.
@@ -38,9 +34,7 @@ pub fn finish_footer(file: &File, like: Option<&[u8]>) -> Result<()> {
 
     let mut footer =
         thrift_tree::parse(&encoded).context("the footer that was written is invalid")?;
-    for order in structs(&mut footer, COLUMN_ORDERS) {
-        *order = [(TYPE_ORDER, Value::structure([]))].into();
-    }
+    declare_type_orders(&mut footer);
     for chunk in structs(&mut footer, ROW_GROUPS).flat_map(|group| structs(group, COLUMNS)) {
         keep_type_ordered_bounds(chunk);
     }
