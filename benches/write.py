@@ -14,6 +14,7 @@ line of JSON for each folder. Times are milliseconds, and the median after a war
 """
 
 import argparse
+import ctypes
 import importlib.util
 import json
 import mmap
@@ -151,7 +152,18 @@ def floor_part(case: Case, codec: str) -> Row:
 
         list(pool.map(share, range(threads)))
 
+    def put_mapped(folder: Path) -> None:
+        def copy(at: int) -> None:
+            with mmap.mmap(file.fileno(), BLOCK_BYTES, offset=at) as view:
+                # Unlike an assignment to the view, this lets go of the GIL.
+                ctypes.memmove(ctypes.byref(ctypes.c_char.from_buffer(view)), block, BLOCK_BYTES)
+
+        with open(folder / "mapped", "w+b") as file:
+            file.truncate(len(blocks) * BLOCK_BYTES)
+            list(pool.map(copy, blocks))
+
     return {
+        "one_file_mapped": case.timed(put_mapped),
         "one_file_one_thread": case.timed(lambda folder: put(folder, 1, 1)),
         "one_file": case.timed(lambda folder: put(folder, THREADS, 1)),
         "folder": case.timed(lambda folder: put(folder, THREADS, THREADS)),
