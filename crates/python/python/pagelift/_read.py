@@ -148,6 +148,19 @@ def splits(
     return [Split(*part) for part in parts]
 
 
+def joined_splits(parts: Sequence[Split]) -> Split:
+    """Splits of one read as a single one, which has their rows in this order."""
+    if len(parts) == 1:
+        return parts[0]
+    joined = json.loads(parts[0].json)
+    (contents,) = joined.values()
+    for part in parts[1:]:
+        (own,) = json.loads(part.json).values()
+        # A file without row groups is only there for its schema, and the first split has it too.
+        contents["files"] += (file for file in own["files"] if file["row_groups"])
+    return Split(json.dumps(joined), sum(part.num_rows for part in parts))
+
+
 def options_for_splits(options: "Options", source: object = None) -> "Options":
     """Those that a split does not carry, and that its reader is given again."""
     names = (*_ENGINE_OPTIONS, "checksums", "decryption", "batch_rows", "read_ahead")

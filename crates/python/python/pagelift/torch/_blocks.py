@@ -103,10 +103,15 @@ class Columns:
         return Columns(self.names, joined([own.tensor for own in (self, *others)], 1))
 
     def batches(self, order: Order, run: Run, copies: bool) -> Iterator[Sequence[Tensor]]:
-        parts = torch.unflatten(_gather(self.tensor, order, 1), 1, (run.batches, run.size)).unbind(
-            1
-        )
-        return map(Tensor.unbind, map(Tensor.clone, parts) if copies else parts)
+        """Making a batch's tensors takes the host longer than all else.
+
+        An `unsafe` split takes two thirds of the time of `unbind`, since autograd does not tie its
+        parts to their base. That is safe here: the parts do not overlap, and no one has the base.
+        """
+        columns = torch.unflatten(_gather(self.tensor, order, 1), 1, (run.batches, run.size))
+        parts, sizes = columns.transpose(0, 1).flatten(1).unbind(), [run.size] * len(self.names)
+        flats = map(Tensor.clone, parts) if copies else parts
+        return (flat.unsafe_split_with_sizes(sizes) for flat in flats)
 
 
 @dataclass(frozen=True)

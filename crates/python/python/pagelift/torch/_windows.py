@@ -2,12 +2,14 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import groupby
 
 import torch
 from torch import Tensor
 
+from .._read import joined_splits
 from .._table import Table
 from ._reads import THREADS, Reads
 from ._schedule import Piece
@@ -22,31 +24,39 @@ def read_ahead(
 ) -> Generator[list[Table], None, None]:
     """The tables of each window, with at least `prefetch` further pieces under way meanwhile.
 
-    With `joins`, a window is one table. No tensor is made here, so all are made on the caller's
-    stream.
+    With `joins`, a window is one table, and its whole splits are one read, which pays once for its
+    start and keeps the card full. No tensor is made here, so all are made on the caller's stream.
     """
     categories = [leaf.name for leaf in survey.leaves if leaf.is_category]
     vocabularies = [(name, survey.vocabularies[name]) for name in categories]
     readers = ThreadPoolExecutor(THREADS, "pagelift-read")
     joiners = ThreadPoolExecutor(_JOINING_THREADS, "pagelift-window")
 
-    def read(piece: Piece) -> Table:
-        rows, is_whole = piece.rows, len(piece.rows) == survey.counts[piece.split]
-        limits = () if is_whole else (rows.start, len(rows))
-        table = reads.read(survey.splits[piece.split], *limits)
-        if len(table) != len(rows):
-            raise RuntimeError(f"a read gave {len(table)} rows, but {len(rows)} had been counted")
+    def is_whole(piece: Piece) -> bool:
+        return len(piece.rows) == survey.counts[piece.split]
+
+    def by_read(pieces: list[Piece]) -> Iterator[list[Piece]]:
+        for are_whole, run in groupby(pieces, is_whole):
+            own = list(run)
+            yield from [own] if are_whole and joins else ([piece] for piece in own)
+
+    def read(pieces: list[Piece]) -> Table:
+        rows = sum(len(piece.rows) for piece in pieces)
+        limits = () if is_whole(pieces[0]) else (pieces[0].rows.start, rows)
+        table = reads.read(joined_splits([survey.splits[own.split] for own in pieces]), *limits)
+        if len(table) != rows:
+            raise RuntimeError(f"a read gave {len(table)} rows, but {rows} had been counted")
         return table
 
-    def join(pieces: list[Future[Table]]) -> list[Table]:
-        tables = [piece.result()._native for piece in pieces]
+    def join(parts: list[Future[Table]]) -> list[Table]:
+        tables = [part.result()._native for part in parts]
         tables = [tables[0].followed_by(tables[1:])] if joins else tables
         return [Table(own.recoded(vocabularies) if vocabularies else own) for own in tables]
 
     ahead: deque[tuple[int, Future[list[Table]]]] = deque()
     try:
         for pieces in windows:
-            joined = joiners.submit(join, [readers.submit(read, piece) for piece in pieces])
+            joined = joiners.submit(join, [readers.submit(read, own) for own in by_read(pieces)])
             ahead.append((len(pieces), joined))
             del joined
             while ahead and sum(count for count, _ in ahead) - ahead[0][0] >= prefetch:
