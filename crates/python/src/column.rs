@@ -134,6 +134,24 @@ impl Column {
         self.sum(DeviceArray::size_bytes)
     }
 
+    /// Its rows in the parts that they were read in, unless those have been joined.
+    fn batches(&self) -> PyResult<Vec<Self>> {
+        let name = self.field.name();
+        self.chunks()?.into_iter().map(|chunk| self.related(name, chunk)).collect()
+    }
+
+    /// The bytes of Arrow's buffers, without the validity bitmap.
+    fn buffers(&self, py: Python<'_>) -> PyResult<Vec<Tensor>> {
+        let bytes = |buffer: &DeviceBuffer| self.part(buffer, &DataType::UInt8, &[buffer.len()]);
+        self.whole(py)?.buffers().iter().map(bytes).collect()
+    }
+
+    /// Arrow's child arrays as they are, or the entries of a dictionary array.
+    fn children(&self, py: Python<'_>) -> PyResult<Vec<Self>> {
+        let (name, array) = (self.field.name(), self.whole(py)?);
+        array.children().iter().map(|child| self.related(name, child.clone())).collect()
+    }
+
     fn to_host(&self, py: Python<'_>) -> PyResult<Vec<HostArray>> {
         let chunks = self.chunks.get()?;
         let copy = |chunk: &DeviceArray| Ok(HostArray(self.field.clone(), chunk.to_host()?));

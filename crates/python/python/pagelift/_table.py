@@ -12,8 +12,10 @@ from ._native import Tensor
 from ._requests import refuse_other_type, requested_field
 
 if TYPE_CHECKING:
+    import cudf
     import pandas
     import polars
+    import pylibcudf
 
 _DLPACK_CPU = 1
 
@@ -312,6 +314,18 @@ class Table(_OnDevice):
         import polars
 
         return polars.DataFrame(polars.from_arrow(self.to_pyarrow(), rechunk=False))
+
+    def to_pylibcudf(self) -> "pylibcudf.Table":
+        """The columns on the card, in their order. They share memory where cuDF has their type."""
+        from ._cudf import to_pylibcudf
+
+        return to_pylibcudf(self._native)
+
+    def to_cudf(self) -> "cudf.DataFrame":
+        """The rows on the card, with the names, time zones and categories of their columns."""
+        from ._cudf_frame import to_cudf
+
+        return to_cudf(self._native)
 
     def __arrow_c_schema__(self) -> object:
         return self._native.schema.__arrow_c_schema__()
