@@ -14,6 +14,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pagelift import _polars_gpu
 from pagelift.polars import scan_parquet
 from polars.testing import assert_frame_equal
 
@@ -220,3 +221,15 @@ def test_options_and_sources(files):
         scan_parquet(files, limit=5)
     with pytest.raises(FileNotFoundError):
         scan_parquet(files / "no such.parquet")
+
+
+@pytest.mark.parametrize("frame_bytes", [1 << 30, 1000, 100])
+def test_the_gpu_engine_gets_as_many_frames_as_it_was_told(files, device, frame_bytes, monkeypatch):
+    monkeypatch.setattr(_polars_gpu, "_FRAME_BYTES", frame_bytes)
+    monkeypatch.setattr(_polars_gpu, "_frame", lambda table, schema: table.to_polars())
+    batches = pagelift.iter_batches(files, columns=["id"], batch_size=70, device=device)
+    frames = _polars_gpu.DeviceFrames(batches, ROWS, {"id": pl.Int64()})
+    count, taken = len(frames), list(frames)
+    assert len(taken) == count >= 8 * ROWS / frame_bytes
+    assert max(map(len, taken)) < frame_bytes / 8 + 70
+    assert pl.concat(taken)["id"].to_list() == list(range(ROWS))

@@ -11,7 +11,8 @@ from ._batches import BatchReader
 from ._engine import Size
 from ._native import FooterCache
 from ._polars_filter import comparable_types, to_sql
-from ._read import Options, Source, Split, iter_batches, partition_values, read_schema
+from ._polars_gpu import DeviceFrames, is_called_by_gpu_engine
+from ._read import Options, Source, Split, iter_batches, partition_values, read_schema, read_table
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -28,6 +29,8 @@ def scan_parquet(
     """Like `polars.scan_parquet`. Batches are decoded and filtered on the device, and then copied.
 
     The query's columns, its limit and what pagelift can express of its predicate are pushed down.
+    Polars' GPU engine is given the batches on the card, and filters them itself.
+
     The arguments are those of `read_table`, but for `columns`, `filters`, `offset` and `limit`.
     """
     for name in _METHODS.keys() & options.keys():
@@ -58,6 +61,20 @@ def scan_parquet(
         columns: list[str] | None, predicate: pl.Expr | None, limit: int | None, _: int | None
     ) -> Iterator[pl.DataFrame]:
         shown = schema.names() if columns is None else columns
+        if predicate is not None or limit is not None or not is_called_by_gpu_engine():
+            return host_frames(shown, predicate, limit)
+        # A read of no columns counts the rows from the footers.
+        counting: Options = {**options, "row_index": None, "file_name": None}
+        rows = read_table(files, columns=[], device=device, scratch=scratch, **counting)
+        if not rows.device.startswith("cuda"):
+            return host_frames(shown, None, None)
+        return DeviceFrames(
+            start(shown, None, None), len(rows), {own: schema[own] for own in shown}
+        )
+
+    def host_frames(
+        shown: list[str], predicate: pl.Expr | None, limit: int | None
+    ) -> Iterator[pl.DataFrame]:
         tested = [] if predicate is None else predicate.meta.root_names()
         # A frame without columns would lose its number of rows.
         names = list(dict.fromkeys([*shown, *tested])) or schema.names()[:1]
