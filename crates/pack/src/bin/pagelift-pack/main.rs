@@ -1,8 +1,7 @@
 //! The `pagelift-pack` program.
 
-#[path = "../../../../src/bin/pagelift/interrupt.rs"]
+// These two files are links to the `pagelift` program's. `cargo package` copies what they point to.
 mod interrupt;
-#[path = "../../../../src/bin/pagelift/output.rs"]
 mod output;
 
 use std::fs::File;

@@ -1,0 +1,1 @@
+../../../../../src/bin/pagelift/interrupt.rs
