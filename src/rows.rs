@@ -2,7 +2,28 @@
 
 use std::ops::Range;
 
+use roaring::{RoaringBitmap, RoaringTreemap};
 use serde::{Deserialize, Serialize};
+
+/// So many positions are sorted at a time, which bounds the memory beside the bitmap.
+const SORTED_POSITIONS: usize = 1 << 20;
+
+/// The positions may be in any order, and repeat. Appending sorted ones saves the two searches that
+/// Roaring makes to insert each.
+pub fn bitmap_of(positions: impl IntoIterator<Item = u64>) -> RoaringTreemap {
+    let (mut positions, mut all) = (positions.into_iter().peekable(), RoaringTreemap::new());
+    while positions.peek().is_some() {
+        let mut sorted = Vec::from_iter(positions.by_ref().take(SORTED_POSITIONS));
+        sorted.sort_unstable();
+        sorted.dedup();
+        let bitmaps = sorted.chunk_by(|left, right| left >> 32 == right >> 32).map(|run| {
+            let low_halves = RoaringBitmap::from_sorted_iter(run.iter().map(|&row| row as u32));
+            ((run[0] >> 32) as u32, low_halves.expect("they ascend within one high half"))
+        });
+        all |= RoaringTreemap::from_bitmaps(bitmaps);
+    }
+    all
+}
 
 /// Its ranges ascend, are not empty, and do not touch.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -81,5 +102,19 @@ impl RowSet {
     /// Cuts it wherever more than `max_gap` rows are left out.
     pub fn clusters(&self, max_gap: u64) -> impl Iterator<Item = Self> {
         self.0.chunk_by(move |a, b| b.start - a.end <= max_gap).map(|ranges| Self(ranges.to_vec()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bitmap_has_positions_of_any_order_and_size() {
+        let spread =
+            (0..SORTED_POSITIONS as u64 + 9).rev().map(|row| ((row % 3) << 32) | (row / 5));
+        let positions = spread.chain([u64::MAX, 0]);
+        assert_eq!(bitmap_of(positions.clone()), RoaringTreemap::from_iter(positions));
+        assert!(bitmap_of([]).is_empty());
     }
 }

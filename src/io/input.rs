@@ -12,7 +12,7 @@ use roaring::RoaringTreemap;
 
 use crate::error::{Error, Result};
 use crate::io::{Backing, ByteSource, Url, is_cold};
-use crate::rows::RowSet;
+use crate::rows::{RowSet, bitmap_of};
 use crate::schema::Value;
 
 /// A Hive partition's key and value.
@@ -196,7 +196,7 @@ impl Input {
     /// Leaves out these rows of each file too, by their numbers in the whole file, in any order.
     #[must_use]
     pub fn deleted_rows(self, positions: impl IntoIterator<Item = u64>) -> Self {
-        self.deletion_vector(positions.into_iter().collect())
+        self.deletion_vector(bitmap_of(positions))
     }
 
     /// The same, as the Roaring bitmap in which Delta Lake and Iceberg keep them.

@@ -53,17 +53,17 @@ impl Described<'_> {
         for (name, least, greatest) in &self.bounds {
             input = input.bounds(name, import_array(least)?, import_array(greatest)?);
         }
-        self.deleted.iter().try_fold(input, |input, rows| Ok(input.deletion_vector(bitmap(rows)?)))
+        self.deleted.iter().try_fold(input, without)
     }
 }
 
-fn bitmap(rows: &Bound<'_, PyAny>) -> PyResult<RoaringTreemap> {
+fn without(input: Input, rows: &Bound<'_, PyAny>) -> PyResult<Input> {
     let Ok(bytes) = rows.cast::<PyBytes>() else {
         let array = import_array(rows)?;
         let positions = array
             .as_primitive_opt::<UInt64Type>()
-            .map(|own| own.values().iter().copied().collect());
-        return positions.ok_or_else(|| PyTypeError::new_err("positions are unsigned integers"));
+            .ok_or_else(|| PyTypeError::new_err("positions are unsigned integers"))?;
+        return Ok(input.deleted_rows(positions.values().iter().copied()));
     };
     let mut rest = bytes.as_bytes();
     let parsed = if ROARING_COOKIES.iter().any(|cookie| rest.starts_with(cookie)) {
@@ -72,9 +72,10 @@ fn bitmap(rows: &Bound<'_, PyAny>) -> PyResult<RoaringTreemap> {
     } else {
         RoaringTreemap::deserialize_from(&mut rest)
     };
-    parsed.ok().filter(|_| rest.is_empty()).ok_or_else(|| {
+    let bitmap = parsed.ok().filter(|_| rest.is_empty()).ok_or_else(|| {
         PyValueError::new_err(
             "deleted_rows has bytes that are no Roaring bitmap in its portable format",
         )
-    })
+    })?;
+    Ok(input.deletion_vector(bitmap))
 }
