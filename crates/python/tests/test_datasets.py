@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+import torch
 from pyroaring import BitMap, BitMap64
 
 
@@ -48,6 +49,8 @@ def test_errors_name_the_keyword(tmp_path, device):
         read(paths, device)
     with pytest.raises(ValueError, match=r"300, which does not fit Int8.*`schema=`"):
         read(paths[0], device, schema=pa.schema({"x": pa.int8()}))
+    with pytest.raises(TypeError, match="keys get their types from schema="):
+        read(paths[0], device, partitioning=pa.schema({"day": pa.date32()}))
 
 
 def test_a_maps_keys_and_values_become_dictionaries_apart(tmp_path, device):
@@ -68,7 +71,7 @@ def test_partitions_and_file_names(tmp_path, device):
     "deleted",
     [[3, 0], {0, 3}, range(0, 4, 3), np.array([0, 3]), pa.chunked_array([[0], [3]])]
     + [kind([0, 3]) for kind in (BitMap, BitMap64)]
-    + [BitMap64([0, 3]).serialize()],
+    + [BitMap64([0, 3]).serialize(), torch.tensor([3, 0, 3])],
     ids=lambda deleted: type(deleted).__name__,
 )
 def test_deleted_rows_as_people_have_them(tmp_path, device, deleted):
@@ -76,6 +79,11 @@ def test_deleted_rows_as_people_have_them(tmp_path, device, deleted):
     file = pagelift.File(path, path.stat().st_size, {"c": datetime.date.min}, deleted)
     table = read([file, path], device, filters="x < 4", limit=3)
     assert table.to_pydict() == {"x": [1, 2, 0], "c": [datetime.date.min] * 2 + [None]}
+
+
+def test_an_iterator_deletes_its_rows_from_every_read(tmp_path, device):
+    file = pagelift.File(write(tmp_path / "a", {"x": range(3)}), deleted_rows=iter([1]))
+    assert [read(file, device)["x"].to_pylist() for _ in range(2)] == [[0, 2]] * 2
 
 
 @pytest.mark.parametrize("deleted", [b"junk", [-1], [True], [1, None]])

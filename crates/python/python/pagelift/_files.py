@@ -6,7 +6,7 @@ import io
 import lzma
 import os
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import IO, Any, NamedTuple, TypeAlias
@@ -42,6 +42,11 @@ class File:
     deleted_rows: Iterable[int] | bytes | None = None
     bounds: Mapping[str, tuple[object, object]] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        """A file may be read many times, and an iterator would delete its rows only from one."""
+        if isinstance(self.deleted_rows, Iterator):
+            object.__setattr__(self, "deleted_rows", list(self.deleted_rows))
+
 
 class Input(NamedTuple):
     """A file as the native reader takes it."""
@@ -76,6 +81,8 @@ def _deleted(rows: Any) -> bytes | pa.Array:
         return bytes(rows)
     if hasattr(rows, "serialize"):
         return bytes(rows.serialize())
+    # pyarrow would take a tensor's elements for objects.
+    rows = rows.numpy() if hasattr(rows, "numpy") else rows
     numbers = rows.combine_chunks() if isinstance(rows, pa.ChunkedArray) else pa.array(rows)
     if len(numbers) > 0 and (not pa.types.is_integer(numbers.type) or numbers.null_count > 0):
         raise TypeError(f"deleted_rows takes the numbers of rows, not {numbers.type} or nulls")

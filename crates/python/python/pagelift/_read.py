@@ -80,6 +80,11 @@ def _run(
             options[name] = list(options[name])
     if "partitioning" in options and options["partitioning"] is None:
         options["partitioning"] = "none"
+    if not isinstance(options.get("partitioning", ""), str):
+        raise TypeError(
+            'partitioning takes "hive" or None; the keys get their types from schema=, '
+            "which then has the stored columns too"
+        )
     return run(own, source, options, action)
 
 
