@@ -90,7 +90,7 @@ pub mod internal {
     pub use crate::engine::measure::{ResidentPages, decode_time, free_bytes, upload_time};
     pub use crate::engine::stored::{StoredChunk, StoredFile, StoredGroup, StoredPage, StoredScan};
     pub use crate::format::runs::Runs;
-    pub use crate::format::thrift_tree;
+    pub use crate::format::{field_ids, thrift_tree};
     pub use crate::io::{create_beside, follow_links};
     pub use crate::kernels::KERNELS;
     pub use crate::scan::has_true_statistics;

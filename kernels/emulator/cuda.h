@@ -122,7 +122,10 @@ inline unsigned atomicMax(unsigned* at, unsigned value) {
 inline unsigned atomicCAS(unsigned* at, unsigned expected, unsigned value) {
   return emulated_atomic(at, [&](unsigned old) { return old == expected ? value : old; });
 }
-inline unsigned __ldcg(const unsigned* at) { return *at; }
+template <class T>
+T __ldcg(const T* at) {
+  return *at;
+}
 inline void __stcg(unsigned* at, unsigned value) { *at = value; }
 
 inline int __popc(unsigned value) { return __builtin_popcount(value); }

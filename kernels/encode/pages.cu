@@ -58,14 +58,32 @@ DEVICE_INLINE u32 block_put_booleans(u8* to, const ValueList& list, u32 first, u
   return divide_up(count, 8);
 }
 
-/// A value a thread. BYTE_STREAM_SPLIT has the same bytes as PLAIN, in another order.
+/// BYTE_STREAM_SPLIT has the same bytes as PLAIN, in another order. Most values are the first bytes
+/// of their slots, which are then moved as words or all at once.
 DEVICE_INLINE u32 block_put_fixed(u8* to, const ValueList& list, u32 first, u32 count,
                                   bool is_split) {
   const u32 value_stride = is_split ? 1 : list.plain_bytes, byte_stride = is_split ? count : 1;
-  for (u32 i = threadIdx.x; i < count; i += kThreads) {
-    const Slice value = arrow_bytes(list, slot_of(list, first + i));
-    for (u32 at = 0; at < list.plain_bytes; at++)
-      to[i * value_stride + at * byte_stride] = plain_byte(list, value, at);
+  const u32 width = list.column.values.width, bytes = list.plain_bytes;
+  const bool is_cut = (list.form == PlainForm::Signed || list.form == PlainForm::Unsigned) &&
+                      !list.column.indices && width >= bytes;
+  const auto put_word = [&](u32 i, u32, auto word) {
+#pragma unroll
+    for (u32 at = 0; at < sizeof(word); at++)
+      to[i * value_stride + at * byte_stride] = word >> 8 * at;
+  };
+  if (is_cut && width == bytes && !list.slots && !is_split) {
+    group_copy<kThreads>(threadIdx.x, to, list.column.values.slots + u64(first) * width,
+                         count * width);
+  } else if (is_cut && bytes == sizeof(u32)) {
+    for_own_words<u32>(list, first, count, put_word);
+  } else if (is_cut && bytes == sizeof(u64)) {
+    for_own_words<u64>(list, first, count, put_word);
+  } else {
+    for (u32 i = threadIdx.x; i < count; i += kThreads) {
+      const Slice value = arrow_bytes(list, slot_of(list, first + i));
+      for (u32 at = 0; at < bytes; at++)
+        to[i * value_stride + at * byte_stride] = plain_byte(list, value, at);
+    }
   }
   return count * list.plain_bytes;
 }

@@ -24,7 +24,7 @@ DEVICE_INLINE void sum_tile(const Tasks<PrefixTask>& table, u64 (&partials)[kWar
 
 /// One block a task.
 DEVICE_INLINE void place_tiles(const Tasks<PrefixTask>& table, u64 (&partials)[kWarps]) {
-  PrefixTask& task = own_task(table).task;
+  PrefixTask& task = table.tasks[blockIdx.x];
   u64* sums = task.tile_sums;
   const u64 total = block_prefix_sums(
       partials, task.count / kPrefixTile + 1, [&](u32 i) { return sums[i]; },

@@ -49,9 +49,35 @@ DEVICE_INLINE void put_bound(PageBound& bound, const ValueList& list, u32 slot) 
         is_boolean ? boolean_at(list.column, slot) : plain_byte(list, value, threadIdx.x);
 }
 
-/// All threads call it. It holds a barrier, after which it changes `report.has_bounds`.
-DEVICE_INLINE void block_report_bounds(Extremes (&partials)[kWarps], const ValueList& list,
-                                       u32 first, u32 count, BodyTask& report) {
+/// The extremes of this thread's share of some numbers, whose keys are one word.
+template <class Word>
+DEVICE_INLINE Extremes thread_number_extremes(const ValueList& list, u32 first, u32 count) {
+  constexpr u32 kUnusedBits = 64 - 8 * sizeof(Word);
+  const bool is_float = list.column.values.kind == KeyKind::Float;
+  const u64 sign = list.column.values.kind == KeyKind::Signed ? kSign : 0;
+  Extremes own = {kNoSlot, kNoSlot, 0};
+  u64 least = ~u64(0), greatest = 0;
+  for_own_words<Word>(list, first, count, [&](u32, u32 slot, Word word) {
+    const u64 bits = u64(word) << kUnusedBits;
+    const u64 key = is_float ? float_key(bits, sizeof(Word)) : bits ^ sign;
+    const bool is_nan = is_float && key == ~u64(0) << kUnusedBits;
+    own.nans += is_nan;
+    if (!is_nan && key <= least) least = key, own.least = slot;
+    if (!is_nan && key >= greatest) greatest = key, own.greatest = slot;
+  });
+  return own;
+}
+
+/// The same for values of any kind.
+DEVICE_INLINE Extremes thread_extremes(const ValueList& list, u32 first, u32 count) {
+  const Values& values = list.column.values;
+  const bool are_numbers =
+      !list.column.indices && (values.kind == KeyKind::Signed || values.kind == KeyKind::Unsigned ||
+                               values.kind == KeyKind::Float);
+  if (are_numbers && values.width == sizeof(u32))
+    return thread_number_extremes<u32>(list, first, count);
+  if (are_numbers && values.width == sizeof(u64))
+    return thread_number_extremes<u64>(list, first, count);
   Extremes own = {kNoSlot, kNoSlot, 0};
   Key least, greatest, key;
   for (u32 i = threadIdx.x; i < count; i += kThreads) {
@@ -65,6 +91,13 @@ DEVICE_INLINE void block_report_bounds(Extremes (&partials)[kWarps], const Value
     if (is_first || is_below(key, least)) least = key, own.least = slot;
     if (is_first || is_below(greatest, key)) greatest = key, own.greatest = slot;
   }
+  return own;
+}
+
+/// All threads call it. It holds a barrier, after which it changes `report.has_bounds`.
+DEVICE_INLINE void block_report_bounds(Extremes (&partials)[kWarps], const ValueList& list,
+                                       u32 first, u32 count, BodyTask& report) {
+  const Extremes own = thread_extremes(list, first, count);
   const Extremes all =
       block_scan(partials, own, Extremes{kNoSlot, kNoSlot, 0}, JoinExtremes{list.column}).total;
   if (threadIdx.x == 0) report.has_bounds = all.least != kNoSlot, report.nan_count = all.nans;

@@ -20,6 +20,28 @@ DEVICE_INLINE u32 slot_of(const ValueList& list, u32 value) {
   return list.slots ? list.slots[value] : value;
 }
 
+/// Calls `visit(i, slot, word)` for this thread's share of `count` values from `first`, with the
+/// first word of each. They are in no dictionary, and their width is a multiple of the word's.
+/// Several loads are in flight at once, since one block walks a whole page.
+template <class Word, class Visit>
+DEVICE_INLINE void for_own_words(const ValueList& list, u32 first, u32 count, Visit visit) {
+  constexpr u32 kLoads = 4;
+  const Word* const words = reinterpret_cast<const Word*>(list.column.values.slots);
+  const u64 stride = list.column.values.width / sizeof(Word);
+  for (u32 step = threadIdx.x; step < count; step += kLoads * kThreads) {
+    u32 slots[kLoads];
+    Word loaded[kLoads];
+#pragma unroll
+    for (u32 i = 0; i < kLoads; i++)
+      slots[i] = slot_of(list, first + min(step + i * kThreads, count - 1));
+#pragma unroll
+    for (u32 i = 0; i < kLoads; i++) loaded[i] = words[slots[i] * stride];
+#pragma unroll
+    for (u32 i = 0; i < kLoads; i++)
+      if (step + i * kThreads < count) visit(step + i * kThreads, slots[i], loaded[i]);
+  }
+}
+
 /// The slot's entry in its dictionary, or else the slot.
 DEVICE_INLINE u64 index_of(const TestedColumn& column, u32 slot) {
   return column.indices ? load_integer(column.indices, column.index_bytes, slot) : slot;

@@ -121,13 +121,13 @@ pagelift_device::shared! {
             entry_count: u32,
             value_count: u32,
             table_mask: u32,
-            /// Hashing stops once there are more than `max_distinct`.
+            /// Hashing stops once there are more than `max_distinct`, or they have more bytes than allowed.
             distinct_count: u32,
             max_distinct: u32,
+            max_distinct_bytes: u32,
             rows_per_sample: u32,
             /// A `Refusal`.
             refusal: u32,
-            unused: u32,
         }
         /// The start of a value as `PLAIN` has it, without any length.
         PageBound {

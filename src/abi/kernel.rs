@@ -166,6 +166,7 @@ pagelift_device::kernels! {
         sample_rows(Tasks<LeafTask>),
     }
     "encode/dictionary.cu" {
+        hash_first_values(Tasks<LeafTask>),
         hash_values(Tasks<LeafTask>),
         mark_first_values(Tasks<LeafTask>),
         number_values(Tasks<LeafTask>),

@@ -47,9 +47,13 @@ pub fn merge(
 }
 
 /// Takes the repeats and the nulls out of the entries of a dictionary array, and keeps its rows. The
-/// keys go to the host only if there are any.
-pub fn make_entries_distinct(array: &mut DeviceArray, stream: Option<&Stream>) -> Result<()> {
-    let (entries, places) = distinct(&[array.children[0].to_trusted_data()?])?;
+/// keys go to the host only if there are any. `copy` is the entries in host memory.
+pub fn make_entries_distinct(
+    array: &mut DeviceArray,
+    copy: ArrayData,
+    stream: Option<&Stream>,
+) -> Result<()> {
+    let (entries, places) = distinct(&[copy])?;
     if entries.len() == array.children[0].len && entries.null_count() == 0 {
         return Ok(());
     }

@@ -52,19 +52,26 @@ impl DeviceBatch {
             .find_map(|buffer| Some(buffer.allocation()?.device()))
     }
 
-    /// `link` is of the batch's device. Without one, buffers are shared or copied one by one.
+    /// See [`download_all`].
     pub(crate) fn download(&self, link: Option<(&Stream, &HostPool)>) -> Result<RecordBatch> {
-        let buffers: Vec<_> = self.columns.iter().flat_map(DeviceArray::all_buffers).collect();
-        let copies = match link {
-            Some((stream, pool)) => copy_all(&buffers, stream, pool)?,
-            None => buffers.into_iter().map(DeviceBuffer::to_host).collect::<Result<_>>()?,
-        };
-        let mut copies = copies.into_iter();
-        let columns =
-            self.columns.iter().map(|column| make_array(column.rebuild(&mut copies))).collect();
+        let columns = download_all(&self.columns, link)?.into_iter().map(make_array).collect();
         let options = RecordBatchOptions::new().with_row_count(Some(self.num_rows));
         Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
     }
+}
+
+/// `link` is of the arrays' device. Without one, buffers are shared or copied one by one.
+pub fn download_all(
+    arrays: &[DeviceArray],
+    link: Option<(&Stream, &HostPool)>,
+) -> Result<Vec<ArrayData>> {
+    let buffers: Vec<_> = arrays.iter().flat_map(DeviceArray::all_buffers).collect();
+    let copies = match link.filter(|_| !buffers.is_empty()) {
+        Some((stream, pool)) => copy_all(&buffers, stream, pool)?,
+        None => buffers.into_iter().map(DeviceBuffer::to_host).collect::<Result<_>>()?,
+    };
+    let mut copies = copies.into_iter();
+    Ok(arrays.iter().map(|array| array.rebuild(&mut copies)).collect())
 }
 
 fn copy_all(buffers: &[&DeviceBuffer], stream: &Stream, pool: &HostPool) -> Result<Vec<Buffer>> {

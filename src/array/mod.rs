@@ -23,12 +23,13 @@ pub use self::casts::{Casts, Misfit};
 pub use self::copies::{Copies, ShiftedOffsets, UNCOUNTED, count_nulls};
 pub use self::dense::{Dense, dense, element_type};
 pub use self::dictionaries::{make_entries_distinct, merge_orders};
+pub use self::download::download_all;
 pub use self::fills::Fills;
 pub use self::lists::{has_fixed_sizes, list_sizes, spread};
 pub use self::masked::drop_masked_nulls;
 pub use self::slabs::Slabs;
 pub use self::splice::{Splice, splice, splice_all};
-pub use self::upload::place;
+pub use self::upload::{place, place_all};
 use crate::error::Result;
 use pagelift_device::StreamHandle;
 

@@ -17,6 +17,7 @@ pub use self::batch::{Decompression, PendingDecompression};
 pub use self::checksums::Checksums;
 pub use self::compress::{
     Compression, PendingCompression, compress_all, compression_scratch_bytes,
+    compression_workspace_bytes,
 };
 pub use self::host::decompress as decompress_on_host;
 pub(crate) use self::jobs::Jobs;

@@ -27,8 +27,15 @@ impl Categories {
         Self { column, entries, places: Vec::new() }
     }
 
-    /// The body and the entries of the dictionary page to write in place of the crate's.
-    pub fn dictionary(&mut self, theirs: &Page) -> Option<(Vec<u8>, u32)> {
+    /// The body and the entries of the page to write in place of one of the crate's, which come in order.
+    pub fn restate(&mut self, theirs: &Page) -> Option<(Vec<u8>, u32)> {
+        if theirs.is_data_page() {
+            return Some((self.renumber(theirs)?, theirs.num_values()));
+        }
+        self.dictionary(theirs)
+    }
+
+    fn dictionary(&mut self, theirs: &Page) -> Option<(Vec<u8>, u32)> {
         let places: HashMap<_, _> = self.entries.iter().zip(0..).collect();
         let theirs = split_entries(&self.column, theirs)?;
         self.places =
@@ -37,7 +44,7 @@ impl Categories {
     }
 
     /// The body of one of the crate's V1 data pages, with indices into that dictionary.
-    pub fn renumber(&self, page: &Page) -> Option<Vec<u8>> {
+    fn renumber(&self, page: &Page) -> Option<Vec<u8>> {
         let (body, (_, count, rest)) = (page.buffer(), count_levels(&self.column, page)?);
         let (&old_width, indices) = rest.split_first()?;
         let width = index_bits(self.entries.len() as u32);

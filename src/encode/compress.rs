@@ -5,15 +5,17 @@ use std::io::{self, Write};
 use bytes::Bytes;
 use flate2::write::GzEncoder;
 use parquet::basic::Compression;
+use rayon::ThreadPool;
 use rayon::prelude::*;
 
+use super::piece::{EncodedPage, EncodedPiece};
 use crate::array::{Copies, DeviceSpan};
 use crate::codec::{Codec, compress_all};
 use crate::error::{Error, Result};
 use pagelift_device::{HostPool, Stream};
 
 /// `None` if the pages stay as they are on the device.
-fn device_codec(compression: Compression) -> Option<Codec> {
+pub fn device_codec(compression: Compression) -> Option<Codec> {
     match compression {
         Compression::SNAPPY => Some(Codec::Snappy),
         Compression::LZ4_RAW => Some(Codec::Lz4),
@@ -23,7 +25,7 @@ fn device_codec(compression: Compression) -> Option<Codec> {
     }
 }
 
-/// Returns each page's compressed body in host memory, and whether the host compressed it.
+/// Returns each page's body in host memory. [`compress_on_host`] is still due for some codecs.
 ///
 /// # Safety
 /// The pages are memory of the stream's device, which has been lent scratch.
@@ -31,7 +33,7 @@ pub unsafe fn compress_pages(
     pages: &[(DeviceSpan, Compression)],
     stream: &Stream,
     pool: &HostPool,
-) -> Result<Vec<(Bytes, bool)>> {
+) -> Result<Vec<Bytes>> {
     let mut spans: Vec<_> = pages.iter().map(|(span, _)| *span).collect();
     for codec in [Codec::Snappy, Codec::Lz4, Codec::Zstd, Codec::Gzip] {
         let places = Vec::from_iter(
@@ -67,21 +69,22 @@ pub unsafe fn compress_pages(
         )
     })?;
     let mut rest = Bytes::from_owner(block);
-    let bodies = Vec::from_iter(spans.iter().map(|span| rest.split_to(span.len() as usize)));
-    let is_left = |compression| {
-        compression != Compression::UNCOMPRESSED && device_codec(compression).is_none()
-    };
-    if !pages.iter().any(|(_, compression)| is_left(*compression)) {
-        return Ok(bodies.into_iter().map(|body| (body, false)).collect());
+    Ok(spans.iter().map(|span| rest.split_to(span.len() as usize)).collect())
+}
+
+/// Compresses the pages that the device has left as they were.
+pub fn compress_on_host(
+    piece: &mut EncodedPiece,
+    compression: Compression,
+    threads: &ThreadPool,
+) -> Result<()> {
+    if compression == Compression::UNCOMPRESSED || device_codec(compression).is_some() {
+        return Ok(());
     }
-    let finish = |(body, &(_, compression)): (Bytes, &(DeviceSpan, Compression))| {
-        if is_left(compression) {
-            Ok((compressed(&body, compression)?, true))
-        } else {
-            Ok((body, false))
-        }
-    };
-    bodies.into_par_iter().zip(pages).map(finish).collect()
+    piece.is_from_host = true;
+    let compress =
+        |page: &mut EncodedPage| compressed(&page.body, compression).map(|body| page.body = body);
+    threads.install(|| piece.pages.par_iter_mut().try_for_each(compress))
 }
 
 pub fn compressed(body: &[u8], compression: Compression) -> Result<Bytes> {

@@ -1,6 +1,8 @@
 //! Builds a dictionary for each piece whose distinct values are few enough, and take less room.
 
 use super::entries::{Column, Role, Wave};
+use super::leaf::Settings;
+use super::prefixes::prefix_sums;
 use crate::abi::encode::PlainForm;
 use crate::abi::kernel;
 use crate::error::Result;
@@ -12,6 +14,16 @@ pub const LENGTH_BYTES: u64 = 4;
 /// The bits of an index into a dictionary of so many entries. Some readers take no width of zero.
 pub fn index_bits(entries: u32) -> u32 {
     width_for(entries.saturating_sub(1)).max(1)
+}
+
+/// The most entries that a dictionary of so many values can have, if each takes at least so many bytes.
+pub fn max_distinct(settings: &Settings, entry_bytes: u64, values: u64) -> u64 {
+    (settings.dictionary_bytes / entry_bytes.max(1)).min(values)
+}
+
+/// The places of a hash table that is at most half full.
+pub fn table_places(max_distinct: u64) -> u64 {
+    (2 * max_distinct).next_power_of_two().max(2)
 }
 
 impl Column<'_> {
@@ -46,21 +58,21 @@ impl Column<'_> {
 impl Wave<'_> {
     /// Gives the columns that get one the role [`Role::BuiltIndices`].
     pub fn build_dictionaries(&mut self) -> Result<()> {
-        let (mut places, mut table_places) = (self.places(|column| column.tries_dictionary()), 0);
+        let (mut places, mut all_places) = (self.places(|column| column.tries_dictionary()), 0);
         for &place in &places {
             let column = &mut self.columns[place];
-            let fitting =
-                column.piece.1.leaf.settings.dictionary_bytes / column.plain_bytes(1, 0).max(1);
-            column.task.max_distinct = fitting.min(column.task.value_count.into()) as u32;
-            column.task.table_mask = (2 * u64::from(column.task.max_distinct) + 1)
-                .next_power_of_two()
-                .wrapping_sub(1) as u32;
-            table_places += u64::from(column.task.table_mask) + 1;
+            let settings = &column.piece.1.leaf.settings;
+            let most =
+                max_distinct(settings, column.plain_bytes(1, 0), column.task.value_count.into());
+            column.task.max_distinct = most as u32;
+            column.task.max_distinct_bytes = settings.dictionary_bytes as u32;
+            column.task.table_mask = (table_places(most) - 1) as u32;
+            all_places += table_places(most);
         }
         if places.is_empty() {
             return Ok(());
         }
-        let tables = self.workspace.temporary::<u32>(table_places)?;
+        let tables = self.workspace.temporary::<u32>(all_places)?;
         let mut next_table = tables;
         for &place in &places {
             let indices = self.numbers_if(true, self.columns[place].task.value_count)?;
@@ -69,12 +81,22 @@ impl Wave<'_> {
             next_table = next_table.add(task.table_mask as usize + 1);
         }
         let (stream, values) = (self.workspace.stream, |column: &Column| column.task.value_count);
+        let table = self.table(&places, values);
         // SAFETY: the tables and the indices have just been sized, and the tables start empty.
-        unsafe {
+        let hashed = unsafe {
             stream.zero(tables.0, next_table.0 - tables.0)?;
-            self.run(kernel::hash_values, &places, values)?;
+            let args = table.send(stream)?;
+            stream.launch(kernel::hash_first_values, places.len() as u32, &args)?;
+            stream.launch(kernel::hash_values, table.blocks(), &args)?;
+            stream.fetch(args.tasks, places.len())
+        }?;
+        for (&place, task) in places.iter().zip(hashed) {
+            self.columns[place].task = task;
         }
         places.retain(|&place| self.columns[place].gains_from_dictionary());
+        if places.is_empty() {
+            return Ok(());
+        }
         for &place in &places {
             let own = self.columns[place].task;
             let arrays = (
@@ -84,13 +106,15 @@ impl Wave<'_> {
             let Column { task, role, .. } = &mut self.columns[place];
             ((task.distinct_before, task.distinct_slots), *role) = (arrays, Role::BuiltIndices);
         }
-        let flags = |column: &Column| (column.task.distinct_before, column.task.value_count);
+        let table = self.table(&places, values);
+        let flags = table.tasks.iter().map(|task| (task.distinct_before, task.value_count));
         // SAFETY: these columns' hashing did not stop, so each value has its place, and the distinct
         // ones are as many as were counted.
         unsafe {
-            self.table(&places, values).launch(kernel::mark_first_values, stream)?;
-            self.sum(&places, flags, |_, _| ())?;
-            Ok(self.table(&places, values).launch(kernel::number_values, stream).map(drop)?)
+            let args = table.send(stream)?;
+            stream.launch(kernel::mark_first_values, table.blocks(), &args)?;
+            prefix_sums(flags, self.workspace)?;
+            Ok(stream.launch(kernel::number_values, table.blocks(), &args)?)
         }
     }
 }

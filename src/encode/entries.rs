@@ -43,6 +43,8 @@ pub struct Column<'a> {
     pub string_bytes: u32,
     nodes: Vec<PathNode>,
     has_levels: bool,
+    /// Whether an array has nulls that its field forbids, unless they lie below a null.
+    has_required_nulls: bool,
 }
 
 pub struct Wave<'a> {
@@ -115,8 +117,15 @@ impl<'a> Wave<'a> {
         mut array: &DeviceArray,
     ) -> Result<()> {
         let (leaf, task) = (&piece.1.leaf, LeafTask::zeroed());
-        let mut column =
-            Column { piece, role, task, string_bytes: 0, nodes: Vec::new(), has_levels: false };
+        let mut column = Column {
+            piece,
+            role,
+            task,
+            string_bytes: 0,
+            nodes: Vec::new(),
+            has_levels: false,
+            has_required_nulls: false,
+        };
         let (rows, mut field) = (column.count(array.len as u64)?, &leaf.field);
         for _ in leaf.path.iter().filter(|_| role != Role::Entries) {
             let (kind, width) = match (&array.data_type, Slots::of(&array.data_type).first()) {
@@ -126,6 +135,7 @@ impl<'a> Wave<'a> {
                 _ => (PathKind::Struct, 0),
             };
             let slots = column.count(array.len as u64)?;
+            column.has_required_nulls |= array.null_count > 0 && !field.is_nullable();
             column.nodes.push(PathNode {
                 validity: DeviceBuffer::ptr_or_null(array.validity.as_ref()),
                 offsets: DeviceBuffer::ptr_or_null(array.buffers.first()),
@@ -140,6 +150,7 @@ impl<'a> Wave<'a> {
         }
         column.count(array.len as u64)?;
         let has_nulls = array.children.iter().chain([array]).any(|own| own.null_count > 0);
+        column.has_required_nulls |= has_nulls && !field.is_nullable();
         column.has_levels = role != Role::Entries && (has_nulls || !column.nodes.is_empty());
         let (form, plain_bytes) = leaf.plain_form();
         column.task = LeafTask {
@@ -174,21 +185,25 @@ impl<'a> Wave<'a> {
         table
     }
 
-    /// Runs a kernel on these columns, and keeps what it reports in their tasks.
+    /// Queues a kernel for the entries of these columns. It waits only if one of them may be refused.
     ///
     /// # Safety
-    /// The tasks have all arrays that the kernel uses, with room for so many items.
-    pub unsafe fn run(
-        &mut self,
+    /// The tasks have all arrays that the kernel uses, with room for their entries.
+    unsafe fn visit_entries(
+        &self,
         kernel: Kernel<Tasks<LeafTask>>,
         places: &[usize],
-        items: impl Fn(&Column) -> u32,
+        may_be_refused: impl Fn(&Column) -> bool,
     ) -> Result<()> {
+        let (table, stream) =
+            (self.table(places, |column| column.task.entry_count), self.workspace.stream);
+        if !places.iter().any(|&place| may_be_refused(&self.columns[place])) {
+            // SAFETY: the caller vouches for the tasks.
+            return Ok(unsafe { table.launch(kernel, stream) }.map(drop)?);
+        }
         // SAFETY: the caller vouches for the tasks.
-        let tasks = unsafe { self.table(places, items).run(kernel, self.workspace.stream) }?;
-        for (&place, task) in places.iter().zip(tasks) {
-            let Column { piece: (_, piece), task: own, .. } = &mut self.columns[place];
-            *own = task;
+        for (&place, task) in places.iter().zip(unsafe { table.run(kernel, stream) }?) {
+            let piece = self.columns[place].piece.1;
             match bytemuck::cast(task.refusal) {
                 Refusal::Null => return Err(piece.refuse_null()),
                 Refusal::Interval => return Err(piece.refuse_interval()),
@@ -208,10 +223,16 @@ impl<'a> Wave<'a> {
         array: impl Fn(&Column) -> (Ptr<u32>, u32),
         keep: impl Fn(&mut Column, u32),
     ) -> Result<()> {
+        if places.is_empty() {
+            return Ok(());
+        }
         let arrays = places.iter().map(|&place| array(&self.columns[place]));
-        // SAFETY: `numbers_if` leaves room for the total.
-        for (&place, total) in places.iter().zip(unsafe { prefix_sums(arrays, self.workspace) }?) {
-            let total = self.columns[place].count(total)?;
+        // SAFETY: `numbers_if` leaves room for the total, and there is a task for each array.
+        let tasks = unsafe {
+            self.workspace.stream.fetch(prefix_sums(arrays, self.workspace)?, places.len())
+        }?;
+        for (&place, task) in places.iter().zip(tasks) {
+            let total = self.columns[place].count(task.total)?;
             keep(&mut self.columns[place], total);
         }
         Ok(())
@@ -251,18 +272,16 @@ impl<'a> Wave<'a> {
         let flags = |column: &Column| (column.task.values_before, column.task.entry_count);
         // SAFETY: both arrays have just been sized by the entries.
         unsafe {
-            self.run(kernel::find_entries, &places, |column| column.task.entry_count)?;
+            self.visit_entries(kernel::find_entries, &places, |column| column.has_required_nulls)?;
             self.sum(&places, flags, |column, total| column.task.value_count = total)
         }
     }
 
     unsafe fn list_values(&mut self) -> Result<()> {
         let is_string = |column: &Column| column.task.values.form == PlainForm::ByteArray;
-        let places = self.places(|column| {
-            column.has_levels
-                || is_string(column)
-                || column.task.values.form == PlainForm::MonthDayNano
-        });
+        let is_interval = |column: &Column| column.task.values.form == PlainForm::MonthDayNano;
+        let places =
+            self.places(|column| column.has_levels || is_string(column) || is_interval(column));
         for &place in &places {
             let (column, count) = (&self.columns[place], self.columns[place].task.value_count);
             let arrays = (
@@ -275,7 +294,7 @@ impl<'a> Wave<'a> {
         let sizes = |column: &Column| (column.task.bytes_before, column.task.value_count);
         // SAFETY: both arrays have just been sized by the values.
         unsafe {
-            self.run(kernel::list_values, &places, |column| column.task.entry_count)?;
+            self.visit_entries(kernel::list_values, &places, is_interval)?;
             self.sum(&self.places(is_string), sizes, |column, total| column.string_bytes = total)
         }
     }

@@ -158,18 +158,12 @@ fn take_over(
     page: &Page,
     categories: Option<&mut Categories>,
 ) -> Result<EncodedPage> {
-    let (leaf, mut entries) = (&piece.leaf, page.num_values());
-    let renumber = |categories: &mut Categories| {
-        if page.is_data_page() {
-            return categories.renumber(page);
-        }
-        let body;
-        (body, entries) = categories.dictionary(page)?;
-        Some(body)
-    };
+    let leaf = &piece.leaf;
     let lost = || Error::Internal("a page of the parquet crate cannot be followed".into());
-    let renumbered = categories.map(renumber).map(|body| body.ok_or_else(lost)).transpose()?;
-    let body = renumbered.as_deref().unwrap_or(page.buffer());
+    let restated = categories.map(|own| own.restate(page).ok_or_else(lost)).transpose()?;
+    let (body, entries): (&[u8], _) = restated
+        .as_ref()
+        .map_or((page.buffer(), page.num_values()), |(body, count)| (body, *count));
     let (rows, values) = match page.is_data_page() {
         true => count_levels(&leaf.stored, page)
             .map(|(rows, values, _)| (rows, values))

@@ -13,10 +13,12 @@ mod leaf;
 mod pages;
 mod piece;
 mod prefixes;
+mod scratch;
 
 pub use self::categories::{Categories, split_entries};
-pub use self::compress::compress_page;
+pub use self::compress::{compress_on_host, compress_page};
 pub use self::host::encode_on_host;
 pub use self::leaf::{Leaf, Settings, storage_field};
 pub use self::pages::encode_on_device;
-pub use self::piece::{Bound, EncodedPage, EncodedPiece, Piece};
+pub use self::piece::{Bound, EncodedPage, EncodedPiece, Piece, innermost};
+pub use self::scratch::{Extent, Scratch};

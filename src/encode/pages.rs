@@ -97,10 +97,9 @@ pub unsafe fn encode_on_device(
         EncodedPiece { number: piece.number, pages: Vec::new(), bloom, is_from_host: false }
     };
     let mut encoded: Vec<_> = pieces.iter().enumerate().map(piece).collect();
-    for ((page, report), (body, is_from_host)) in planned.into_iter().zip(reports).zip(bodies) {
+    for ((page, report), body) in planned.into_iter().zip(reports).zip(bodies) {
         let bound =
             |own: &PageBound| Bound::new(&own.bytes[..own.bytes.len().min(own.size as usize)]);
-        encoded[page.piece].is_from_host = is_from_host;
         encoded[page.piece].pages.push(EncodedPage {
             encoding: page.encoding,
             entries: report.entry_count,

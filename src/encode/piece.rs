@@ -88,6 +88,12 @@ impl Piece {
         }
     }
 
+    /// Its rows as one array.
+    pub fn splice(&self) -> Splice<'_> {
+        let sources = self.sources.iter().map(|(array, rows)| (array, rows.clone()));
+        Splice::new(&self.leaf.field, sources.collect())
+    }
+
     /// An empty bloom filter for its chunk, if that is to have one.
     pub(super) fn empty_bloom(&self) -> Result<Option<Sbbf>> {
         let sized = |rate| Sbbf::new_with_ndv_fpp(self.chunk_values.max(1), rate);
@@ -119,12 +125,7 @@ pub fn innermost(array: &DeviceArray) -> &DeviceArray {
 /// One array for each piece, whose innermost values have their storage type. The types of the
 /// arrays around those are left as they were. `stream` is `None` on the CPU device.
 pub fn stored_arrays(pieces: &[Piece], stream: Option<&Stream>) -> Result<Vec<DeviceArray>> {
-    let splices = pieces.iter().map(|Piece { leaf, sources, .. }| {
-        Splice::new(
-            &leaf.field,
-            sources.iter().map(|(array, rows)| (array, rows.clone())).collect(),
-        )
-    });
+    let splices = pieces.iter().map(Piece::splice);
     let (mut arrays, mut casts) =
         (splice_all(&Vec::from_iter(splices), stream)?, Casts::new(stream));
     for (mut values, Piece { leaf, .. }) in arrays.iter_mut().zip(pieces) {

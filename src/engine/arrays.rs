@@ -9,6 +9,7 @@ use arrow::array::{ArrayData, MutableArrayData};
 use arrow::buffer::{Buffer, MutableBuffer};
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use rayon::ThreadPool;
+use rayon::prelude::*;
 
 use super::{Engine, ReadBuilder};
 use crate::abi::Ptr;
@@ -29,6 +30,11 @@ impl Engine {
     /// The budget, and the part of it that a wave should aim for. `None` on the CPU device.
     pub(crate) fn scratch_limits(&self) -> Option<(u64, u64)> {
         self.0.pipeline.as_ref().map(|own| (own.submitter.budget(), own.submitter.wave_bytes()))
+    }
+
+    /// `None` on the CPU device.
+    pub(crate) fn host_pool(&self) -> Option<&HostPool> {
+        self.0.pipeline.as_ref().map(|pipeline| &pipeline.resources().host_pool)
     }
 
     pub(crate) fn threads(&self) -> &ThreadPool {
@@ -88,9 +94,30 @@ pub fn concat(engine: &Engine, field: &Field, arrays: &[DeviceArray]) -> Result<
 
 /// A copy of these rows on the engine's device.
 pub fn place_rows(engine: &Engine, data: &ArrayData, rows: Range<usize>) -> Result<DeviceArray> {
+    array::place(&copy_rows(data, rows)?, engine.new_stream()?.as_deref())
+}
+
+/// The same for all columns of a batch, in one upload.
+pub(crate) fn place_columns(
+    engine: &Engine,
+    columns: &[ArrayData],
+    rows: Range<usize>,
+) -> Result<Vec<DeviceArray>> {
+    let stream = engine.new_stream()?;
+    engine.threads().install(|| {
+        let parts = columns.par_iter().map(|data| copy_rows(data, rows.clone()));
+        array::place_all(
+            &parts.collect::<Result<Vec<_>>>()?,
+            stream.as_deref().zip(engine.host_pool()),
+        )
+    })
+}
+
+/// An array that has not been sliced, as a `DeviceArray` needs.
+fn copy_rows(data: &ArrayData, rows: Range<usize>) -> Result<ArrayData> {
     let mut part = MutableArrayData::try_new(vec![data], false, rows.len())?;
     part.try_extend(0, rows.start, rows.end)?;
-    array::place(&part.freeze(), engine.new_stream()?.as_deref())
+    Ok(part.freeze())
 }
 
 /// Gives a dictionary array a dictionary that starts with these entries, so that its keys are theirs.

@@ -1,6 +1,7 @@
 //! The metadata and the encodings of Parquet and Arrow IPC: bytes in, values out. Nothing here does I/O.
 
 pub mod deltas;
+pub mod field_ids;
 pub mod flatbuffer;
 mod footer_check;
 pub mod limits;

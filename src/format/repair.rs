@@ -5,6 +5,14 @@
 
 use parquet::file::metadata::ParquetMetaDataReader;
 
+use super::field_ids::column_chunk::{FILE_OFFSET, META_DATA};
+use super::field_ids::column_meta_data::{self, ENCODING_STATS, ENCODINGS, STATISTICS};
+use super::field_ids::file_meta_data::{COLUMN_ORDERS, KEY_VALUE_METADATA, ROW_GROUPS, SCHEMA};
+use super::field_ids::logical_type;
+use super::field_ids::row_group::COLUMNS;
+use super::field_ids::schema_element::{
+    CONVERTED_TYPE, LOGICAL_TYPE, NAME, NUM_CHILDREN, PRECISION, REPETITION_TYPE, SCALE, TYPE,
+};
 use super::page_header::encoding;
 use super::thrift_tree::{self, Fields, Value, structs};
 use crate::error::catch_panic;
@@ -25,32 +33,11 @@ enum Shape {
 
 use Shape::{Binary, Bool, I32, I64, List, Struct, Text, Union};
 
-// The ids of the fields that repairs name.
-const SCHEMA: i16 = 2;
-const ROW_GROUPS: i16 = 4;
-const KEY_VALUE_METADATA: i16 = 5;
-const COLUMN_ORDERS: i16 = 7;
-
-const TYPE: i16 = 1;
-const REPETITION: i16 = 3;
-const NAME: i16 = 4;
-const CHILDREN: i16 = 5;
-const CONVERTED_TYPE: i16 = 6;
-const SCALE: i16 = 7;
-const PRECISION: i16 = 8;
-const LOGICAL_TYPE: i16 = 10;
-
-const COLUMNS: i16 = 1;
-const META_DATA: i16 = 3;
-const ENCODINGS: i16 = 2;
-const STATISTICS: i16 = 12;
-const ENCODING_STATS: i16 = 13;
-
 #[rustfmt::skip]
 const FILE_METADATA: Shape = Struct(&[
     (1, I32),
     (SCHEMA, List(&Struct(&[
-        (TYPE, I32), (2, I32), (REPETITION, I32), (NAME, Text), (CHILDREN, I32),
+        (TYPE, I32), (2, I32), (REPETITION_TYPE, I32), (NAME, Text), (NUM_CHILDREN, I32),
         (CONVERTED_TYPE, I32), (SCALE, I32), (PRECISION, I32), (9, I32), (LOGICAL_TYPE, Union),
     ]))),
     (3, I64),
@@ -68,7 +55,8 @@ const FILE_METADATA: Shape = Struct(&[
 
 #[rustfmt::skip]
 const COLUMN_METADATA: Shape = Struct(&[
-    (TYPE, I32), (ENCODINGS, List(&I32)), (4, I32), (5, I64), (6, I64), (7, I64), (9, I64), (11, I64),
+    (column_meta_data::TYPE, I32), (ENCODINGS, List(&I32)),
+    (4, I32), (5, I64), (6, I64), (7, I64), (9, I64), (11, I64),
     (STATISTICS, Struct(&[
         (1, Binary), (2, Binary), (3, I64), (5, Binary), (6, Binary), (7, Bool), (8, Bool), (9, I64),
     ])),
@@ -102,7 +90,7 @@ pub fn repair_footer(footer: &[u8]) -> Option<Vec<u8>> {
     }
     for chunk in structs(file, ROW_GROUPS).flat_map(|group| structs(group, COLUMNS)) {
         // `file_offset` is deprecated, but still required.
-        chunk.entry(2).or_insert(Value::I64(0));
+        chunk.entry(FILE_OFFSET).or_insert(Value::I64(0));
         if let Some(metadata) = chunk.get_mut(&META_DATA).and_then(Value::fields) {
             repair_chunk(metadata);
         }
@@ -138,7 +126,7 @@ fn integer(fields: &Fields, id: i16) -> Option<i64> {
 }
 
 fn is_leaf(element: &Fields) -> bool {
-    element.contains_key(&TYPE) && integer(element, CHILDREN).is_none_or(|count| count == 0)
+    element.contains_key(&TYPE) && integer(element, NUM_CHILDREN).is_none_or(|count| count == 0)
 }
 
 fn repair_element(element: &mut Fields) {
@@ -147,18 +135,15 @@ fn repair_element(element: &mut Fields) {
     const DECIMAL: i64 = 5;
     const INTERVAL: i64 = 21;
     const PARQUET_CPP_NULL: i64 = 24;
-    // Variants of `LogicalType`.
-    const LOGICAL_DECIMAL: i16 = 5;
-    const LOGICAL_NULL: i16 = 11;
 
-    element.entry(REPETITION).or_insert(Value::I32(REQUIRED));
+    element.entry(REPETITION_TYPE).or_insert(Value::I32(REQUIRED));
     match integer(element, CONVERTED_TYPE) {
         Some(DECIMAL) => drop(element.entry(SCALE).or_insert(Value::I32(0))),
         None | Some(0..=INTERVAL) => {}
         Some(unknown) => {
             element.remove(&CONVERTED_TYPE);
             if unknown == PARQUET_CPP_NULL {
-                let null = Value::structure([(LOGICAL_NULL, Value::structure([]))]);
+                let null = Value::structure([(logical_type::UNKNOWN, Value::structure([]))]);
                 element.entry(LOGICAL_TYPE).or_insert(null);
             }
         }
@@ -166,7 +151,7 @@ fn repair_element(element: &mut Fields) {
     let Some(Value::Struct(mut logical)) = element.remove(&LOGICAL_TYPE) else { return };
     // The logical type outranks the converted one, unless it does not apply to the column.
     let mut annotated = element.clone();
-    let decimal = logical.get_mut(&LOGICAL_DECIMAL).and_then(Value::fields).cloned();
+    let decimal = logical.get_mut(&logical_type::DECIMAL).and_then(Value::fields).cloned();
     if let Some(decimal) = &decimal {
         let sizes = [(SCALE, 1), (PRECISION, 2)];
         annotated.extend(
@@ -186,7 +171,7 @@ fn repair_element(element: &mut Fields) {
 
 /// Whether the crate takes a schema of this one leaf.
 fn is_accepted(leaf: &Fields) -> bool {
-    let root = Value::structure([(NAME, Value::Binary(Vec::new())), (CHILDREN, Value::I32(1))]);
+    let root = Value::structure([(NAME, Value::Binary(Vec::new())), (NUM_CHILDREN, Value::I32(1))]);
     let schema = Fields::from([(SCHEMA, Value::List(vec![root, Value::Struct(leaf.clone())]))]);
     catch_panic(|| ParquetMetaDataReader::decode_schema(&thrift_tree::encode(&schema)).is_ok())
         .unwrap_or(false)
@@ -213,8 +198,8 @@ fn repair_chunk(chunk: &mut Fields) {
     }
 
     // By the values of `Type`; byte arrays have bounds of any length.
-    let width =
-        integer(chunk, TYPE).and_then(|kind| [1, 4, 8, 12, 4, 8].get(kind as usize).copied());
+    let width = integer(chunk, column_meta_data::TYPE)
+        .and_then(|kind| [1, 4, 8, 12, 4, 8].get(kind as usize).copied());
     if let Some(statistics) = chunk.get_mut(&STATISTICS).and_then(Value::fields) {
         statistics.retain(|_, value| match value {
             Value::Binary(bound) => width.is_none_or(|width| bound.len() == width),

@@ -1,7 +1,7 @@
 //! Files that take their name only when they are complete.
 
 use std::fs::{File, Permissions};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IoSlice, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
@@ -92,6 +92,10 @@ impl LocalTarget {
 impl Write for LocalTarget {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file()?.write(bytes)
+    }
+
+    fn write_vectored(&mut self, parts: &[IoSlice]) -> io::Result<usize> {
+        self.file()?.write_vectored(parts)
     }
 
     /// It also waits for the disk, which is when some report that they are full.

@@ -43,28 +43,34 @@ enum Contents {
     Children,
 }
 
-/// The columns of a batch, with only the rows of a mask of its length.
+/// For each batch and mask of its length, its columns with only those rows. The launches do not grow
+/// with their number.
 ///
 /// # Safety
-/// The stream has been lent scratch memory, and the batch is on its device.
+/// The stream has been lent scratch memory, and the batches are on its device.
 pub unsafe fn gather_rows(
-    batch: &DeviceBatch,
-    mask: &BooleanBuffer,
+    choices: &[(&DeviceBatch, BooleanBuffer)],
     stream: &Stream,
-) -> Result<Vec<DeviceArray>> {
-    assert_eq!(mask.len(), batch.num_rows, "a mask has a bit for each row");
-    // SAFETY: the mask has been checked, and the batch outlives the workspace.
-    unsafe {
+) -> Result<Vec<Vec<DeviceArray>>> {
+    assert!(
+        choices.iter().all(|(batch, mask)| mask.len() == batch.num_rows),
+        "a mask has a bit for each row"
+    );
+    // SAFETY: the masks have been checked, and the batches outlive the workspace.
+    let mut arrays = unsafe {
         let workspace = Workspace::new(stream);
-        let masks = workspace.upload_masks([mask].into_iter())?;
-        let rows = workspace.rank(&masks, Some(mask.count_set_bits() as u64))?[0];
-        let columns = batch.schema.fields().iter().zip(&batch.columns);
-        workspace.gather_all(&Vec::from_iter(columns.map(|(field, array)| Gather {
-            array,
-            rows,
-            column: field.name(),
-        })))
-    }
+        let masks = workspace.upload_masks(choices.iter().map(|(_, mask)| mask))?;
+        let gathers =
+            choices.iter().zip(workspace.rank(&masks, None)?).flat_map(|((batch, _), rows)| {
+                let columns = batch.schema.fields().iter().zip(&batch.columns);
+                columns.map(move |(field, array)| Gather { array, rows, column: field.name() })
+            });
+        workspace.gather_all(&Vec::from_iter(gathers))?.into_iter()
+    };
+    Ok(choices
+        .iter()
+        .map(|(batch, _)| arrays.by_ref().take(batch.columns.len()).collect())
+        .collect())
 }
 
 fn is_string(data_type: &DataType) -> bool {

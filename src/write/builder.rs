@@ -24,6 +24,8 @@ const DEFAULT_GROUP_ROWS: u64 = 1 << 20;
 const DEFAULT_GROUP_BYTES: u64 = 512 << 20;
 /// A page's header counts its bytes in 31 bits, and a page may miss its size.
 const MAX_PAGE_BYTES: u64 = 1 << 30;
+/// The bytes that may wait for their files on the CPU device. On a card they are half the budget.
+const CPU_BACKLOG_BYTES: u64 = 64 << 20;
 
 /// A write that has not started, from [`Engine::write`].
 ///
@@ -236,6 +238,7 @@ impl WriteBuilder {
             output,
             self.stores,
             (limits.file_rows, file_bytes),
+            engine.scratch_limits().map_or(CPU_BACKLOG_BYTES, |(budget, _)| budget / 2),
             cancellation.clone(),
         )?;
         Ok(Writer::new((engine, schema), (plan, partitioner), limits, files, cancellation))

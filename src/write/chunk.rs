@@ -8,47 +8,39 @@ use parquet::bloom_filter::Sbbf;
 
 use super::statistics::{PageSummary, column_index, statistics};
 use crate::encode::{EncodedPage, Leaf};
+use crate::format::field_ids::{self, offset_index, page_encoding_stats, page_location};
 use crate::format::thrift_tree::{self, Fields, Value};
 
-/// Thrift's `PageHeader`, encoded.
-pub fn page_header(page: &EncodedPage, has_crc: bool) -> Vec<u8> {
-    const TYPE: i16 = 1;
-    const SIZES: [i16; 2] = [2, 3];
-    const CRC: i16 = 4;
-    const DATA_PAGE_HEADER: i16 = 5;
-    const DICTIONARY_PAGE_HEADER: i16 = 7;
-    // The fields of both kinds of header, and then those of a data page's.
-    const NUM_VALUES: i16 = 1;
-    const ENCODING: i16 = 2;
-    const LEVEL_ENCODINGS: [i16; 2] = [3, 4];
+/// Thrift's `PageHeader` of a V1 data page with values in this encoding, or else of a dictionary page.
+pub fn page_header(
+    encoding: Option<Encoding>,
+    entries: u32,
+    uncompressed_bytes: u32,
+    body: &[u8],
+    has_crc: bool,
+) -> Vec<u8> {
+    use field_ids::data_page_header::{ENCODING, LEVEL_ENCODINGS, NUM_VALUES};
+    use field_ids::page_header::*;
 
-    let (kind, encoding) = kind_of(page);
-    let mut details = Fields::from([
-        (NUM_VALUES, Value::I32(page.entries as i32)),
-        (ENCODING, Value::I32(encoding)),
-    ]);
-    details.extend(
-        LEVEL_ENCODINGS
-            .into_iter()
-            .filter(|_| page.encoding.is_some())
-            .map(|id| (id, Value::I32(Encoding::RLE as i32))),
-    );
+    let (kind, values) = kind_of(encoding);
+    let mut details =
+        Fields::from([(NUM_VALUES, Value::I32(entries as i32)), (ENCODING, Value::I32(values))]);
+    if encoding.is_some() {
+        details.extend(LEVEL_ENCODINGS.map(|id| (id, Value::I32(Encoding::RLE as i32))));
+    }
     let mut header = Fields::from([
         (TYPE, Value::I32(kind)),
-        (SIZES[0], Value::I32(page.uncompressed_bytes as i32)),
-        (SIZES[1], Value::I32(page.body.len() as i32)),
-        (
-            if page.encoding.is_some() { DATA_PAGE_HEADER } else { DICTIONARY_PAGE_HEADER },
-            Value::Struct(details),
-        ),
+        (UNCOMPRESSED_PAGE_SIZE, Value::I32(uncompressed_bytes as i32)),
+        (COMPRESSED_PAGE_SIZE, Value::I32(body.len() as i32)),
+        (encoding.map_or(DICTIONARY_PAGE_HEADER, |_| DATA_PAGE_HEADER), Value::Struct(details)),
     ]);
-    header.extend(has_crc.then(|| (CRC, Value::I32(crc32fast::hash(&page.body).cast_signed()))));
+    header.extend(has_crc.then(|| (CRC, Value::I32(crc32fast::hash(body).cast_signed()))));
     thrift_tree::encode(&header)
 }
 
-/// The numbers of its `PageType` and its `Encoding`.
-fn kind_of(page: &EncodedPage) -> (i32, i32) {
-    match page.encoding {
+/// The numbers of a page's `PageType` and of its `Encoding`.
+fn kind_of(encoding: Option<Encoding>) -> (i32, i32) {
+    match encoding {
         Some(encoding) => (PageType::DATA_PAGE as i32, encoding as i32),
         None => (PageType::DICTIONARY_PAGE as i32, Encoding::PLAIN as i32),
     }
@@ -112,13 +104,13 @@ impl Chunk {
         let (offset, bytes) = (self.start + self.stored_bytes, header_bytes + page.body.len());
         self.stored_bytes += bytes as u64;
         self.uncompressed_bytes += header_bytes as u64 + u64::from(page.uncompressed_bytes);
-        *self.kinds.entry(kind_of(&page)).or_default() += 1;
+        *self.kinds.entry(kind_of(page.encoding)).or_default() += 1;
         if page.encoding.is_some() {
             self.first_data_page.get_or_insert(offset);
             let location = [
-                (1, Value::I64(offset as i64)),
-                (2, Value::I32(bytes as i32)),
-                (3, Value::I64(self.rows)),
+                (page_location::OFFSET, Value::I64(offset as i64)),
+                (page_location::COMPRESSED_PAGE_SIZE, Value::I32(bytes as i32)),
+                (page_location::FIRST_ROW_INDEX, Value::I64(self.rows)),
             ];
             self.locations.push(Value::structure(location));
             self.entries += i64::from(page.entries);
@@ -131,23 +123,14 @@ impl Chunk {
     pub fn indexes(&self) -> [Option<Vec<u8>>; 2] {
         let by_page =
             self.leaf.settings.has_statistics.then(|| column_index(&self.leaf, &self.summaries));
-        let offsets = Fields::from([(1, Value::List(self.locations.clone()))]);
+        let offsets =
+            Fields::from([(offset_index::PAGE_LOCATIONS, Value::List(self.locations.clone()))]);
         [by_page.flatten(), Some(offsets)].map(|index| index.as_ref().map(thrift_tree::encode))
     }
 
     /// Thrift's `ColumnMetaData`. `bloom` is where its bloom filter starts, and its bytes.
     pub fn metadata(&self, bloom: Option<(u64, u64)>) -> Fields {
-        const TYPE: i16 = 1;
-        const ENCODINGS: i16 = 2;
-        const PATH: i16 = 3;
-        const CODEC: i16 = 4;
-        const NUM_VALUES: i16 = 5;
-        const SIZES: [i16; 2] = [6, 7];
-        const DATA_PAGE_OFFSET: i16 = 9;
-        const DICTIONARY_PAGE_OFFSET: i16 = 11;
-        const STATISTICS: i16 = 12;
-        const ENCODING_STATS: i16 = 13;
-        const BLOOM_FILTER: [i16; 2] = [14, 15];
+        use field_ids::column_meta_data::*;
 
         let (stored, settings) = (&self.leaf.stored, &self.leaf.settings);
         let mut encodings = Vec::from_iter(
@@ -157,9 +140,9 @@ impl Chunk {
         encodings.dedup();
         let counts = self.kinds.iter().map(|(&(kind, encoding), &pages)| {
             Value::structure([
-                (1, Value::I32(kind)),
-                (2, Value::I32(encoding)),
-                (3, Value::I32(pages)),
+                (page_encoding_stats::PAGE_TYPE, Value::I32(kind)),
+                (page_encoding_stats::ENCODING, Value::I32(encoding)),
+                (page_encoding_stats::COUNT, Value::I32(pages)),
             ])
         });
         let names = stored.path().parts().iter().map(|name| Value::Binary(name.clone().into()));
@@ -167,11 +150,11 @@ impl Chunk {
         let mut fields = Fields::from([
             (TYPE, Value::I32(stored.physical_type() as i32)),
             (ENCODINGS, Value::List(encodings.into_iter().map(Value::I32).collect())),
-            (PATH, Value::List(names.collect())),
+            (PATH_IN_SCHEMA, Value::List(names.collect())),
             (CODEC, Value::I32(codec_number(settings.compression))),
             (NUM_VALUES, Value::I64(self.entries)),
-            (SIZES[0], Value::I64(self.uncompressed_bytes as i64)),
-            (SIZES[1], Value::I64(self.stored_bytes as i64)),
+            (TOTAL_UNCOMPRESSED_SIZE, Value::I64(self.uncompressed_bytes as i64)),
+            (TOTAL_COMPRESSED_SIZE, Value::I64(self.stored_bytes as i64)),
             (DATA_PAGE_OFFSET, Value::I64(first_data_page as i64)),
             (ENCODING_STATS, Value::List(counts.collect())),
         ]);

@@ -1,13 +1,15 @@
-//! Puts encoded pieces together as a file: its pages, bloom filters, indexes and footer.
+//! Puts encoded pieces together as a file: its pages, bloom filters, indexes and footer. It does no I/O.
 
-use std::io::{self, Write};
+use std::io;
 use std::sync::Arc;
+
+use bytes::Bytes;
 
 use super::chunk::Chunk;
 use super::plan::Plan;
 use crate::encode::EncodedPiece;
+use crate::format::field_ids::{column_chunk, file_meta_data, row_group};
 use crate::format::thrift_tree::{self, Fields, Value};
-use crate::io::Target;
 use crate::scan::MAGIC;
 
 /// A piece, with the header of each page.
@@ -22,7 +24,8 @@ struct Ended {
 
 pub struct ParquetFile {
     plan: Arc<Plan>,
-    target: Box<dyn Target>,
+    /// The last of its bytes, which its owner takes to write them.
+    pub unsent: Vec<Bytes>,
     pub bytes: u64,
     pub rows: u64,
     /// Those of the row group that is being written.
@@ -32,17 +35,18 @@ pub struct ParquetFile {
 }
 
 impl ParquetFile {
-    pub fn new(plan: Arc<Plan>, target: Box<dyn Target>) -> io::Result<Self> {
-        let mut file =
-            Self { plan, target, bytes: 0, rows: 0, chunks: Vec::new(), groups: Vec::new() };
-        file.put(MAGIC).map(|_| file)
+    pub fn new(plan: Arc<Plan>) -> Self {
+        let (unsent, bytes) = (vec![Bytes::from_static(MAGIC)], MAGIC.len() as u64);
+        Self { plan, unsent, bytes, rows: 0, chunks: Vec::new(), groups: Vec::new() }
     }
 
     /// Returns where the bytes start, and how many they are.
-    fn put(&mut self, bytes: &[u8]) -> io::Result<(u64, u64)> {
-        self.target.write_all(bytes)?;
-        self.bytes += bytes.len() as u64;
-        Ok((self.bytes - bytes.len() as u64, bytes.len() as u64))
+    fn put(&mut self, bytes: impl Into<Bytes>) -> (u64, u64) {
+        let bytes = bytes.into();
+        let place = (self.bytes, bytes.len() as u64);
+        self.bytes += place.1;
+        self.unsent.push(bytes);
+        place
     }
 
     /// The pieces of a row group come in the order of their leaves, and then of their rows.
@@ -54,9 +58,9 @@ impl ParquetFile {
         let mut chunk = earlier
             .unwrap_or_else(|| Chunk::new(self.plan.leaves[number].clone(), number, self.bytes));
         for (page, header) in pages.into_iter().zip(headers) {
-            self.put(&header)?;
-            self.put(&page.body)?;
-            chunk.add(page, header.len());
+            let (_, header_bytes) = self.put(header);
+            self.put(page.body.clone());
+            chunk.add(page, header_bytes as usize);
         }
         match (&mut chunk.bloom, bloom) {
             (Some(all), Some(own)) => all.union(&own).map_err(io::Error::other)?,
@@ -67,11 +71,7 @@ impl ParquetFile {
     }
 
     pub fn end_row_group(&mut self, rows: u64) -> io::Result<()> {
-        // The ids of the fields of `RowGroup`.
-        const TOTAL_BYTE_SIZE: i16 = 2;
-        const NUM_ROWS: i16 = 3;
-        const FILE_OFFSET: i16 = 5;
-        const TOTAL_COMPRESSED_SIZE: i16 = 6;
+        use row_group::{FILE_OFFSET, NUM_ROWS, TOTAL_BYTE_SIZE, TOTAL_COMPRESSED_SIZE};
 
         let chunks = std::mem::take(&mut self.chunks);
         let sum = |size: fn(&Chunk) -> u64| Value::I64(chunks.iter().map(size).sum::<u64>() as i64);
@@ -91,7 +91,7 @@ impl ParquetFile {
                 filter.fold_to_target_fpp(rate);
                 let mut encoded = Vec::new();
                 filter.write(&mut encoded).map_err(io::Error::other)?;
-                bloom = Some(self.put(&encoded)?);
+                bloom = Some(self.put(encoded));
             }
             let indexes = if self.plan.has_page_index { chunk.indexes() } else { [None, None] };
             ended.push(Ended { metadata: chunk.metadata(bloom), indexes });
@@ -101,30 +101,22 @@ impl ParquetFile {
         Ok(())
     }
 
-    pub fn rest(&mut self) -> io::Result<()> {
-        self.target.rest()
-    }
-
-    /// Writes the indexes and the footer. Returns the target, which is yet to be committed, and its bytes.
-    pub fn finish(mut self) -> io::Result<(Box<dyn Target>, u64)> {
-        // The ids of the fields of `FileMetaData`, of `RowGroup` and of `ColumnChunk`.
-        const NUM_ROWS: i16 = 3;
-        const ROW_GROUPS: i16 = 4;
-        const COLUMNS: i16 = 1;
-        const FILE_OFFSET: i16 = 2;
-        const META_DATA: i16 = 3;
-        const INDEXES: [[i16; 2]; 2] = [[6, 7], [4, 5]];
+    /// Adds the indexes and the footer.
+    pub fn finish(&mut self) -> io::Result<()> {
+        use column_chunk::{COLUMN_INDEX, FILE_OFFSET, META_DATA, OFFSET_INDEX};
+        use file_meta_data::{NUM_ROWS, ROW_GROUPS};
+        use row_group::COLUMNS;
 
         let mut groups = std::mem::take(&mut self.groups);
         let mut columns: Vec<Vec<Fields>> =
             groups.iter().map(|(_, chunks)| vec![Fields::new(); chunks.len()]).collect();
         // Readers fetch all indexes of a kind at once, so those lie together.
-        for (kind, [offset, length]) in INDEXES.into_iter().enumerate() {
+        for (kind, [offset, length]) in [COLUMN_INDEX, OFFSET_INDEX].into_iter().enumerate() {
             for (chunk, fields) in
-                groups.iter().flat_map(|(_, chunks)| chunks).zip(columns.iter_mut().flatten())
+                groups.iter_mut().flat_map(|(_, chunks)| chunks).zip(columns.iter_mut().flatten())
             {
-                let Some(index) = &chunk.indexes[kind] else { continue };
-                let (start, bytes) = self.put(index)?;
+                let Some(index) = chunk.indexes[kind].take() else { continue };
+                let (start, bytes) = self.put(index);
                 fields.extend([
                     (offset, Value::I64(start as i64)),
                     (length, Value::I32(bytes as i32)),
@@ -151,10 +143,10 @@ impl ParquetFile {
             ROW_GROUPS,
             Value::List(groups.drain(..).zip(columns).map(row_group).collect()),
         );
-        let (_, bytes) = self.put(&thrift_tree::encode(&footer))?;
-        self.put(&i32::try_from(bytes).map_err(io::Error::other)?.to_le_bytes())?;
-        self.put(MAGIC)?;
-        self.target.flush()?;
-        self.target.rest().map(|()| (self.target, self.bytes))
+        let (_, bytes) = self.put(thrift_tree::encode(&footer));
+        self.put(
+            [&i32::try_from(bytes).map_err(io::Error::other)?.to_le_bytes()[..], MAGIC].concat(),
+        );
+        Ok(())
     }
 }

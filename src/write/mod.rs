@@ -22,9 +22,17 @@ mod plan;
 
 mod file;
 
+mod workers;
+
+mod spool;
+
 mod output;
 
+mod scatter;
+
 mod partitions;
+
+mod dictionaries;
 
 mod waves;
 
@@ -33,6 +41,8 @@ mod writer;
 mod builder;
 
 pub use self::builder::WriteBuilder;
+#[doc(hidden)]
+pub use self::chunk::page_header;
 pub use self::output::{Output, Written, WrittenFile};
 #[doc(hidden)]
 pub use self::plan::declare_type_orders;

@@ -9,10 +9,14 @@ use std::{fmt, fs};
 
 use super::file::{Framed, ParquetFile};
 use super::plan::Plan;
+use super::spool::{Order, Spool, named};
 use crate::cancel::Cancellation;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::io::objects::Stores;
 use crate::io::{LocalTarget, Sink, Target, Url};
+
+/// The bytes that may wait for one file. More would not make its one thread any faster.
+const FILE_BACKLOG_BYTES: u64 = 128 << 20;
 
 /// A file, a folder or a sink to write to. Any kind of path or URL converts into a file.
 pub struct Output {
@@ -107,6 +111,14 @@ impl Drop for MadeFolders {
     }
 }
 
+/// A file that takes more row groups.
+struct OpenFile {
+    file: ParquetFile,
+    path: PathBuf,
+    /// Its number in the spool.
+    number: usize,
+}
+
 pub struct Files {
     plan: Arc<Plan>,
     output: Output,
@@ -116,26 +128,33 @@ pub struct Files {
     limits: (u64, u64),
     /// What tells this write's files from those of others in the same folder.
     mark: u64,
-    /// By their subfolders, each with its name.
-    open: HashMap<String, (ParquetFile, PathBuf)>,
-    complete: Vec<(Box<dyn Target>, WrittenFile)>,
+    /// By their subfolders.
+    open: HashMap<String, OpenFile>,
+    /// Each with its number in the spool.
+    complete: Vec<(usize, WrittenFile)>,
+    spool: Spool,
     written: Written,
     // It is dropped after the files.
     made_folders: MadeFolders,
 }
 
-fn named<T>(result: io::Result<T>, path: &Path) -> Result<T> {
-    result.map_err(|cause| Error::Io { path: path.into(), cause })
-}
-
 impl Files {
+    /// `folder_backlog_bytes` may wait for the files of a folder, so that several are written at once.
     pub fn new(
         plan: Arc<Plan>,
         output: Output,
         stores: Stores,
         limits: (u64, u64),
+        folder_backlog_bytes: u64,
         cancellation: Cancellation,
     ) -> Result<Self> {
+        let backlog_bytes = match output.place {
+            // The caller's sink is only used during the caller's calls, and on its thread.
+            Place::Sink(_) => None,
+            _ if output.is_folder => Some(folder_backlog_bytes),
+            _ => Some(folder_backlog_bytes.min(FILE_BACKLOG_BYTES)),
+        };
+        let spool = Spool::new(backlog_bytes, cancellation.clone());
         let (mark, (open, complete, written, made_folders)) =
             (RandomState::new().hash_one(std::process::id()), Default::default());
         let mut files = Self {
@@ -147,6 +166,7 @@ impl Files {
             mark,
             open,
             complete,
+            spool,
             written,
             made_folders,
         };
@@ -186,53 +206,57 @@ impl Files {
         let member = format!("{subfolder}part-{:016x}-{number:05}.parquet", self.mark);
         let member = if self.output.is_folder { &member } else { "" };
         let path = self.output.name(member);
-        let file =
-            self.create(member).and_then(|target| ParquetFile::new(self.plan.clone(), target));
-        self.open.insert(subfolder.into(), (named(file, &path)?, path));
+        let target = named(self.create(member), &path)?;
+        let (file, number) =
+            (ParquetFile::new(self.plan.clone()), self.spool.add(path.clone(), target));
+        self.open.insert(subfolder.into(), OpenFile { file, path, number });
         Ok(())
     }
 
+    /// Changes an open file, and sends the bytes that it has gained. Returns its number.
+    fn with_file(
+        &mut self,
+        subfolder: &str,
+        work: impl FnOnce(&mut ParquetFile) -> io::Result<()>,
+    ) -> Result<usize> {
+        let OpenFile { file, path, number } =
+            self.open.get_mut(subfolder).expect("it has been begun");
+        named(work(file), path)?;
+        self.spool.order(*number, Order::Write(std::mem::take(&mut file.unsent)))?;
+        Ok(*number)
+    }
+
     fn end_file(&mut self, subfolder: &str) -> Result<()> {
-        let Some((file, path)) = self.open.remove(subfolder) else { return Ok(()) };
-        let rows = file.rows;
-        let (target, bytes) = named(file.finish(), &path)?;
-        self.complete.push((target, WrittenFile { path, rows, bytes }));
-        Ok(())
+        self.with_file(subfolder, ParquetFile::finish)?;
+        let OpenFile { file, path, number } =
+            self.open.remove(subfolder).expect("it has been begun");
+        self.complete.push((number, WrittenFile { path, rows: file.rows, bytes: file.bytes }));
+        self.spool.order(number, Order::Finish)
     }
 
     pub fn begin_row_group(&mut self, subfolder: &str, rows: u64) -> Result<()> {
         let (max_rows, max_bytes) = self.limits;
-        if self
-            .open
-            .get(subfolder)
-            .is_some_and(|(file, _)| file.rows + rows > max_rows || file.bytes >= max_bytes)
-        {
+        if self.open.get(subfolder).is_some_and(|OpenFile { file, .. }| {
+            file.rows + rows > max_rows || file.bytes >= max_bytes
+        }) {
             self.end_file(subfolder)?;
         }
         if self.open.contains_key(subfolder) { Ok(()) } else { self.begin_file(subfolder) }
     }
 
-    fn with_file(
-        &mut self,
-        subfolder: &str,
-        work: impl FnOnce(&mut ParquetFile) -> io::Result<()>,
-    ) -> Result<()> {
-        let (file, path) = self.open.get_mut(subfolder).expect("its row group has been begun");
-        named(work(file), path)
-    }
-
-    pub fn add(&mut self, subfolder: &str, framed: Framed) -> Result<()> {
-        let pages = framed.0.pages.len() as u64;
-        self.written.pages += pages;
-        self.written.host_pages += pages * u64::from(framed.0.is_from_host);
-        self.with_file(subfolder, |file| file.add(framed))
+    pub fn add(&mut self, subfolder: &str, wave: Vec<Framed>) -> Result<()> {
+        for (piece, _) in &wave {
+            let pages = piece.pages.len() as u64;
+            self.written.pages += pages;
+            self.written.host_pages += pages * u64::from(piece.is_from_host);
+        }
+        self.with_file(subfolder, |file| wave.into_iter().try_for_each(|piece| file.add(piece)))
+            .map(drop)
     }
 
     pub fn end_row_group(&mut self, subfolder: &str, rows: u64) -> Result<()> {
-        self.with_file(subfolder, |file| {
-            file.end_row_group(rows)?;
-            if subfolder.is_empty() { Ok(()) } else { file.rest() }
-        })
+        let number = self.with_file(subfolder, |file| file.end_row_group(rows))?;
+        if subfolder.is_empty() { Ok(()) } else { self.spool.order(number, Order::Rest) }
     }
 
     /// Completes all files, and only then gives them their names.
@@ -240,9 +264,12 @@ impl Files {
         for subfolder in Vec::from_iter(self.open.keys().cloned()) {
             self.end_file(&subfolder)?;
         }
+        self.complete.sort_by_key(|(number, _)| *number);
+        let files = self.complete.drain(..).map(|(_, file)| file);
+        let mut complete = Vec::from_iter(self.spool.drain()?.into_iter().zip(files));
         self.cancellation.check()?;
-        self.complete.sort_by(|a, b| a.1.path.cmp(&b.1.path));
-        for (target, file) in self.complete.drain(..) {
+        complete.sort_by(|a, b| a.1.path.cmp(&b.1.path));
+        for (target, file) in complete {
             named(target.commit(), &file.path)?;
             self.written.files.push(file);
         }

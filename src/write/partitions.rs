@@ -1,28 +1,28 @@
 //! Deals the rows of a batch to Hive partitions. Only the keys go to the host.
 
 use std::collections::HashMap;
-use std::ops::Range;
+use std::hash::Hash;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanBufferBuilder};
+use arrow::array::{ArrayRef, make_array};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use arrow::util::display::array_value_to_string;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use rayon::prelude::*;
 
-use crate::array::{DeviceArray, DeviceBatch};
+use super::scatter::{Rows, scatter};
+use crate::array::{DeviceBatch, download_all};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::io::HIVE_NULL;
 use crate::schema::{StringLayout, value_type};
-use crate::select::{COLUMN_BYTES, gather_rows, select_on_host};
 
 /// Readers pass over a folder whose name starts with a dot, so a key has its dots escaped too.
 const ESCAPED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 const ESCAPED_IN_VALUES: &AsciiSet = &ESCAPED_IN_KEYS.remove(b'.');
-
-/// Some rows of a batch of the stored columns, and the subfolder that they go to.
-pub type Dealt = (String, Arc<DeviceBatch>, Range<u64>);
+/// The rows whose keys one thread compares.
+const BLOCK_ROWS: usize = 1 << 14;
 
 #[derive(Debug)]
 pub struct Partitioner {
@@ -54,39 +54,23 @@ impl Partitioner {
         Ok(Self { stored_schema: Arc::new(schema.project(&stored)?), keys, stored })
     }
 
-    pub fn deal(&self, engine: &Engine, batch: &DeviceBatch) -> Result<Vec<Dealt>> {
+    /// Returns each subfolder that gets rows, with those.
+    pub fn deal(&self, engine: &Engine, batch: &DeviceBatch) -> Result<Vec<(String, Rows)>> {
         let columns = self.stored.iter().map(|&place| batch.columns[place].clone()).collect();
         let stored =
             Arc::new(DeviceBatch { schema: self.stored_schema.clone(), columns, ..*batch });
         if self.keys.is_empty() {
-            return Ok(vec![(String::new(), stored, 0..batch.num_rows as u64)]);
+            return Ok(vec![(String::new(), (stored, 0..batch.num_rows as u64))]);
         }
-        let keys: Vec<ArrayRef> =
-            self.keys.iter().map(|&place| batch.columns[place].to_host()).collect::<Result<_>>()?;
-        let converter = RowConverter::new(
-            keys.iter().map(|key| SortField::new(key.data_type().clone())).collect(),
-        )?;
-        let (encoded, mut places, mut partitions) =
-            (converter.convert_columns(&keys)?, HashMap::new(), Vec::<Vec<usize>>::new());
-        for (row, key) in encoded.iter().enumerate() {
-            let place = *places.entry(key).or_insert(partitions.len());
-            partitions.extend((place == partitions.len()).then(Vec::new));
-            partitions[place].push(row);
-        }
-        let deal = |rows: Vec<usize>| {
-            let (subfolder, hull) =
-                (self.subfolder(&batch.schema, &keys, rows[0])?, rows[0]..rows[rows.len() - 1] + 1);
-            if hull.len() == rows.len() {
-                return Ok((subfolder, stored.clone(), hull.start as u64..hull.end as u64));
-            }
-            let gathered = DeviceBatch {
-                schema: stored.schema.clone(),
-                columns: gather(engine, &stored, &rows)?,
-                num_rows: rows.len(),
-            };
-            Ok((subfolder, Arc::new(gathered), 0..rows.len() as u64))
+        let keys = Vec::from_iter(self.keys.iter().map(|&place| batch.columns[place].clone()));
+        let keys = download_all(&keys, engine.new_stream()?.as_deref().zip(engine.host_pool()))?;
+        let keys = Vec::from_iter(keys.into_iter().map(make_array));
+        let (labels, first_rows) = engine.threads().install(|| label_rows(&keys))?;
+        let dealt = scatter(engine, stored, labels, first_rows.len())?;
+        let named = |(label, rows): (usize, Rows)| {
+            Ok((self.subfolder(&batch.schema, &keys, first_rows[label])?, rows))
         };
-        partitions.into_iter().map(deal).collect()
+        dealt.into_iter().map(named).collect()
     }
 
     fn subfolder(&self, schema: &Schema, keys: &[ArrayRef], row: usize) -> Result<String> {
@@ -106,25 +90,41 @@ impl Partitioner {
     }
 }
 
-fn gather(engine: &Engine, batch: &DeviceBatch, rows: &[usize]) -> Result<Vec<DeviceArray>> {
-    let mut mask = BooleanBufferBuilder::new(batch.num_rows);
-    mask.resize(batch.num_rows);
-    for &row in rows {
-        mask.set_bit(row, true);
-    }
-    let mask = mask.finish();
-    let Some((budget, _)) = engine.scratch_limits() else {
-        return batch.columns.iter().map(|column| select_on_host(column, &mask)).collect();
+/// Numbers keys as they first appear. Returns the number of each, and where each number appears first.
+fn number<K: Hash + Eq>(keys: impl Iterator<Item = K>) -> (Vec<usize>, Vec<usize>) {
+    let (mut numbers, mut firsts) = (HashMap::new(), Vec::new());
+    let number_of = |(place, key)| {
+        *numbers.entry(key).or_insert_with(|| {
+            firsts.push(place);
+            firsts.len() - 1
+        })
     };
-    let bytes = batch.num_rows as u64 + (batch.columns.len() as u64 + 4) * COLUMN_BYTES;
-    // SAFETY: the writer has checked the batch's device, and a gather's results are output memory.
-    let gathered =
-        unsafe { engine.with_scratch(bytes, |stream, _| gather_rows(batch, &mask, stream)) };
-    gathered.map_err(|error| match error {
-        Error::OutOfRoom => Error::InvalidArgument(format!(
-            "a scratch budget of {budget} bytes is too small to partition a batch of {} rows; write smaller batches",
-            batch.num_rows
-        )),
-        other => other,
-    })
+    (keys.enumerate().map(number_of).collect(), firsts)
+}
+
+/// The same for the rows of these columns. Blocks of rows are numbered in parallel, and then their
+/// distinct keys together.
+fn label_rows(keys: &[ArrayRef]) -> Result<(Vec<usize>, Vec<usize>)> {
+    let converter = RowConverter::new(
+        keys.iter().map(|key| SortField::new(key.data_type().clone())).collect(),
+    )?;
+    let block = |start: usize| {
+        let rows = BLOCK_ROWS.min(keys[0].len() - start);
+        let encoded = converter
+            .convert_columns(&Vec::from_iter(keys.iter().map(|key| key.slice(start, rows))))?;
+        let (labels, firsts) = number(encoded.iter());
+        let distinct =
+            Vec::from_iter(firsts.into_iter().map(|row| (start + row, encoded.row(row).owned())));
+        Ok((labels, distinct))
+    };
+    let blocks: Vec<_> =
+        (0..keys[0].len()).into_par_iter().step_by(BLOCK_ROWS).map(block).collect::<Result<_>>()?;
+    let distinct = Vec::from_iter(blocks.iter().flat_map(|(_, distinct)| distinct));
+    let (numbers, firsts) = number(distinct.iter().map(|(_, key)| key));
+    let (mut rest, mut all) = (&numbers[..], Vec::with_capacity(keys[0].len()));
+    for (labels, distinct) in &blocks {
+        let own = rest.split_off(..distinct.len()).expect("each has been numbered");
+        all.extend(labels.iter().map(|&label| own[label]));
+    }
+    Ok((all, firsts.into_iter().map(|first| distinct[first].0).collect()))
 }

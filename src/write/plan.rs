@@ -14,6 +14,8 @@ use parquet::schema::types::ColumnDescPtr;
 
 use crate::encode::{Leaf, Settings, storage_field};
 use crate::error::{Error, Result};
+use crate::format::field_ids::column_order::TYPE_ORDER;
+use crate::format::field_ids::file_meta_data::COLUMN_ORDERS;
 use crate::format::thrift_tree::{self, Fields, Value, structs};
 use crate::scan::{MAGIC, TRAILER_BYTES};
 use crate::schema::{Names, tree, value_type};
@@ -142,8 +144,6 @@ fn footer_of(empty_file: &[u8]) -> Result<Fields> {
 /// Says in a `FileMetaData` that all bounds are in the order of their type. The crate declares new
 /// orders for floats and INT96, with which Polars 1.x refuses a file, and pyarrow ignores its bounds.
 pub fn declare_type_orders(footer: &mut Fields) {
-    const COLUMN_ORDERS: i16 = 7;
-    const TYPE_ORDER: i16 = 1;
     for order in structs(footer, COLUMN_ORDERS) {
         *order = [(TYPE_ORDER, Value::structure([]))].into();
     }

@@ -4,6 +4,7 @@ use parquet::basic::Type as Physical;
 
 use crate::encode::{Bound, EncodedPage, Leaf};
 use crate::filter::{Domain, prefix_end};
+use crate::format::field_ids;
 use crate::format::thrift_tree::{Fields, Value};
 use crate::schema::value_type;
 
@@ -68,12 +69,7 @@ fn cut_text(start: &[u8], is_greatest: bool) -> Option<String> {
 
 /// Thrift's `Statistics`.
 pub fn statistics(leaf: &Leaf, pages: &[PageSummary]) -> Fields {
-    // The ids of its fields.
-    const OLD_BOUNDS: [i16; 2] = [2, 1];
-    const NULL_COUNT: i16 = 3;
-    const BOUNDS: [i16; 2] = [6, 5];
-    const ARE_EXACT: [i16; 2] = [8, 7];
-    const NAN_COUNT: i16 = 9;
+    use field_ids::statistics::{ARE_EXACT, BOUNDS, NAN_COUNT, NULL_COUNT, OLD_BOUNDS};
 
     let nulls = pages.iter().map(|page| i64::from(page.nulls)).sum();
     let mut fields = Fields::from([(NULL_COUNT, Value::I64(nulls))]);
@@ -97,11 +93,8 @@ pub fn statistics(leaf: &Leaf, pages: &[PageSummary]) -> Fields {
 
 /// Thrift's `ColumnIndex`. `None` unless each page with values has bounds that hold for all of them.
 pub fn column_index(leaf: &Leaf, pages: &[PageSummary]) -> Option<Fields> {
-    // The ids of its fields, and the orders of its bounds.
-    const NULL_PAGES: i16 = 1;
-    const BOUNDS: [i16; 2] = [2, 3];
-    const BOUNDARY_ORDER: i16 = 4;
-    const NULL_COUNTS: i16 = 5;
+    use field_ids::column_index::{BOUNDARY_ORDER, BOUNDS, NULL_COUNTS, NULL_PAGES};
+    // The values of `BoundaryOrder`.
     const UNORDERED: i32 = 0;
     const ASCENDING: i32 = 1;
     const DESCENDING: i32 = 2;

@@ -3,27 +3,33 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::sync::mpsc::{Receiver, channel};
 
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::{Fields, Schema, SchemaRef};
 
+use super::dictionaries::CheckedEntries;
 use super::file::Framed;
 use super::output::{Files, Written};
 use super::partitions::Partitioner;
 use super::plan::Plan;
-use super::waves::{Rows, plan_waves, run_wave};
+use super::scatter::Rows;
+use super::waves::{plan_waves, run_wave};
+use super::workers::Workers;
 use crate::array::{DeviceArray, DeviceBatch};
 use crate::cancel::Cancellation;
 use crate::engine::Engine;
-use crate::engine::arrays::{is_on, place_rows};
+use crate::engine::arrays::{is_on, place_columns};
 use crate::error::{Error, Result, catch_internal};
 use crate::schema::tree;
 
-/// So many waves are on a card at once, or waiting for their turn to be written.
-const WAVES_IN_FLIGHT: usize = 6;
-/// All partitions together hold back no more than this of their rows, as Arrow.
-const MAX_WAITING_BYTES: f64 = (1u64 << 30) as f64;
+/// The budget has room for eight waves. The other threads add headers to pages, or wait for a lease.
+const WAVE_THREADS: usize = 12;
+/// So many more waves may be complete and wait for an earlier one, or wait for a thread.
+const QUEUED_WAVES: usize = 6;
+/// A partition's rows wait for no more than this of later batches, as Arrow. They keep alive all
+/// rows that share their memory, so this and not their own size bounds what is held back.
+const MAX_WAITING_BYTES: u64 = 1 << 30;
 /// Rows from the host are uploaded in parts of about this size.
 const UPLOAD_BYTES: usize = 64 << 20;
 
@@ -43,12 +49,14 @@ struct Waiting {
     bytes: f64,
     /// The rows of its earlier row groups.
     earlier_rows: u64,
+    /// The writer's `added_bytes` once its first part had come.
+    since: Option<u64>,
 }
 
 /// What is left to do to the files, in order. Each names its subfolder.
 enum Step {
     BeginGroup(String, u64),
-    Wave(String, JoinHandle<Result<Vec<Framed>>>),
+    Wave(String, Receiver<Result<Vec<Framed>>>),
     EndGroup(String, u64),
 }
 
@@ -66,6 +74,12 @@ pub struct Writer {
     waiting: BTreeMap<String, Waiting>,
     steps: VecDeque<Step>,
     running_waves: usize,
+    max_waves: usize,
+    /// The size of all batches so far, as Arrow.
+    added_bytes: u64,
+    checked_entries: CheckedEntries,
+    /// `None` after an error.
+    workers: Option<Workers>,
     /// `None` after an error.
     files: Option<Files>,
 }
@@ -78,7 +92,11 @@ impl Writer {
         files: Files,
         cancellation: Cancellation,
     ) -> Self {
-        let (waiting, steps, running_waves) = Default::default();
+        let (waiting, steps, running_waves, added_bytes, checked_entries) = Default::default();
+        let (threads, queued) = match engine.scratch_limits() {
+            Some(_) => (WAVE_THREADS, QUEUED_WAVES),
+            None => (engine.threads().current_num_threads(), 0),
+        };
         Self {
             engine,
             schema,
@@ -89,6 +107,10 @@ impl Writer {
             waiting,
             steps,
             running_waves,
+            max_waves: threads + queued,
+            added_bytes,
+            checked_entries,
+            workers: Some(Workers::new("pagelift-write", threads)),
             files: Some(files),
         }
     }
@@ -120,8 +142,7 @@ impl Writer {
             let step = batch.num_rows().div_ceil(bytes / UPLOAD_BYTES + 1).max(1);
             for start in (0..batch.num_rows()).step_by(step) {
                 let num_rows = step.min(batch.num_rows() - start);
-                let upload = |data| place_rows(&writer.engine, data, start..start + num_rows);
-                let columns = columns.iter().map(upload).collect::<Result<_>>()?;
+                let columns = place_columns(&writer.engine, &columns, start..start + num_rows)?;
                 writer.add(&DeviceBatch { schema: writer.schema.clone(), columns, num_rows })?;
             }
             Ok(())
@@ -155,12 +176,9 @@ impl Writer {
 
     fn abandon(&mut self) {
         self.cancellation.cancel();
-        for step in self.steps.drain(..) {
-            if let Step::Wave(_, wave) = step {
-                drop(wave.join());
-            }
-        }
-        (self.waiting, self.files) = Default::default();
+        // This waits for the waves, which may still read the caller's buffers.
+        self.workers = None;
+        (self.steps, self.waiting, self.checked_entries, self.files) = Default::default();
     }
 
     fn check_columns(&self, given: &Schema) -> Result<()> {
@@ -188,7 +206,8 @@ impl Writer {
 
     fn add(&mut self, batch: &DeviceBatch) -> Result<()> {
         let GroupLimits { rows: max_rows, bytes: max_bytes, file_rows } = self.limits;
-        for (subfolder, batch, mut rows) in self.partitioner.deal(&self.engine, batch)? {
+        self.added_bytes += batch.size_bytes();
+        for (subfolder, (batch, mut rows)) in self.partitioner.deal(&self.engine, batch)? {
             let row_bytes = batch.size_bytes() as f64 / batch.num_rows.max(1) as f64;
             while !rows.is_empty() {
                 let own = self.waiting.entry(subfolder.clone()).or_default();
@@ -198,19 +217,20 @@ impl Writer {
                 let count = room.min(rows.end - rows.start);
                 own.parts.push((batch.clone(), rows.start..rows.start + count));
                 (own.rows, own.bytes) = (own.rows + count, own.bytes + count as f64 * row_bytes);
+                own.since.get_or_insert(self.added_bytes);
                 rows.start += count;
                 if count == room {
                     self.flush(&subfolder)?;
                 }
             }
         }
-        while self.waiting.len() > 1
-            && self.waiting.values().map(|own| own.bytes).sum::<f64>() > MAX_WAITING_BYTES
-        {
-            let largest = self.waiting.iter().max_by_key(|(_, own)| own.bytes as u64);
-            self.flush(&largest.map(|(subfolder, _)| subfolder.clone()).unwrap_or_default())?;
-        }
-        Ok(())
+        let is_overdue = |own: &Waiting| {
+            self.waiting.len() > 1
+                && own.since.is_some_and(|since| self.added_bytes - since > MAX_WAITING_BYTES)
+        };
+        let overdue = self.waiting.iter().filter(|(_, own)| is_overdue(own));
+        let overdue = Vec::from_iter(overdue.map(|(subfolder, _)| subfolder.clone()));
+        overdue.iter().try_for_each(|subfolder| self.flush(subfolder))
     }
 
     /// Makes a row group of a subfolder's waiting rows, if it has any.
@@ -224,7 +244,7 @@ impl Writer {
     }
 
     fn start_group(&mut self, subfolder: &str, parts: &[Rows]) -> Result<()> {
-        let waves = match plan_waves(&self.engine, &self.plan, parts) {
+        let waves = match plan_waves(&self.engine, &self.plan, parts, &mut self.checked_entries) {
             Err(Error::TooLarge { .. }) if parts.len() > 1 => {
                 return parts
                     .chunks(parts.len().div_ceil(2))
@@ -233,25 +253,21 @@ impl Writer {
             waves => waves?,
         };
         let rows = parts.iter().map(|(_, rows)| rows.end - rows.start).sum();
-        let in_flight = self
-            .engine
-            .scratch_limits()
-            .map_or(self.engine.threads().current_num_threads(), |_| WAVES_IN_FLIGHT);
         self.steps.push_back(Step::BeginGroup(subfolder.into(), rows));
         for pieces in waves {
-            self.advance(in_flight - 1)?;
+            self.advance(self.max_waves - 1)?;
             let (engine, plan, cancellation) =
                 (self.engine.clone(), self.plan.clone(), self.cancellation.clone());
+            let (sender, receiver) = channel();
             let run = move || {
-                cancellation
+                let wave = cancellation
                     .check()
-                    .and_then(|()| catch_internal(|| run_wave(&engine, &plan, &pieces)))
+                    .and_then(|()| catch_internal(|| run_wave(&engine, &plan, &pieces)));
+                // Nobody waits for the wave of a write that has been given up.
+                let _ = sender.send(wave);
             };
-            let wave = thread::Builder::new().name("pagelift-write".into()).spawn(run);
-            self.steps.push_back(Step::Wave(
-                subfolder.into(),
-                wave.map_err(|error| Error::Internal(error.to_string()))?,
-            ));
+            self.workers.as_mut().ok_or(Error::Cancelled)?.start(run)?;
+            self.steps.push_back(Step::Wave(subfolder.into(), receiver));
             self.running_waves += 1;
         }
         self.steps.push_back(Step::EndGroup(subfolder.into(), rows));
@@ -261,10 +277,8 @@ impl Writer {
     /// Takes the steps that are ready, and waits until no more than so many waves are left.
     fn advance(&mut self, max_waves: usize) -> Result<()> {
         loop {
-            let must_wait = self.running_waves > max_waves;
-            let is_due = |step: &mut Step| !matches!(step, Step::Wave(_, wave) if !must_wait && !wave.is_finished());
             self.cancellation.check()?;
-            match self.steps.pop_front_if(is_due) {
+            match self.steps.pop_front() {
                 None => return Ok(()),
                 Some(Step::BeginGroup(subfolder, rows)) => {
                     self.files()?.begin_row_group(&subfolder, rows)?
@@ -273,12 +287,17 @@ impl Writer {
                     self.files()?.end_row_group(&subfolder, rows)?
                 }
                 Some(Step::Wave(subfolder, wave)) => {
+                    let lost = || Error::Internal("a wave was lost".into());
+                    let pieces = if self.running_waves > max_waves {
+                        wave.recv().map_err(|_| lost())?
+                    } else if let Ok(pieces) = wave.try_recv() {
+                        pieces
+                    } else {
+                        self.steps.push_front(Step::Wave(subfolder, wave));
+                        return Ok(());
+                    };
                     self.running_waves -= 1;
-                    let pieces =
-                        wave.join().map_err(|_| Error::Internal("a wave was lost".into()))??;
-                    pieces
-                        .into_iter()
-                        .try_for_each(|piece| self.files()?.add(&subfolder, piece))?;
+                    self.files()?.add(&subfolder, pieces?)?;
                 }
             }
         }

@@ -30,6 +30,17 @@ impl<T: Pod> Table<T> {
         self.blocks += blocks as u32;
     }
 
+    /// The thread blocks of all tasks.
+    pub fn blocks(&self) -> u32 {
+        self.blocks
+    }
+
+    /// Queues the table, for any launches before the stream's next wait.
+    pub fn send(&self, stream: &Stream) -> Result<Tasks<T>> {
+        let (tasks, first_blocks) = stream.send_temporary(&self.tasks, &self.first_blocks)?;
+        Ok(Tasks { tasks, first_blocks, count: self.tasks.len() as u64 })
+    }
+
     /// Returns where the tasks are on the device until the stream's next wait; null if no block runs.
     ///
     /// # Safety
@@ -38,10 +49,9 @@ impl<T: Pod> Table<T> {
         if self.blocks == 0 {
             return Ok(Ptr::NULL);
         }
-        let (tasks, first_blocks) = stream.send_temporary(&self.tasks, &self.first_blocks)?;
-        let args = Tasks { tasks, first_blocks, count: self.tasks.len() as u64 };
+        let args = self.send(stream)?;
         // SAFETY: the table is kept until the next wait, and the caller vouches for its tasks.
-        unsafe { stream.launch(kernel, self.blocks, &args) }.map(|()| tasks)
+        unsafe { stream.launch(kernel, self.blocks, &args) }.map(|()| args.tasks)
     }
 
     /// Waits for all queued work, and returns the tasks as the kernel has left them.

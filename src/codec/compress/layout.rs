@@ -26,6 +26,11 @@ fn slot_bytes(input_bytes: u64) -> u64 {
     Bump::size_of::<u8>(input_bytes + margins)
 }
 
+/// The workspaces that zstd or deflate take for so many bytes of whole chunks.
+pub fn compression_workspace_bytes(input_bytes: u64) -> u64 {
+    input_bytes.min(MAX_WORKSPACES * CHUNK_BYTES) * u64::from(COMPRESS_WORKSPACE_FACTOR)
+}
+
 /// The sizes of the arrays in a batch's scratch.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Layout {

@@ -7,6 +7,7 @@ mod layout;
 use pagelift_device::{Allocation, Bump, Stream};
 
 pub use self::batch::{Compression, PendingCompression};
+pub use self::layout::compression_workspace_bytes;
 use self::layout::{Batch, Layout};
 use super::Codec;
 use crate::array::DeviceSpan;

@@ -16,7 +16,7 @@ use crate::support::builder;
 use crate::support::files::{assert_batches, reference, table, write};
 
 /// Numbers, strings and lists in turn, all with nulls.
-fn mixed(columns: usize, rows: usize) -> RecordBatch {
+pub fn mixed(columns: usize, rows: usize) -> RecordBatch {
     let column = |number: usize| -> ArrayRef {
         let values = (0..rows).map(|row| (row % 7 != 3).then_some((row * 31 + number) % 100));
         match number % 3 {
@@ -35,11 +35,11 @@ fn snappy() -> WriterPropertiesBuilder {
 }
 
 /// Only the emulator counts.
-fn emulator(budget: u64) -> Engine {
+pub fn emulator(budget: u64) -> Engine {
     builder().device(DeviceChoice::Emulator).scratch_budget(budget).build().unwrap()
 }
 
-fn calls(engine: &Engine) -> Calls {
+pub fn calls(engine: &Engine) -> Calls {
     device_of(engine).unwrap().calls()
 }
 

@@ -1,7 +1,7 @@
 //! Reading files.
 
 mod budget;
-mod calls;
+pub mod calls;
 mod choices;
 mod crafted;
 mod damage;

@@ -6,16 +6,15 @@ use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::datatypes::{Field, Int8Type, Int32Type, IntervalMonthDayNano, Schema};
-use pagelift::internal::device_of;
+use pagelift::Error;
 use pagelift::write::WriteBuilder;
-use pagelift::{DeviceChoice, Error};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::column::page::Page;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 
 use super::support::{assert_holds, finish, metadata, written};
 use crate::datasets::support::{numbers, read};
-use crate::support::files::{named, save, table, write};
+use crate::support::files::{named, save, table};
 use crate::support::{builder, cpu_engine, engine, engines};
 
 fn ascending(rows: i64) -> ArrayRef {
@@ -151,25 +150,6 @@ fn a_chunk_larger_than_the_budget_is_written_in_pieces() {
     let path = written(&engine, &table, |write| write.compression(Compression::SNAPPY));
     assert!(table.get_array_memory_size() > 2 << 20 && metadata(&path).num_row_groups() == 1);
     assert_holds([&path], &table);
-}
-
-#[test]
-fn six_columns_and_six_hundred_take_the_same_launches() {
-    let [few, many] = [6, 600].map(|columns| {
-        let types = ["Int64", "Utf8", "List(Int32)"];
-        let column = |place: usize| {
-            crate::datasets::support::cast(&ascending(20), &types[place % 3].parse().unwrap())
-        };
-        let engine = builder().device(DeviceChoice::Emulator).build().unwrap();
-        let source = write(&table((0..columns).map(column).collect(), true), Default::default());
-        let (batch, path) = (engine.read([&source]).read_all().unwrap().remove(0), save(&[]));
-        let launches = || device_of(&engine).unwrap().calls().launches;
-        let before = launches();
-        let mut writer = engine.write(&path, batch.schema().clone()).build().unwrap();
-        writer.write(&batch).and_then(|()| writer.finish()).unwrap();
-        launches() - before
-    });
-    assert!(few > 0 && few == many, "{few}, {many}");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Writing Parquet, which the `parquet` crate reads back.
 
+mod calls;
 mod layout;
 mod outputs;
 mod random;

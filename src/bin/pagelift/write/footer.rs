@@ -4,20 +4,13 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result};
+use pagelift::internal::field_ids::column_chunk::{COLUMN_INDEX, META_DATA};
+use pagelift::internal::field_ids::column_meta_data::{NUM_VALUES, STATISTICS, TYPE};
+use pagelift::internal::field_ids::file_meta_data::{KEY_VALUE_METADATA, ROW_GROUPS};
+use pagelift::internal::field_ids::row_group::COLUMNS;
+use pagelift::internal::field_ids::statistics::{NAN_COUNT, NULL_COUNT};
 use pagelift::internal::thrift_tree::{self, Fields, Value, structs};
 use pagelift::write::declare_type_orders;
-
-// The ids of fields in parquet.thrift.
-const ROW_GROUPS: i16 = 4;
-const KEY_VALUE_METADATA: i16 = 5;
-const COLUMNS: i16 = 1;
-const META_DATA: i16 = 3;
-const COLUMN_INDEX: [i16; 2] = [6, 7];
-const TYPE: i16 = 1;
-const NUM_VALUES: i16 = 5;
-const STATISTICS: i16 = 12;
-const NULL_COUNT: i16 = 3;
-const NAN_COUNT: i16 = 9;
 
 const INT96: i64 = 3;
 /// The footer's length, then the magic number.
