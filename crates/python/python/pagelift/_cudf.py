@@ -111,7 +111,7 @@ def _convert(column: _native.Column, parent: plc.Column | None = None) -> plc.Co
         return _like(nulls, _LIST, None, list(_end_to_end(_items(column), starts, lengths)))
     if isinstance(own, pa.FixedSizeListType) or pa.types.is_fixed_size_binary(own):
         return _from_fixed_size(column, nulls)
-    if own in _WITH_BYTES or isinstance(own, pa.ListType | pa.LargeListType):
+    if own in _WITH_BYTES or isinstance(own, pa.ListType | pa.LargeListType | pa.MapType):
         return _from_offsets(column, nulls)
     return _from_values(column, nulls)
 
