@@ -127,4 +127,5 @@ DEVICE_INLINE void encode_page(const Tasks<BodyTask>& table, PageShared& shared)
     block_report_bounds(shared.extremes, list, page.first_value, page.value_count, page);
 }
 
-KERNEL(encode_pages, 3, encode_page)
+// With a third block on a multiprocessor, NVRTC 13 spills registers.
+KERNEL(encode_pages, 2, encode_page)
