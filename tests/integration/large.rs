@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::*;
 
-use arrow::datatypes::{DataType, Int64Type};
-use pagelift::{DeviceBatch, ReadBuilder, StringLayout};
+use arrow::datatypes::{DataType, Field, Int64Type, Schema};
+use pagelift::internal::{array_of, batch_of};
+use pagelift::write::Output;
+use pagelift::{DeviceBatch, Engine, ReadBuilder, StringLayout};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -17,15 +19,35 @@ use crate::support::craft::{self, Page, prefixed, run};
 use crate::support::files::{save, table};
 
 use crate::support::{builder, needs_card};
+use crate::write::support::metadata;
+
+fn engine() -> Engine {
+    builder().threads(0).scratch_budget(2 << 30).build().unwrap()
+}
 
 fn read(file: &TempPath) -> ReadBuilder {
-    builder()
-        .threads(0)
-        .scratch_budget(2 << 30)
-        .build()
-        .unwrap()
-        .read([file])
-        .batch_rows(usize::MAX)
+    engine().read([file]).batch_rows(usize::MAX)
+}
+
+/// The file that pagelift's writer makes of a batch of one column, as one chunk of plain values.
+fn write_chunk(engine: &Engine, batch: &DeviceBatch) -> TempPath {
+    // A sink does not wait for the disk.
+    let (file, path) = tempfile::NamedTempFile::new().unwrap().into_parts();
+    let write = engine.write(Output::sink(file), batch.schema().clone());
+    let write = write.compression(Compression::SNAPPY).dictionary(false).row_group_rows(u64::MAX);
+    let mut writer = write.build().unwrap();
+    assert_eq!(writer.write(batch).and_then(|()| writer.finish()).unwrap().host_pages, 0);
+    assert_eq!(metadata(&path).num_row_groups(), 1);
+    path
+}
+
+/// The same for the one batch that a read of a file gives.
+fn copy_chunk(file: &TempPath) -> TempPath {
+    let engine = engine();
+    let read = engine.read([file]).batch_rows(usize::MAX);
+    let batches = read.strings(StringLayout::LargeOffsets).large_lists(true).read_all().unwrap();
+    assert_eq!(batches.len(), 1);
+    write_chunk(&engine, &batches[0])
 }
 
 /// One row group of one column, written in steps.
@@ -56,6 +78,20 @@ fn check_batches(batches: &[DeviceBatch], check: impl Fn(usize, ArrayRef) + Sync
     first_row(batches.len())
 }
 
+/// Numbers that no codec shrinks.
+fn scrambled(row: usize) -> i64 {
+    (row as i64).wrapping_mul(0x9e37_79b9_7f4a_7c15_u64 as i64)
+}
+
+/// Returns the number of rows.
+fn check_scrambled(file: &TempPath) -> usize {
+    assert!(metadata(file).row_group(0).column(0).compressed_size() > 1 << 32);
+    check_batches(&read(file).read_all().unwrap(), |first, column| {
+        let values = column.as_primitive::<Int64Type>().values();
+        assert!(values.iter().copied().eq((first..first + column.len()).map(scrambled)));
+    })
+}
+
 #[test]
 fn a_column_chunk_past_4_gib() {
     const STEP: usize = 1 << 22;
@@ -63,27 +99,48 @@ fn a_column_chunk_past_4_gib() {
     if !needs_card() {
         return;
     }
-    let value = |row: usize| (row as i64).wrapping_mul(0x9e37_79b9_7f4a_7c15_u64 as i64);
     let step = |first: usize| {
-        Arc::new(Int64Array::from_iter_values((first..first + STEP).map(value))) as ArrayRef
+        Arc::new(Int64Array::from_iter_values((first..first + STEP).map(scrambled))) as ArrayRef
     };
     let file = write_steps((0..ROWS).step_by(STEP).map(step), Compression::SNAPPY);
-    assert!(file.metadata().unwrap().len() > 1 << 32);
-    let rows = check_batches(&read(&file).read_all().unwrap(), |first, column| {
-        assert!(
-            column
-                .as_primitive::<Int64Type>()
-                .values()
-                .iter()
-                .copied()
-                .eq((first..first + column.len()).map(value))
-        );
-    });
-    assert_eq!(rows, ROWS);
+    assert_eq!(check_scrambled(&file), ROWS);
+}
+
+#[test]
+fn a_buffer_past_4_gib_is_written_as_one_chunk() {
+    const ROWS: usize = 545_000_003;
+    if !needs_card() {
+        return;
+    }
+    let (engine, values) = (engine(), (0..ROWS).into_par_iter().map(scrambled).collect::<Vec<_>>());
+    let buffer = engine.upload(bytemuck::cast_slice(&values)).unwrap();
+    let schema = Arc::new(Schema::new(vec![Field::new("x", DataType::Int64, false)]));
+    // SAFETY: the buffer has a value for each row, and any bits are one.
+    let batch = unsafe {
+        batch_of(schema, vec![array_of(DataType::Int64, ROWS, 0, None, vec![buffer], vec![])], ROWS)
+    };
+    assert_eq!(check_scrambled(&write_chunk(&engine, &batch)), ROWS);
 }
 
 #[test]
 fn strings_past_4_gib_take_large_offsets_or_are_cut() {
+    let layouts =
+        [(StringLayout::LargeOffsets, 1), (StringLayout::Offsets, 4), (StringLayout::Views, 4)];
+    check_long_strings(|file| file, &layouts);
+}
+
+#[test]
+fn strings_past_4_gib_are_written_as_one_chunk() {
+    let copy = |file| {
+        let copy = copy_chunk(&file);
+        assert!(metadata(&copy).row_group(0).column(0).uncompressed_size() > 1 << 32);
+        copy
+    };
+    check_long_strings(copy, &[(StringLayout::LargeOffsets, 1)]);
+}
+
+/// Reads what `change` makes of a file, in each layout, which has so many batches.
+fn check_long_strings(change: fn(TempPath) -> TempPath, layouts: &[(StringLayout, usize)]) {
     const WIDTH: usize = 100_003;
     const ROWS: usize = 45_000;
     if !needs_card() {
@@ -98,10 +155,8 @@ fn strings_past_4_gib_take_large_offsets_or_are_cut() {
         Page::dictionary(7, &entries.iter().flat_map(|entry| prefixed(entry)).collect::<Vec<_>>()),
         Page::v1(ROWS, parquet::basic::Encoding::RLE_DICTIONARY, &indices),
     ];
-    let file = craft::file("required binary x", Compression::UNCOMPRESSED, &pages);
-    for (layout, batch_count) in
-        [(StringLayout::LargeOffsets, 1), (StringLayout::Offsets, 4), (StringLayout::Views, 4)]
-    {
+    let file = change(craft::file("required binary x", Compression::UNCOMPRESSED, &pages));
+    for &(layout, batch_count) in layouts {
         let batches = read(&file).strings(layout).read_all().unwrap();
         assert_eq!(batches.len(), batch_count);
         assert!(batches.iter().map(DeviceBatch::size_bytes).sum::<u64>() > 1 << 32);
@@ -146,6 +201,21 @@ fn a_fixed_width_buffer_past_4_gib() {
 
 #[test]
 fn list_items_past_2_to_the_31_take_large_offsets_or_are_cut() {
+    check_long_lists(|file| file, &[(true, 1), (false, 2)]);
+}
+
+#[test]
+fn list_items_past_2_to_the_31_are_written_as_one_chunk() {
+    let copy = |file| {
+        let copy = copy_chunk(&file);
+        assert!(metadata(&copy).row_group(0).column(0).num_values() > 1 << 31);
+        copy
+    };
+    check_long_lists(copy, &[(true, 1)]);
+}
+
+/// Reads what `change` makes of a file, with or without large offsets, in so many batches.
+fn check_long_lists(change: fn(TempPath) -> TempPath, layouts: &[(bool, usize)]) {
     const ITEMS: usize = 1_000_000;
     const ROWS: usize = 2200;
     if !needs_card() {
@@ -164,7 +234,8 @@ fn list_items_past_2_to_the_31_take_large_offsets_or_are_cut() {
         Compression::UNCOMPRESSED,
         &(0..ROWS).map(page).collect::<Vec<_>>(),
     );
-    for (is_large, batch_count) in [(true, 1), (false, 2)] {
+    let file = change(file);
+    for &(is_large, batch_count) in layouts {
         let batches = read(&file).large_lists(is_large).read_all().unwrap();
         assert_eq!(batches.len(), batch_count);
         let rows = check_batches(&batches, |first, column| {
