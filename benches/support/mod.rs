@@ -4,7 +4,7 @@
 pub mod awkward;
 pub mod floor;
 pub mod nvcomp;
-mod nvcomp_types;
+pub mod nvcomp_types;
 
 use std::env;
 use std::path::{Path, PathBuf};

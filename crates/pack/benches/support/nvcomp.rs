@@ -8,26 +8,11 @@ use libloading::Library;
 use pagelift::{DeviceBuffer, Engine};
 use pagelift_pack::{Codec, ElementType};
 
-use crate::nvcomp_types::{Address, Decompress, Options, TempSize};
+use crate::nvcomp_types::{Compress, Decompress, MaxOutput, Options, TempSize};
 
 /// That of nvCOMP's managers.
 const CHUNK_BYTES: u64 = 64 << 10;
 const SLOT_ALIGNMENT: u64 = 256;
-
-type MaxOutput = unsafe extern "C" fn(u64, Options, *mut u64) -> i32;
-type Compress = unsafe extern "C" fn(
-    Address,
-    Address,
-    u64,
-    u64,
-    Address,
-    u64,
-    Address,
-    Address,
-    Options,
-    Address,
-    Address,
-) -> i32;
 
 /// A codec with its options.
 pub struct Peer {
