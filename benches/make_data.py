@@ -50,6 +50,7 @@ def generate(name: str, scale: float, pool: ThreadPoolExecutor) -> list[pa.Table
     """One of pagelift's datasets, in parts."""
     with tempfile.TemporaryDirectory() as folder:
         options = [f"--scale={scale}", f"--files={FILES}", f"--out={folder}", "--codec=lz4"]
+        options.append("--device=cpu")
         subprocess.run(
             ["pagelift", "generate", name, *options], check=True, stdout=subprocess.DEVNULL
         )

@@ -35,6 +35,8 @@ pub struct StoredFile<'a> {
     pub metadata: &'a ParquetMetaData,
     /// Whether its Arrow schema calls a dictionary ordered whose order it has lost.
     pub has_lost_order: bool,
+    /// Whether its dictionary pages are lists of categories, though no Arrow schema says so.
+    pub has_unmarked_categories: bool,
     source: &'a Source,
     footer_start: u64,
 }
@@ -70,6 +72,7 @@ impl StoredScan {
             bytes: scanned.file.source.bytes(),
             metadata: scanned.file.metadata(),
             has_lost_order: scanned.file.stored.has_lost_order,
+            has_unmarked_categories: scanned.file.writer().has_unmarked_categories(),
             source: &scanned.file.source,
             footer_start: scanned.file.footer_start,
         })

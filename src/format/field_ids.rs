@@ -27,6 +27,7 @@ structs! {
         COLUMNS = 1, TOTAL_BYTE_SIZE = 2, NUM_ROWS = 3, SORTING_COLUMNS = 4, FILE_OFFSET = 5,
         TOTAL_COMPRESSED_SIZE = 6
     }
+    sorting_column { COLUMN_IDX = 1, DESCENDING = 2, NULLS_FIRST = 3 }
     column_chunk { FILE_OFFSET = 2, META_DATA = 3; OFFSET_INDEX = [4, 5], COLUMN_INDEX = [6, 7] }
     column_meta_data {
         TYPE = 1, ENCODINGS = 2, PATH_IN_SCHEMA = 3, CODEC = 4, NUM_VALUES = 5,

@@ -28,6 +28,10 @@ impl Write for Sink {
         self.0.write(bytes)
     }
 
+    fn write_vectored(&mut self, parts: &[IoSlice]) -> io::Result<usize> {
+        self.0.write_vectored(parts)
+    }
+
     fn flush(&mut self) -> io::Result<()> {
         self.0.flush()
     }

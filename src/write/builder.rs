@@ -1,5 +1,6 @@
 //! The options of one write.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
@@ -8,6 +9,7 @@ use parquet::basic::{Compression, Encoding, ZstdLevel};
 use super::output::{Files, Output};
 use super::partitions::Partitioner;
 use super::plan::{Override, Plan};
+use super::template::Template;
 use super::writer::{GroupLimits, Writer};
 use crate::cancel::Cancellation;
 use crate::encode::Settings;
@@ -42,6 +44,7 @@ pub struct WriteBuilder {
     limits: GroupLimits,
     file_bytes: u64,
     partition_keys: Vec<String>,
+    template: Option<Template>,
     has_page_index: bool,
     has_crcs: bool,
     cancellation: Cancellation,
@@ -71,9 +74,11 @@ impl Engine {
                 rows: DEFAULT_GROUP_ROWS,
                 bytes: DEFAULT_GROUP_BYTES,
                 file_rows: u64::MAX,
+                first_groups: VecDeque::new(),
             },
             file_bytes: u64::MAX,
             partition_keys: Vec::new(),
+            template: None,
             has_page_index: true,
             has_crcs: true,
             cancellation: Cancellation::new(),
@@ -201,6 +206,15 @@ impl WriteBuilder {
         self
     }
 
+    /// Makes the output a copy of a file, with its Parquet schema. It needs a card or the emulator.
+    #[doc(hidden)]
+    pub fn like(mut self, template: Template) -> Self {
+        self.limits.first_groups =
+            template.group_rows.iter().copied().filter(|&rows| rows > 0).collect();
+        self.template = Some(template);
+        self
+    }
+
     fn with(mut self, column: impl Into<String>, change: Override) -> Self {
         self.overrides.push((column.into(), change));
         self
@@ -223,12 +237,18 @@ impl WriteBuilder {
                 "partitions and limits on files need an `Output::folder`".into(),
             ));
         }
+        if self.template.is_some() && engine.scratch_limits().is_none() {
+            return Err(Error::InvalidArgument(
+                "the cpu device chooses its own Parquet schema".into(),
+            ));
+        }
         let partitioner = Partitioner::new(&schema, &self.partition_keys)?;
         let stored = &partitioner.stored_schema;
         let plan = Arc::new(Plan::new(
             stored,
             settings,
             &self.overrides,
+            self.template.as_ref(),
             [self.has_page_index, self.has_crcs],
         )?);
         // The writer stops its own work with this, and not that of the caller's other writes.

@@ -71,16 +71,19 @@ impl ParquetFile {
     }
 
     pub fn end_row_group(&mut self, rows: u64) -> io::Result<()> {
-        use row_group::{FILE_OFFSET, NUM_ROWS, TOTAL_BYTE_SIZE, TOTAL_COMPRESSED_SIZE};
+        use row_group::{
+            FILE_OFFSET, NUM_ROWS, SORTING_COLUMNS, TOTAL_BYTE_SIZE, TOTAL_COMPRESSED_SIZE,
+        };
 
         let chunks = std::mem::take(&mut self.chunks);
         let sum = |size: fn(&Chunk) -> u64| Value::I64(chunks.iter().map(size).sum::<u64>() as i64);
-        let group = Fields::from([
+        let mut group = Fields::from([
             (TOTAL_BYTE_SIZE, sum(|chunk| chunk.uncompressed_bytes)),
             (NUM_ROWS, Value::I64(rows as i64)),
             (FILE_OFFSET, Value::I64(chunks[0].start as i64)),
             (TOTAL_COMPRESSED_SIZE, sum(|chunk| chunk.stored_bytes)),
         ]);
+        group.extend(self.plan.sorting_columns.clone().map(|own| (SORTING_COLUMNS, own)));
         let mut ended = Vec::new();
         for mut chunk in chunks {
             let mut bloom = None;

@@ -18,6 +18,8 @@ mod statistics;
 
 mod chunk;
 
+mod template;
+
 mod plan;
 
 mod file;
@@ -46,4 +48,6 @@ pub use self::chunk::page_header;
 pub use self::output::{Output, Written, WrittenFile};
 #[doc(hidden)]
 pub use self::plan::declare_type_orders;
+#[doc(hidden)]
+pub use self::template::{ColumnTemplate, Template};
 pub use self::writer::Writer;

@@ -12,10 +12,11 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnDescPtr;
 
+use super::template::Template;
 use crate::encode::{Leaf, Settings, storage_field};
 use crate::error::{Error, Result};
 use crate::format::field_ids::column_order::TYPE_ORDER;
-use crate::format::field_ids::file_meta_data::COLUMN_ORDERS;
+use crate::format::field_ids::file_meta_data::{COLUMN_ORDERS, KEY_VALUE_METADATA};
 use crate::format::thrift_tree::{self, Fields, Value, structs};
 use crate::scan::{MAGIC, TRAILER_BYTES};
 use crate::schema::{Names, tree, value_type};
@@ -35,6 +36,8 @@ pub struct Plan {
     pub leaves: Vec<Arc<Leaf>>,
     /// Thrift's `FileMetaData` of a file without rows.
     pub empty_footer: Fields,
+    /// Thrift's list of the columns that each row group is sorted by.
+    pub sorting_columns: Option<Value>,
     pub has_page_index: bool,
     pub has_crcs: bool,
 }
@@ -80,6 +83,7 @@ impl Plan {
         schema: &Schema,
         defaults: Settings,
         overrides: &[(String, Override)],
+        template: Option<&Template>,
         [has_page_index, has_crcs]: [bool; 2],
     ) -> Result<Self> {
         let mut routes = Vec::<((usize, &FieldRef), Vec<usize>)>::new();
@@ -106,15 +110,18 @@ impl Plan {
                 change.apply(&mut settings[leaf]);
             }
         }
-        let leaf = |(((root, path), settings), stored): ((_, Settings), &ColumnDescPtr)| {
-            Ok(Arc::new(Leaf::new(stored.clone(), root, path, checked(settings, stored)?)))
+        let leaf = |(((root, path), settings), stored): (_, &ColumnDescPtr)| {
+            Leaf::new(stored.clone(), root, path, settings)
         };
-        let leaves = routes
-            .into_iter()
-            .zip(settings)
-            .zip(stored.columns())
-            .map(leaf)
-            .collect::<Result<_>>()?;
+        let mut leaves =
+            Vec::from_iter(routes.into_iter().zip(settings).zip(stored.columns()).map(leaf));
+        if let Some(template) = template {
+            template.apply(&mut leaves)?;
+        }
+        let check = |leaf: Leaf| {
+            Ok(Arc::new(Leaf { settings: checked(leaf.settings, &leaf.stored)?, ..leaf }))
+        };
+        let leaves = leaves.into_iter().map(check).collect::<Result<_>>()?;
 
         let entries = BTreeMap::from_iter(schema.metadata().iter())
             .into_iter()
@@ -125,11 +132,17 @@ impl Plan {
             .set_key_value_metadata(Some(entries.collect()))
             .build();
         add_encoded_arrow_schema_to_metadata(schema, &mut properties);
-        let empty =
-            SerializedFileWriter::new(Vec::new(), stored.root_schema_ptr(), properties.into());
-        let empty_footer =
+        let root = template.map_or(&stored, |own| &*own.schema).root_schema_ptr();
+        let empty = SerializedFileWriter::new(Vec::new(), root, properties.into());
+        let mut empty_footer =
             footer_of(&empty.and_then(SerializedFileWriter::into_inner).map_err(refused)?)?;
-        Ok(Self { leaves, empty_footer, has_page_index, has_crcs })
+        if let Some(template) = template {
+            empty_footer.remove(&KEY_VALUE_METADATA);
+            empty_footer
+                .extend(template.key_value_metadata.clone().map(|own| (KEY_VALUE_METADATA, own)));
+        }
+        let sorting_columns = template.and_then(Template::encoded_sorting);
+        Ok(Self { leaves, empty_footer, sorting_columns, has_page_index, has_crcs })
     }
 }
 

@@ -33,12 +33,14 @@ const MAX_WAITING_BYTES: u64 = 1 << 30;
 /// Rows from the host are uploaded in parts of about this size.
 const UPLOAD_BYTES: usize = 64 << 20;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct GroupLimits {
     pub rows: u64,
     /// As Arrow.
     pub bytes: u64,
     pub file_rows: u64,
+    /// The rows of the next row groups, in place of `rows` and `bytes`.
+    pub first_groups: VecDeque<u64>,
 }
 
 /// The rows of a subfolder that are in no row group yet.
@@ -205,11 +207,16 @@ impl Writer {
     }
 
     fn add(&mut self, batch: &DeviceBatch) -> Result<()> {
-        let GroupLimits { rows: max_rows, bytes: max_bytes, file_rows } = self.limits;
         self.added_bytes += batch.size_bytes();
         for (subfolder, (batch, mut rows)) in self.partitioner.deal(&self.engine, batch)? {
             let row_bytes = batch.size_bytes() as f64 / batch.num_rows.max(1) as f64;
             while !rows.is_empty() {
+                let GroupLimits { rows: usual_rows, bytes, file_rows, .. } = self.limits;
+                let (max_rows, max_bytes) = self
+                    .limits
+                    .first_groups
+                    .front()
+                    .map_or((usual_rows, bytes), |&rows| (rows, u64::MAX));
                 let own = self.waiting.entry(subfolder.clone()).or_default();
                 let by_rows = max_rows.min(file_rows - own.earlier_rows % file_rows) - own.rows;
                 let room = by_rows
@@ -220,6 +227,7 @@ impl Writer {
                 own.since.get_or_insert(self.added_bytes);
                 rows.start += count;
                 if count == room {
+                    self.limits.first_groups.pop_front();
                     self.flush(&subfolder)?;
                 }
             }

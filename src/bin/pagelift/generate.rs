@@ -1,22 +1,25 @@
 //! `pagelift generate`.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use glob::Pattern;
 use indicatif::HumanCount;
+use pagelift::arrow::datatypes::SchemaRef;
 use pagelift::parquet::arrow::ArrowWriter;
 use pagelift::parquet::file::properties::WriterProperties;
+use pagelift::write::Output;
+use pagelift::{DeviceChoice, Engine};
 use rayon::prelude::*;
 
-use crate::datasets::{Dataset, parse_scale};
+use crate::datasets::{Batch, Dataset, parse_scale};
 use crate::layout::CodecChoice;
-use crate::options::progress;
+use crate::options::{engine, progress};
 use crate::output::write_whole;
-use crate::write::finish_footer;
+use crate::write::{CRATE_WRITER, device_writer, finish_footer};
 
 /// Long rows reach this before the writer's 1,048,576.
 const MAX_GROUP_BYTES: usize = 256 << 20;
@@ -39,14 +42,53 @@ pub struct Arguments {
     /// none, snappy, lz4, zstd, gzip or brotli; with a level, such as zstd:3
     #[arg(long, default_value = "zstd")]
     pub codec: CodecChoice,
+    /// auto, cuda, cuda:N, cpu or emulator
+    #[arg(long, default_value_t)]
+    pub device: DeviceChoice,
     /// Replace the files of this dataset that DIR has
     #[arg(long)]
     pub force: bool,
 }
 
+/// A file that has been written.
+pub struct Generated {
+    pub path: PathBuf,
+    rows: u64,
+    writer: String,
+}
+
 impl Arguments {
-    /// The files, and their rows.
-    pub fn write(&self) -> Result<Vec<(PathBuf, u64)>> {
+    /// Returns the rows, and the name of the writer.
+    fn fill(
+        &self,
+        engine: &Engine,
+        schema: SchemaRef,
+        batches: impl Iterator<Item = Batch>,
+        file: &File,
+    ) -> Result<(u64, String)> {
+        if engine.device() != DeviceChoice::Cpu {
+            let write = engine.write(Output::sink(file.try_clone()?), schema);
+            let mut writer = write.compression(self.codec.for_device().compression()).build()?;
+            for batch in batches {
+                writer.write_host(&batch?)?;
+            }
+            let written = writer.finish()?;
+            return Ok((written.files[0].rows, device_writer(engine, &written)));
+        }
+        let properties = WriterProperties::builder()
+            .set_compression(self.codec.compression())
+            .set_max_row_group_bytes(Some(MAX_GROUP_BYTES));
+        let mut writer =
+            ArrowWriter::try_new(BufWriter::new(file), schema, Some(properties.build()))?;
+        for batch in batches {
+            writer.write(&batch?)?;
+        }
+        let rows = writer.close()?.file_metadata().num_rows() as u64;
+        finish_footer(file, None).map(|()| (rows, CRATE_WRITER.into()))
+    }
+
+    pub fn write(&self) -> Result<Vec<Generated>> {
+        let engine = engine(self.device, None)?;
         let Self { dataset, out, scale, seed, .. } = self;
         fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
         let (files, bar) =
@@ -59,21 +101,9 @@ impl Arguments {
                     .and_then(|first| first.as_ref().ok())
                     .context("no schema")?
                     .schema();
-                let properties = WriterProperties::builder()
-                    .set_compression(self.codec.compression())
-                    .set_max_row_group_bytes(Some(MAX_GROUP_BYTES));
-                let mut writer = ArrowWriter::try_new(
-                    BufWriter::new(file.as_file()),
-                    schema,
-                    Some(properties.build()),
-                )?;
-                for batch in batches {
-                    let batch = batch?;
-                    writer.write(&batch)?;
-                    bar.inc(batch.num_rows() as u64);
-                }
-                let rows = writer.close()?.file_metadata().num_rows() as u64;
-                finish_footer(file.as_file(), None).map(|()| rows)
+                let count =
+                    |batch: &Batch| bar.inc(batch.as_ref().map_or(0, |own| own.num_rows() as u64));
+                self.fill(&engine, schema, batches.inspect(count), file.as_file())
             })
         };
         let path_of = |part: u16| {
@@ -87,7 +117,13 @@ impl Arguments {
             bail!("cannot write {}: it exists; --force replaces it", path.display());
         }
         stale.retain(|path| !paths.contains(path));
-        let file = |part| write(part, &path_of(part)).map(|rows| (path_of(part), rows));
+        let file = |part| {
+            write(part, &path_of(part)).map(|(rows, writer)| Generated {
+                path: path_of(part),
+                rows,
+                writer,
+            })
+        };
         let written =
             (0..files).into_par_iter().with_max_len(1).map(file).collect::<Result<_>>()?;
         for path in stale {
@@ -110,8 +146,8 @@ impl Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    for (path, rows) in arguments.write()? {
-        writeln!(io::stdout(), "{}: {} rows", path.display(), HumanCount(rows))?;
+    for Generated { path, rows, writer } in arguments.write()? {
+        writeln!(io::stdout(), "{}: {} rows, by {writer}", path.display(), HumanCount(rows))?;
     }
     Ok(())
 }

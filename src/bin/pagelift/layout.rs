@@ -72,10 +72,18 @@ impl FromStr for GroupSize {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Eq)]
 pub struct CodecChoice {
     pub name: &'static str,
     pub level: Option<i32>,
+    /// Whether the level is only the usual one, since none was asked for.
+    is_level_usual: bool,
+}
+
+impl PartialEq for CodecChoice {
+    fn eq(&self, other: &Self) -> bool {
+        (self.name, self.level) == (other.name, other.level)
+    }
 }
 
 /// All of them, and the usual one.
@@ -94,6 +102,12 @@ impl CodecChoice {
     /// With its usual level.
     pub fn like(stored: Compression) -> Option<Self> {
         codec_name(stored).parse().ok()
+    }
+
+    /// Unless a level was asked for, it has the one that the kernels reach.
+    pub fn for_device(self) -> Self {
+        let is_lowered = self.is_level_usual && matches!(self.name, "zstd" | "gzip");
+        Self { level: if is_lowered { Some(1) } else { self.level }, ..self }
     }
 
     pub fn compression(self) -> Compression {
@@ -143,6 +157,7 @@ impl FromStr for CodecChoice {
             other => other,
         };
         let choice = CODECS.into_iter().find(|(own, _)| *own == name).and_then(|(name, levels)| {
+            let is_level_usual = level.is_none();
             let level = match (level, levels) {
                 (None, levels) => levels.map(|(_, usual)| usual),
                 (Some(text), levels) => Some(
@@ -151,7 +166,7 @@ impl FromStr for CodecChoice {
                         .filter(|level| levels.is_some_and(|(all, _)| all.contains(level)))?,
                 ),
             };
-            Some(Self { name, level })
+            Some(Self { name, level, is_level_usual })
         });
         choice.ok_or_else(|| {
             let accepted = CODECS.map(|(name, levels)| match levels {

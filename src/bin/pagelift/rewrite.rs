@@ -6,13 +6,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use indicatif::{HumanBytes, HumanCount};
-use pagelift::Input;
 use pagelift::internal::StoredScan;
+use pagelift::write::Writer;
+use pagelift::{DeviceChoice, Engine, FooterCache, Input, ReadBuilder};
 
 use crate::layout::{CodecChoice, GroupSize, Layout, parse_page_size};
-use crate::options::{cpu_engine, progress};
+use crate::options::{engine, progress};
 use crate::output::{refuse_existing, write_whole};
-use crate::write::{Part, row_bytes, transcode};
+use crate::write::{Original, Part, row_bytes};
+
+/// A folder's footers are read to find its files, and used again for each.
+const FOOTER_CACHE_BYTES: u64 = 256 << 20;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -31,17 +35,23 @@ pub struct Arguments {
     /// none, snappy, lz4, zstd, gzip or brotli; with a level, such as zstd:3 [default: as in IN]
     #[arg(long)]
     codec: Option<CodecChoice>,
+    /// auto, cuda, cuda:N, cpu or emulator
+    #[arg(long, default_value_t)]
+    device: DeviceChoice,
     /// Replace OUT if it exists
     #[arg(long)]
     force: bool,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let (Arguments { input, output, force, .. }, engine) = (arguments, cpu_engine()?);
-    let scan = StoredScan::open(&engine.read([input]))?;
+    let (Arguments { input, output, force, .. }, engine) =
+        (arguments, engine(arguments.device, None)?);
+    let footers = FooterCache::new(FOOTER_CACHE_BYTES);
+    let read = |input: Input| engine.read([input]).footers(&footers);
     if !input.is_dir() {
-        return rewrite(&scan, output, arguments);
+        return rewrite(&engine, read(input.into()), output, arguments);
     }
+    let scan = StoredScan::open(&read(input.into()))?;
     let with_output = |path: &Path| {
         let own = output.join(path.strip_prefix(input)?);
         refuse_existing(&own, *force).with_context(|| format!("cannot write {}", own.display()))?;
@@ -52,12 +62,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     {
         let folder = own.with_file_name("");
         fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
-        rewrite(&StoredScan::open(&engine.read([file]))?, &own, arguments)?;
+        rewrite(&engine, read(file), &own, arguments)?;
     }
     Ok(())
 }
 
-fn rewrite(scan: &StoredScan, output: &Path, arguments: &Arguments) -> Result<()> {
+fn rewrite(engine: &Engine, read: ReadBuilder, output: &Path, arguments: &Arguments) -> Result<()> {
+    let scan = StoredScan::open(&read)?;
     let Arguments { input, page_size, row_group, codec, force, .. } = arguments;
     let [file] = scan.files().collect::<Vec<_>>()[..] else {
         bail!(
@@ -69,14 +80,31 @@ fn rewrite(scan: &StoredScan, output: &Path, arguments: &Arguments) -> Result<()
     let layout = Layout { page_bytes: *page_size, group_rows, codec: *codec };
     let rows = scan.groups().map(|group| group.rows()).fold(0, u64::saturating_add);
     let parts = scan.groups().map(|group| Part { rows: group.rows(), group });
-    let written = write_whole(output, *force, |to| {
-        transcode(file, parts, rows, layout, to.as_file(), &progress(rows, "rows")?)?;
-        Ok(to.as_file().metadata()?.len())
+    let bar = progress(rows, "rows")?;
+    let feed = |writer: &mut Writer| {
+        for batch in read.clone().build()? {
+            let batch = batch?;
+            writer.write(&batch)?;
+            bar.inc(batch.num_rows() as u64);
+        }
+        Ok(())
+    };
+    let original = Original {
+        like: file,
+        parts: Box::new(parts),
+        rows,
+        schema: scan.schema().clone(),
+        feed: &feed,
+    };
+    let (writer, written) = write_whole(output, *force, |to| {
+        let writer = original.copy(engine, layout, to.as_file(), &bar)?;
+        Ok((writer, to.as_file().metadata()?.len()))
     })?;
+    bar.finish_and_clear();
     let (before, after) = (HumanBytes(file.bytes), HumanBytes(written));
     Ok(writeln!(
         io::stdout(),
-        "{}: {} rows in {after}, from {before}",
+        "{}: {} rows in {after}, from {before}, by {writer}",
         output.display(),
         HumanCount(rows)
     )?)

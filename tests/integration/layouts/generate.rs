@@ -2,10 +2,11 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::concat_batches;
 use arrow::datatypes::TimestampMicrosecondType;
 
-use super::{names_in, succeed, text};
+use super::{devices, is_by_kernels, names_in, succeed, succeed_on, text};
 use crate::program::{SAMPLE, assert_fails, pagelift};
 use crate::support::engine;
 use crate::support::files::{assert_reads, reference};
+use crate::write::support::assert_same;
 
 fn generated(name: &str, more: &[&str]) -> RecordBatch {
     let folder = tempfile::tempdir().unwrap();
@@ -35,6 +36,22 @@ fn the_seed_decides_the_rows_and_the_number_of_files_does_not() {
         if name == "timeseries" {
             assert!(rows["time"].as_primitive::<TimestampMicrosecondType>().values().is_sorted());
         }
+    }
+}
+
+#[test]
+fn the_kernels_write_the_rows_that_the_cpu_does() {
+    for name in ["lineitem", "events"] {
+        let [ours, theirs] = devices().map(|device| {
+            let folder = tempfile::tempdir().unwrap();
+            let report = succeed_on(
+                &device,
+                &["generate", name, "--scale", "0.0002", "--out", text(folder.path())],
+            );
+            assert_eq!(is_by_kernels(&report), device != "cpu", "{report}");
+            reference(&folder.path().join(format!("{name}.parquet")))
+        });
+        assert_same(&theirs, &ours);
     }
 }
 

@@ -22,6 +22,21 @@ fn succeed(arguments: &[&str]) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+/// The CPU, and the device that is tested.
+fn devices() -> [String; 2] {
+    ["cpu".into(), crate::support::device().to_string()]
+}
+
+#[track_caller]
+fn succeed_on(device: &str, arguments: &[&str]) -> String {
+    succeed(&[arguments, &["--device", device]].concat())
+}
+
+/// Whether a command's report says that the kernels have written all pages.
+fn is_by_kernels(report: &str) -> bool {
+    report.trim_end().ends_with(&format!("by pagelift on {}", devices()[1]))
+}
+
 fn inspect(path: &Path, more: &[&str]) -> Value {
     json(&pagelift(&[&["inspect", text(path), "--json"], more].concat()))
 }

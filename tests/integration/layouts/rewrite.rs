@@ -1,23 +1,24 @@
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, DictionaryArray, Int32Array, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, Int32Array, StringArray};
 use arrow::datatypes::{Field, Int32Type, Schema};
 use pagelift::{Error, Fault};
 use parquet::arrow::encode_arrow_schema;
 use parquet::basic::{ColumnOrder, Compression, Encoding};
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, SortingColumn};
+use parquet::file::properties::WriterProperties;
 use rayon::prelude::*;
 
-use super::{inspect, names_in, succeed, text};
+use super::{devices, inspect, is_by_kernels, names_in, succeed, succeed_on, text};
 use crate::corpus::files;
 use crate::program::{SAMPLE, assert_fails, pagelift};
 use crate::support::cpu_engine;
 use crate::support::craft::{self, Page, prefixed};
-use crate::support::files::{assert_reads, reference, save};
+use crate::support::files::{assert_reads, reference, save, table, write};
 use crate::support::footer::{
     self, CREATED_BY, Fields, KEY_VALUE_METADATA, Value, chunks, edit_footer,
 };
@@ -29,6 +30,19 @@ fn footer(path: &Path) -> ParquetMetaData {
 #[test]
 fn every_writers_rows_schema_and_metadata_are_kept() {
     let Some(files) = files("*", "*.parquet") else { return };
+    assert!(copy_all(&files, "cpu", "2kb").len() > files.len() / 2);
+}
+
+#[test]
+fn the_kernels_keep_them_too_and_write_most_files() {
+    let Some(files) = files("*", "*.parquet") else { return };
+    let reports = copy_all(&files, &devices()[1], "64kb");
+    let by_kernels = reports.iter().filter(|report| is_by_kernels(report)).count();
+    assert!(by_kernels > reports.len() * 2 / 3, "{by_kernels} of {}", reports.len());
+}
+
+/// Checks the copy of each file that can be read, and returns what the program said of it.
+fn copy_all(files: &[PathBuf], device: &str, page_size: &str) -> Vec<String> {
     let copy = |input: &Path| {
         let batches = cpu_engine().read([input]).read_all().ok()?;
         let batches: Vec<_> = batches.iter().map(|batch| batch.to_host().unwrap()).collect();
@@ -40,17 +54,20 @@ fn every_writers_rows_schema_and_metadata_are_kept() {
         }
         let group_rows =
             (batches.iter().map(|batch| batch.num_rows()).sum::<usize>() / 3 + 1).to_string();
-        succeed(&[
-            "rewrite",
-            text(input),
-            text(&output),
-            "--page-size",
-            "2kb",
-            "--row-group",
-            &group_rows,
-            "--codec",
-            "LZ4",
-        ]);
+        let report = succeed_on(
+            device,
+            &[
+                "rewrite",
+                text(input),
+                text(&output),
+                "--page-size",
+                page_size,
+                "--row-group",
+                &group_rows,
+                "--codec",
+                "LZ4",
+            ],
+        );
         let after = footer(&output).file_metadata().clone();
         // The `parquet` crate refuses some footers that pagelift reads.
         if let Ok(before) =
@@ -63,10 +80,10 @@ fn every_writers_rows_schema_and_metadata_are_kept() {
         let expected =
             arrow::compute::concat_batches(&batches.first()?.schema(), &batches).unwrap();
         assert_reads(cpu_engine().read([output]), &expected);
-        Some(())
+        Some(report)
     };
     let small = files.par_iter().filter(|file| !text(file).contains("large_string_map"));
-    assert!(small.filter_map(|file| copy(file)).count() > files.len() / 2);
+    small.filter_map(|file| copy(file)).collect()
 }
 
 #[test]
@@ -79,21 +96,25 @@ fn the_page_size_takes_effect() {
         succeed(&["generate", name, "--scale", scale, "--out", text(folder.path())]);
         let (input, output) =
             (folder.path().join(format!("{name}.parquet")), folder.path().join("out"));
-        for size in [64 << 10, 256 << 10] {
-            succeed(&[
-                "rewrite",
-                text(&input),
-                text(&output),
-                "--force",
-                "--page-size",
-                &size.to_string(),
-            ]);
+        let [cpu, tested] = devices();
+        for (device, size) in [(&cpu, 64 << 10), (&cpu, 256 << 10), (&tested, 256 << 10)] {
+            succeed_on(
+                device,
+                &[
+                    "rewrite",
+                    text(&input),
+                    text(&output),
+                    "--force",
+                    "--page-size",
+                    &size.to_string(),
+                ],
+            );
             let median = inspect(&output, &[])["columns"][column]["data_pages"]["median_bytes"]
                 .as_f64()
                 .unwrap();
             assert!(
                 (0.9..1.3).contains(&(median / f64::from(size))),
-                "{name}: {median} for {size}"
+                "{name}: {median} for {size} on {device}"
             );
         }
     }
@@ -101,18 +122,72 @@ fn the_page_size_takes_effect() {
 
 #[test]
 fn what_is_not_asked_for_is_kept() {
-    let folder = tempfile::tempdir().unwrap();
-    let [first, second] = ["1", "2"].map(|name| folder.path().join(name));
-    succeed(&["rewrite", SAMPLE, text(&first), "--row-group", "2.5k", "--codec", "gzip:1"]);
-    succeed(&["rewrite", text(&first), text(&second)]);
-    let groups: Vec<_> =
-        footer(&second).row_groups().iter().map(|group| group.num_rows()).collect();
-    assert_eq!(groups, [2500, 2500, 1005]);
-    assert_eq!(inspect(&second, &[])["columns"][0]["codecs"][0], "gzip");
-    succeed(&["rewrite", text(&second), text(&second), "--row-group", "1GB", "--force"]);
-    assert!(
-        footer(&second).num_row_groups() == 1 && reference(&second) == reference(SAMPLE.as_ref())
+    for device in devices() {
+        let folder = tempfile::tempdir().unwrap();
+        let [first, second] = ["1", "2"].map(|name| folder.path().join(name));
+        succeed_on(
+            "cpu",
+            &["rewrite", SAMPLE, text(&first), "--row-group", "2.5k", "--codec", "gzip:1"],
+        );
+        let report = succeed_on(&device, &["rewrite", text(&first), text(&second)]);
+        assert_eq!(is_by_kernels(&report), device != "cpu", "{report}");
+        let groups: Vec<_> =
+            footer(&second).row_groups().iter().map(|group| group.num_rows()).collect();
+        assert_eq!(groups, [2500, 2500, 1005]);
+        assert_eq!(inspect(&second, &[])["columns"][0]["codecs"][0], "gzip");
+        succeed_on(
+            &device,
+            &["rewrite", text(&second), text(&second), "--row-group", "1GB", "--force"],
+        );
+        assert!(
+            footer(&second).num_row_groups() == 1
+                && reference(&second) == reference(SAMPLE.as_ref())
+        );
+    }
+}
+
+#[test]
+fn the_kernels_keep_encodings_bloom_filters_and_the_sort_order() {
+    let values: ArrayRef = Arc::new(Int32Array::from_iter_values(0..500));
+    let sorting = vec![SortingColumn { column_idx: 1, descending: false, nulls_first: true }];
+    let properties = WriterProperties::builder()
+        .set_dictionary_enabled(false)
+        .set_column_encoding("c0".into(), Encoding::DELTA_BINARY_PACKED)
+        .set_column_bloom_filter_enabled("c1".into(), true)
+        .set_sorting_columns(Some(sorting.clone()));
+    let (input, output) = (write(&table(vec![values; 2], false), properties), save(&[]));
+    assert!(is_by_kernels(&succeed_on(
+        &devices()[1],
+        &["rewrite", text(&input), text(&output), "--force"]
+    )));
+    let footer = footer(&output);
+    let group = footer.row_group(0);
+    let traits = group.columns().iter().map(|chunk| {
+        (
+            chunk.encodings().any(|own| own == Encoding::DELTA_BINARY_PACKED),
+            chunk.bloom_filter_offset().is_some(),
+        )
+    });
+    assert!(traits.eq([(true, false), (false, true)]));
+    assert_eq!(group.sorting_columns(), Some(&sorting));
+}
+
+#[test]
+fn what_the_kernels_leave_to_the_cpu_is_named() {
+    let (device, output) = (&devices()[1], save(&[]));
+    let input = craft::file(
+        "required int96 x",
+        Compression::UNCOMPRESSED,
+        &[Page::v1(1, Encoding::PLAIN, &[0; 12])],
     );
+    let ended = pagelift(&["rewrite", text(&input), text(&output), "--force", "--device", device]);
+    assert_fails(&ended, 0, "writing on the CPU, because column \"x\"");
+    assert!(ended.stdout.ends_with(b"by parquet-rs on cpu\n"));
+    assert_eq!(footer(&output).file_metadata().schema(), footer(&input).file_metadata().schema());
+
+    let report =
+        succeed_on(device, &["rewrite", SAMPLE, text(&output), "--force", "--codec", "zstd:3"]);
+    assert!(report.ends_with(", compressed on cpu\n"), "{report}");
 }
 
 #[test]
@@ -170,13 +245,18 @@ fn categories_keep_their_order_and_those_that_no_row_has() {
                 .insert(2, Value::List(vec![Value::I32(Encoding::RLE_DICTIONARY as i32)]));
         },
     );
-    let folder = tempfile::tempdir().unwrap();
-    let output = folder.path().join("out");
-    succeed(&["rewrite", text(&input), text(&output), "--codec", "zstd"]);
-    let batch = cpu_engine().read([output]).read_all().unwrap()[0].to_host().unwrap();
-    let found = batch["x"].as_dictionary::<Int32Type>();
-    assert_eq!((found.keys(), found.values()), (column.keys(), column.values()));
-    assert_eq!(batch.schema().field(0).dict_is_ordered(), Some(true));
+    for device in devices() {
+        let output = save(&[]);
+        let report = succeed_on(
+            &device,
+            &["rewrite", text(&input), text(&output), "--force", "--codec", "zstd"],
+        );
+        assert_eq!(is_by_kernels(&report), device != "cpu", "{report}");
+        let batch = cpu_engine().read([&output]).read_all().unwrap()[0].to_host().unwrap();
+        let found = batch["x"].as_dictionary::<Int32Type>();
+        assert_eq!((found.keys(), found.values()), (column.keys(), column.values()));
+        assert_eq!(batch.schema().field(0).dict_is_ordered(), Some(true));
+    }
 }
 
 #[test]
@@ -187,8 +267,10 @@ fn a_folder_keeps_its_partitions_and_no_file_is_written_if_one_exists() {
         fs::create_dir_all(input.join(day)).unwrap();
         fs::copy(SAMPLE, input.join(day).join("a.parquet")).unwrap();
     }
-    let arguments = ["rewrite", text(&input), text(&output), "--codec", "snappy"];
-    succeed(&arguments);
+    let device = &devices()[1];
+    let arguments =
+        ["rewrite", text(&input), text(&output), "--codec", "snappy", "--device", device];
+    assert!(succeed(&arguments).lines().all(is_by_kernels));
     let [first, second] = ["day=1", "day=2"].map(|day| output.join(day).join("a.parquet"));
     assert_eq!(footer(&second).row_group(0).column(0).compression(), Compression::SNAPPY);
     assert_eq!(reference(&first), reference(SAMPLE.as_ref()));
@@ -201,13 +283,14 @@ fn a_folder_keeps_its_partitions_and_no_file_is_written_if_one_exists() {
 #[test]
 fn crcs_are_kept() {
     let Some(files) = files("apache", "datapage_v1-uncompressed-checksum.parquet") else { return };
-    let folder = tempfile::tempdir().unwrap();
-    let output = folder.path().join("out");
-    succeed(&["rewrite", text(&files[0]), text(&output)]);
-    let mut bytes = fs::read(&output).unwrap();
-    bytes[200] ^= 1;
-    let result = cpu_engine().read([&save(&bytes)]).read_all();
-    assert!(matches!(result, Err(Error::Damaged { fault: Fault::PageChecksumMismatch, .. })));
+    for device in devices() {
+        let output = save(&[]);
+        succeed_on(&device, &["rewrite", text(&files[0]), text(&output), "--force"]);
+        let mut bytes = fs::read(&output).unwrap();
+        bytes[200] ^= 1;
+        let result = cpu_engine().read([&save(&bytes)]).read_all();
+        assert!(matches!(result, Err(Error::Damaged { fault: Fault::PageChecksumMismatch, .. })));
+    }
 }
 
 #[test]

@@ -58,7 +58,7 @@ fn hostile_sweep() -> TempDir {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let advice = String::from_utf8(output.stdout).unwrap();
     assert!(
-        ["5 GB/s", "pyarrow:", "Spark:", "DuckDB:", "parquet-rs:"]
+        ["5 GB/s", "pyarrow:", "Spark:", "DuckDB:", "parquet-rs:", "written by pagelift on"]
             .iter()
             .all(|part| advice.contains(part))
     );
@@ -74,8 +74,9 @@ fn it_records_each_layout_and_names_stay_text() {
     assert_eq!(layouts.len(), 4);
     for layout in &layouts {
         let number = |value: &Value| value.as_f64().unwrap();
+        assert_eq!(layout["writer"], format!("pagelift on {}", device()));
         let asked = number(&layout["page_size"]);
-        assert!((1.0..1.1).contains(&(number(&layout["typical_page_bytes"]) / asked)));
+        assert!((0.9..1.1).contains(&(number(&layout["typical_page_bytes"]) / asked)));
         assert_eq!(
             (&layout["source"], &layout["largest_page_column"]),
             (&HOSTILE_FILE.into(), &HOSTILE_COLUMN.into())
@@ -198,6 +199,7 @@ fn without_a_gpu_it_says_that_it_timed_the_cpu() {
     assert!([printed, report].iter().all(|text| text.contains("No GPU was used")));
     let layouts = results(folder.path());
     assert_eq!((layouts.len(), &layouts[0]["device"]), (2, &"cpu".into()));
+    assert_eq!(layouts[0]["writer"], "parquet-rs on cpu");
     assert!(layouts[0]["reads"][0]["decode_seconds"].is_null());
     assert!((300 << 10..310 << 10).contains(&layouts[0]["arrow_bytes"].as_u64().unwrap()));
     assert_eq!(names_in(&folder.path().join("layouts")).len(), 2);

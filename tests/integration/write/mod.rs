@@ -5,4 +5,4 @@ mod layout;
 mod outputs;
 mod random;
 mod statistics;
-mod support;
+pub mod support;

@@ -224,6 +224,7 @@ mod tests {
             device: "cpu".into(),
             gpu: None,
             codec: candidate.codec.name,
+            writer: String::new(),
             level: candidate.codec.level,
             page_size: 1 << 20,
             row_group_rows: 1000,

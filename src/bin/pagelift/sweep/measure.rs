@@ -39,6 +39,8 @@ pub struct Outcome {
     pub source: String,
     pub device: String,
     pub gpu: Option<String>,
+    /// What made the file.
+    pub writer: String,
     pub codec: &'static str,
     pub level: Option<i32>,
     pub page_size: u64,
@@ -78,7 +80,7 @@ pub struct Bench<'a> {
 }
 
 impl Bench<'_> {
-    pub fn measure(&self, candidate: Candidate, file: &Path) -> Result<Outcome> {
+    pub fn measure(&self, candidate: Candidate, file: &Path, writer: String) -> Result<Outcome> {
         let on_cpu = self.cpu.read([file]);
         let census = Census::take(&StoredScan::open(&on_cpu)?)?;
         let cpu_read_seconds = Spread::of(self.runs, || read_time(&on_cpu))?;
@@ -114,6 +116,7 @@ impl Bench<'_> {
             source: self.source.clone(),
             device: self.engines[0].device().to_string(),
             gpu: self.engines[0].gpu_name().map(Into::into),
+            writer,
             codec: candidate.codec.name,
             level: candidate.codec.level,
             page_size: candidate.page_bytes,

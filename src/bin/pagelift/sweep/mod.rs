@@ -11,9 +11,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use indicatif::ProgressBar;
-use pagelift::Input;
-use pagelift::{DeviceChoice, Engine};
+use pagelift::{DeviceChoice, Engine, Input};
 use rayon::prelude::*;
 
 use self::advice::{Advice, Bandwidth};
@@ -23,7 +21,6 @@ use self::sample::Sample;
 use crate::datasets::Dataset;
 use crate::layout::{CodecChoice, GroupSize, Layout, parse_page_size};
 use crate::options::{cpu_engine, describe, engine, parse_bytes, progress};
-use crate::write::transcode;
 use crate::{generate, interrupt};
 
 /// What a dataset has at scale 1, at least.
@@ -92,7 +89,7 @@ impl Arguments {
         let scale = (self.sample as f64 / SCALE_BYTES).max(MIN_SCALE);
         // Not by the cores, so that the sample is the same on every machine.
         let files = Some((16.0 * scale).ceil() as u16);
-        let codec = CodecChoice { name: "lz4", level: None };
+        let codec = "lz4".parse().map_err(anyhow::Error::msg)?;
         let written = generate::Arguments {
             dataset,
             out: temporary.into(),
@@ -100,17 +97,19 @@ impl Arguments {
             seed: 0,
             files,
             codec,
+            device: DeviceChoice::Cpu,
             force: false,
         }
         .write()?;
-        Ok((dataset.name(), written.into_iter().map(|(path, _)| path).collect()))
+        Ok((dataset.name(), written.into_iter().map(|file| file.path).collect()))
     }
 
-    fn candidates(&self, sample: &Sample) -> Vec<Candidate> {
+    fn candidates(&self, sample: &Sample, device: DeviceChoice) -> Vec<Candidate> {
         let mut all = Vec::new();
         let given: Vec<_> =
             self.row_groups.iter().map(|size| size.rows(sample.row_bytes())).collect();
         for &codec in &self.codecs {
+            let codec = if device == DeviceChoice::Cpu { codec } else { codec.for_device() };
             for &page_bytes in &self.page_sizes {
                 let usual = given.is_empty().then(|| sample.group_rows_for(page_bytes));
                 for group_rows in given.iter().copied().chain(usual) {
@@ -131,14 +130,19 @@ fn what_is_timed(engine: &Engine) -> String {
     }
 }
 
-fn write_layout(sample: &Sample, candidate: Candidate, folder: &Path) -> Result<PathBuf> {
+/// Returns the file, and the name of its writer.
+fn write_layout(
+    engine: &Engine,
+    sample: &Sample,
+    candidate: Candidate,
+    folder: &Path,
+) -> Result<(PathBuf, String)> {
     let Candidate { page_bytes, group_rows, codec } = candidate;
     let path =
         folder.join(format!("{}-{page_bytes}-{group_rows}", codec.to_string().replace(':', "")));
     let layout = Layout { page_bytes, group_rows: Some(group_rows), codec: Some(codec) };
-    let (parts, file) = (sample.parts.iter().cloned(), File::create_new(&path)?);
-    transcode(sample.file(), parts, sample.rows, layout, &file, &ProgressBar::hidden())?;
-    Ok(path)
+    let writer = sample.copy(engine, layout, &File::create_new(&path)?)?;
+    Ok((path, writer))
 }
 
 fn keep(file: &Path, out: &Path) -> io::Result<()> {
@@ -155,10 +159,15 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let temporary =
         interrupt::temporary(|| tempfile::tempdir_in(out)).with_context(cannot_write)?;
     let (cpu, engines) = (cpu_engine()?, arguments.engines()?);
+    // The budgets that are swept may be too small to write with.
+    let writing = match arguments.scratch[..] {
+        [] => engines[0].clone(),
+        _ => engine(engines[0].device(), None)?,
+    };
     let (source, files) = arguments.input(temporary.path())?;
     let sample = Sample::take(&cpu, &files, arguments.sample)?;
     let (candidates, bench) = (
-        arguments.candidates(&sample),
+        arguments.candidates(&sample, engines[0].device()),
         Bench { source, sample: &sample, cpu: &cpu, engines: &engines, runs: *runs },
     );
     let heading = Heading {
@@ -173,11 +182,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     // Nothing is written while a read is timed, and only one round's files exist at once.
     for round in candidates.chunks(rayon::current_num_threads()) {
         bar.set_message(format!("(writing {})", round.len()));
-        let write = |candidate: &Candidate| write_layout(&sample, *candidate, temporary.path());
+        let write =
+            |candidate: &Candidate| write_layout(&writing, &sample, *candidate, temporary.path());
         let paths: Vec<_> = round.par_iter().with_max_len(1).map(write).collect::<Result<_>>()?;
         bar.set_message("(timing)");
-        for (candidate, path) in round.iter().zip(paths) {
-            outcomes.push(bench.measure(*candidate, &path)?);
+        for (candidate, (path, writer)) in round.iter().zip(paths) {
+            outcomes.push(bench.measure(*candidate, &path, writer)?);
             if arguments.keep_files { keep(&path, out) } else { fs::remove_file(&path) }?;
             advice = Advice::new(&outcomes, arguments.bandwidth);
             results::write(out, &heading, &outcomes, advice.as_ref())?;
@@ -188,12 +198,17 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }
     }
     drop(bar);
-    Ok(print(&heading, advice.as_ref(), out)?)
+    Ok(print(&heading, &results::writers(&outcomes), advice.as_ref(), out)?)
 }
 
-fn print(heading: &Heading, advice: Option<&Advice>, folder: &Path) -> io::Result<()> {
+fn print(
+    heading: &Heading,
+    writers: &str,
+    advice: Option<&Advice>,
+    folder: &Path,
+) -> io::Result<()> {
     let mut out = io::stdout().lock();
-    writeln!(out, "{}\n", heading.device)?;
+    writeln!(out, "{}\n{writers}\n", heading.device)?;
     match advice {
         None => writeln!(out, "No layout can be read within the first budget.")?,
         Some(Advice { sentences, settings, .. }) => {

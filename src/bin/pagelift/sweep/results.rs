@@ -1,5 +1,6 @@
 //! results.json, results.csv and report.html.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::Path;
 
@@ -25,6 +26,15 @@ pub struct Heading {
     pub runs: u16,
     #[serde(skip)]
     pub by_row_group: bool,
+}
+
+/// A sentence that names what made the files.
+pub fn writers(outcomes: &[Outcome]) -> String {
+    let names = BTreeSet::from_iter(outcomes.iter().map(|outcome| &*outcome.writer));
+    format!(
+        "The files were written by {}. Other writers give other sizes.",
+        Vec::from_iter(names).join(" and by ")
+    )
 }
 
 /// Replaces all three. There is at least one outcome.
@@ -95,6 +105,7 @@ fn csv_row(outcome: &Outcome, reads: &Reads) -> Vec<(String, String)> {
         .map(|(name, value)| (name.to_owned(), value))
         .into_iter()
         .chain(times.into_iter().flat_map(spread))
+        .chain([("writer".into(), outcome.writer.clone())])
         .collect()
 }
 
@@ -125,6 +136,7 @@ fn html(heading: &Heading, outcomes: &[Outcome], advice: Option<&Advice>) -> Res
     let legend: Vec<_> = series.iter().map(|own| (&own.name, own.css_colour())).collect();
     let values = context! {
         heading => Serde(heading),
+        writers => writers(outcomes),
         outcomes => Serde(outcomes),
         advice => Serde(advice),
         legend => Serde(legend),

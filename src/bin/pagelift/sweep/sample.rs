@@ -1,15 +1,19 @@
 //! The rows that a sweep rewrites: row groups from all over its input.
 
+use std::fs::File;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
+use indicatif::ProgressBar;
 use pagelift::arrow::array::{Array, RecordBatch};
 use pagelift::internal::{StoredFile, StoredGroup, StoredScan};
 use pagelift::parquet::file::metadata::ParquetMetaData;
+use pagelift::write::Writer;
 use pagelift::{Engine, Input, ReadBuilder};
 use rayon::prelude::*;
 
-use crate::write::{Part, row_bytes};
+use crate::layout::Layout;
+use crate::write::{Original, Part, row_bytes};
 
 /// Steps of this share of the input visit it evenly, wherever they stop.
 const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
@@ -21,7 +25,7 @@ const PAGES_PER_CHUNK: u64 = 3;
 
 pub struct Sample {
     scan: StoredScan,
-    pub parts: Vec<Part>,
+    parts: Vec<Part>,
     /// The parts' values, read from the input.
     batches: Vec<RecordBatch>,
     pub rows: u64,
@@ -69,8 +73,22 @@ impl Sample {
     }
 
     /// That of the file whose schema and encodings all layouts have.
-    pub fn file(&self) -> StoredFile<'_> {
+    fn file(&self) -> StoredFile<'_> {
         self.scan.files().nth(self.parts[0].group.file_number()).expect("a group has its file")
+    }
+
+    /// Writes its rows to an empty file, and returns the name of the writer.
+    pub fn copy(&self, engine: &Engine, layout: Layout, file: &File) -> Result<String> {
+        let original = Original {
+            like: self.file(),
+            parts: Box::new(self.parts.iter().cloned()),
+            rows: self.rows,
+            schema: self.batches[0].schema(),
+            feed: &|writer: &mut Writer| {
+                self.batches.iter().try_for_each(|batch| writer.write_host(batch))
+            },
+        };
+        original.copy(engine, layout, file, &ProgressBar::hidden())
     }
 
     pub fn metadata(&self) -> &ParquetMetaData {

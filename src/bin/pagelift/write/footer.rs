@@ -16,9 +16,8 @@ const INT96: i64 = 3;
 /// The footer's length, then the magic number.
 const TRAILER_BYTES: u64 = 8;
 
-/// Changes the footer of a complete file. It takes its key-value metadata from the footer `like`,
-/// byte for byte, since the crate holds only text.
-pub fn finish_footer(file: &File, like: Option<&[u8]>) -> Result<()> {
+/// Changes the footer of a complete file. Any `entries` replace its key-value metadata.
+pub fn finish_footer(file: &File, entries: Option<Value>) -> Result<()> {
     let (end, mut length) = (file.metadata()?.len() - TRAILER_BYTES, [0; 4]);
     file.read_exact_at(&mut length, end)?;
     let mut encoded = vec![0; u32::from_le_bytes(length) as usize];
@@ -31,11 +30,7 @@ pub fn finish_footer(file: &File, like: Option<&[u8]>) -> Result<()> {
     for chunk in structs(&mut footer, ROW_GROUPS).flat_map(|group| structs(group, COLUMNS)) {
         keep_type_ordered_bounds(chunk);
     }
-    if let Some(entries @ Value::List(_)) =
-        like.and_then(thrift_tree::parse).and_then(|mut like| like.remove(&KEY_VALUE_METADATA))
-    {
-        footer.insert(KEY_VALUE_METADATA, entries);
-    }
+    footer.extend(entries.map(|entries| (KEY_VALUE_METADATA, entries)));
 
     let mut encoded = thrift_tree::encode(&footer);
     encoded.extend(u32::try_from(encoded.len())?.to_le_bytes());

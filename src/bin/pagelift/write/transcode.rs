@@ -9,8 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use pagelift::bytes::Bytes;
-use pagelift::internal::{StoredChunk, StoredFile, StoredGroup};
-use pagelift::parquet::basic::Encoding;
+use pagelift::internal::{StoredChunk, StoredFile};
 use pagelift::parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use pagelift::parquet::column::writer::{ColumnWriter, ColumnWriterImpl, get_column_writer};
 use pagelift::parquet::data_type::{AsBytes, DataType};
@@ -21,28 +20,14 @@ use pagelift::parquet::file::writer::SerializedFileWriter;
 
 use super::categories::categories_of;
 use super::footer::finish_footer;
+use super::kept::{Part, kept_codec, kept_column, kept_metadata, kept_sorting};
 use super::pages::ChunkWriter;
-use crate::layout::{CodecChoice, Layout};
+use crate::layout::Layout;
 
 /// The writer checks a page's size only between batches, so a batch is this part of a page.
 pub const STEPS_PER_PAGE: u64 = 16;
 const MAX_STEP_BYTES: u64 = 64 << 10;
 const OUTPUT_BUFFER_BYTES: usize = 1 << 20;
-/// These say something about a column's values, so they are kept.
-const CHOSEN_ENCODINGS: [Encoding; 5] = [
-    Encoding::DELTA_BINARY_PACKED,
-    Encoding::DELTA_BYTE_ARRAY,
-    Encoding::DELTA_LENGTH_BYTE_ARRAY,
-    Encoding::BYTE_STREAM_SPLIT,
-    Encoding::ALP,
-];
-
-/// The first rows of a row group: at least one.
-#[derive(Debug, Clone)]
-pub struct Part {
-    pub group: StoredGroup,
-    pub rows: u64,
-}
 
 /// They leave compression to the [`ChunkWriter`].
 fn properties(file: StoredFile, layout: Layout) -> WriterPropertiesBuilder {
@@ -56,28 +41,13 @@ fn properties(file: StoredFile, layout: Layout) -> WriterPropertiesBuilder {
     if !file.has_lost_order {
         builder = builder.set_created_by(format!("pagelift version {}", env!("CARGO_PKG_VERSION")));
     }
-    let groups: Vec<_> = like.row_groups().iter().filter(|group| group.num_rows() > 0).collect();
-    let Some(first) = groups.first() else { return builder };
-    // Sorted row groups need not be sorted once they are joined.
-    if layout.group_rows.is_none()
-        && groups.iter().all(|group| group.sorting_columns() == first.sorting_columns())
-    {
-        builder = builder.set_sorting_columns(first.sorting_columns().cloned());
-    }
-    for (leaf, chunk) in first.columns().iter().enumerate() {
-        let (path, chunks) =
-            (chunk.column_path(), || groups.iter().map(|group| group.column(leaf)));
-        let has = |wanted| chunks().any(|chunk| chunk.encodings().any(|own| own == wanted));
+    builder = builder.set_sorting_columns(kept_sorting(like, layout));
+    for (leaf, column) in like.file_metadata().schema_descr().columns().iter().enumerate() {
+        let (path, kept) = (column.path(), kept_column(like, leaf));
         builder = builder
-            .set_column_dictionary_enabled(
-                path.clone(),
-                has(Encoding::RLE_DICTIONARY) || has(Encoding::PLAIN_DICTIONARY),
-            )
-            .set_column_bloom_filter_enabled(
-                path.clone(),
-                chunks().any(|chunk| chunk.bloom_filter_offset().is_some()),
-            );
-        if let Some(encoding) = CHOSEN_ENCODINGS.into_iter().find(|&encoding| has(encoding)) {
+            .set_column_dictionary_enabled(path.clone(), kept.has_dictionary)
+            .set_column_bloom_filter_enabled(path.clone(), kept.has_bloom_filter);
+        if let Some(encoding) = kept.encoding {
             builder = builder.set_column_encoding(path.clone(), encoding);
         }
     }
@@ -132,10 +102,7 @@ pub fn transcode(
         let mut group = writer.next_row_group()?;
         for (leaf, kept) in cursors.iter_mut().enumerate() {
             let chunks: Vec<_> = inputs.iter().map(|input| &input.chunks[leaf]).collect();
-            let stored = chunks[0].metadata().compression();
-            let codec = layout.codec.or(CodecChoice::like(stored));
-            let unwritable = || format!("{stored} is not written; choose a codec with --codec");
-            let compression = codec.with_context(unwritable)?.compression();
+            let compression = kept_codec(layout, chunks[0].metadata().compression())?.compression();
             let (mut bytes, categories) = (Vec::new(), categories_of(&chunks)?);
             let properties = if categories.is_some() { &for_categories } else { &properties };
             let has_crcs = chunks.iter().any(|chunk| chunk.has_crcs());
@@ -158,7 +125,7 @@ pub fn transcode(
         bar.inc(group_rows);
     }
     writer.into_inner()?.flush()?;
-    finish_footer(file, Some(&like.footer()?))
+    finish_footer(file, kept_metadata(like)?)
 }
 
 struct Input {
