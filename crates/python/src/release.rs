@@ -6,13 +6,13 @@
 //! buffers are gathered for a while to share it.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use pagelift::internal::drain;
-use pagelift::{DeviceBuffer, DeviceChoice, Engine};
+use pagelift::{DeviceBuffer, DeviceChoice, Engine, StreamHandle};
 
 /// Buffers are gathered for this long, or until they have this size.
 const GATHER_TIME: Duration = Duration::from_secs(1);
@@ -74,12 +74,33 @@ pub fn flush() {
 #[derive(Debug)]
 pub struct Lent {
     pub engine: Engine,
-    pub buffer: DeviceBuffer,
+    buffer: DeviceBuffer,
+    /// Whether its borrower works only on the default stream, in whose order it is then freed.
+    is_ordered: AtomicBool,
+}
+
+impl Lent {
+    pub fn new(engine: Engine, buffer: DeviceBuffer) -> Self {
+        Self { engine, buffer, is_ordered: false.into() }
+    }
+
+    fn is_on_card(&self) -> bool {
+        matches!(self.engine.device(), DeviceChoice::Cuda(_))
+    }
+
+    /// Its end then waits for CUDA's default stream alone, and holds up no thread.
+    pub fn confine_to_default_stream(&self) {
+        if self.is_on_card() {
+            // SAFETY: each card has a default stream, which is never destroyed.
+            unsafe { self.buffer.use_on(StreamHandle::from_raw(std::ptr::null_mut())) };
+            self.is_ordered.store(true, Ordering::Relaxed);
+        }
+    }
 }
 
 impl Drop for Lent {
     fn drop(&mut self) {
-        if matches!(self.engine.device(), DeviceChoice::Cuda(_)) {
+        if self.is_on_card() && !*self.is_ordered.get_mut() {
             let earlier_bytes = WAITING_BYTES.fetch_add(self.buffer.len(), Ordering::Relaxed);
             let _ = QUEUE.send(Message::Free(self.engine.clone(), self.buffer.clone()));
             if earlier_bytes > MAX_WAITING_BYTES {

@@ -43,10 +43,7 @@ impl Tensor {
             _ => Kind::Int,
         };
         Self {
-            memory: Arc::new(Unforked::new(Lent {
-                engine: engine.clone(),
-                buffer: buffer.clone(),
-            })),
+            memory: Arc::new(Unforked::new(Lent::new(engine.clone(), buffer.clone()))),
             address: buffer.span().address(),
             kind,
             element_bytes: element.primitive_width().unwrap_or(1) as u8,
@@ -159,6 +156,11 @@ impl Tensor {
         Ok(Self { memory: self.memory.clone(), shape, ..*self })
     }
 
+    /// The caller will use it on CUDA's default stream only, so no thread need wait for the card.
+    fn _confine_to_default_stream(&self) -> PyResult<()> {
+        self.memory.get().map(Lent::confine_to_default_stream)
+    }
+
     fn __dlpack_device__(&self) -> PyResult<(i32, i32)> {
         Ok(dlpack_device(&self.memory.get()?.engine))
     }
@@ -190,7 +192,7 @@ impl Tensor {
                 let engine = self.memory.get()?.engine.clone();
                 // SAFETY: the span is in the buffer that `self` keeps.
                 let buffer = detached(py, || unsafe { self::copy(&engine, self.span()) })?;
-                (buffer.span().address(), Box::new(Unforked::new(Lent { engine, buffer })))
+                (buffer.span().address(), Box::new(Unforked::new(Lent::new(engine, buffer))))
             }
             _ => return Err(PyBufferError::new_err("a tensor can only be copied to the CPU")),
         };

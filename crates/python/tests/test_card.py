@@ -70,6 +70,19 @@ def test_a_dataset_has_the_same_batches_as_on_the_cpu(folder, workers):
     assert list(batches("cuda")) == list(batches("cpu"))
 
 
+@pytest.mark.parametrize("is_default_stream", [True, False])
+def test_a_window_is_not_reused_under_its_queued_gather(tmp_path, is_default_stream):
+    rows = 1 << 21
+    pq.write_table(pa.table({"x": np.arange(rows)}), tmp_path / "0.parquet", rows // 16)
+    dataset = ParquetDataset(tmp_path, rows // 16, shuffle=True, shuffle_window=1)
+    with torch.cuda.stream(None if is_default_stream else torch.cuda.Stream()):
+        batches = []
+        for batch in dataset:
+            batches.append(batch["x"])
+            torch.cuda._sleep(SLEEP_CYCLES // 16)
+        assert torch.equal(torch.cat(batches).sort().values, torch.arange(rows, device="cuda"))
+
+
 def test_another_stream_sees_finished_values(large):
     expected = LARGE_ROWS * (LARGE_ROWS - 1) // 2
     for path, sign in [*zip(large, [1, -1], strict=True)] * 5:

@@ -11,12 +11,14 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
+from .. import _native
 from .._table import Column, Table, fill_array
 from ._blocks import Block, Columns, Dense, Lists, Ragged, join, signed
 from ._leaves import Leaf, Level
 from ._survey import Survey
 
 Transform = Callable[[Table], Mapping[str, Tensor | Ragged]]
+_Share = Callable[[_native.Tensor], Tensor]
 
 # PyTorch promotes no unsigned type but the narrowest.
 _WIDER = {torch.uint16: torch.int32, torch.uint32: torch.int64}
@@ -33,14 +35,21 @@ class Layout:
     transform: Transform | None
 
 
-def convert(layout: Layout, survey: Survey, tables: list[Table]) -> tuple[list[str], list[Block]]:
-    """The keys of a batch and its blocks. Without a transform, the window is one table."""
+def convert(
+    layout: Layout, survey: Survey, tables: list[Table], is_gathered: bool
+) -> tuple[list[str], list[Block]]:
+    """The keys of a batch and its blocks. Without a transform, the window is one table.
+
+    `is_gathered` says that batches will be copies of the blocks' rows, and never views of them.
+    """
     if layout.transform:
         blocks = join([_transformed(layout, layout.transform, table) for table in tables])
         _check_names("pad", _named_pads(layout), [block.names[0] for block in blocks])
         names = [name for block in blocks for name in block.names]
     else:
-        names, blocks = _by_type(layout, survey, *tables)
+        names, blocks = _by_type(
+            layout, survey, tables[0], _private if is_gathered else from_dlpack
+        )
     _check_names("stack", (name for own in layout.stack.values() for name in own), names)
     stacked = {name for own in layout.stack.values() for name in own}
     names = [*(name for name in names if name not in stacked), *layout.stack]
@@ -50,6 +59,17 @@ def convert(layout: Layout, survey: Survey, tables: list[Table]) -> tuple[list[s
         raise ValueError("a batch needs tensors, and columns= or the transform gives none")
     stacks = [_stack(name, own, blocks) for name, own in layout.stack.items()]
     return names, [*(block for block in blocks if stacked.isdisjoint(block.names)), *stacks]
+
+
+def _private(tensor: _native.Tensor) -> Tensor:
+    """A tensor that only the dataset's own kernels read.
+
+    Freeing any other takes a wait for the whole card, which would stall the reads of later windows.
+    """
+    device = tensor.device
+    if device.startswith("cuda") and not torch.cuda.current_stream(device).cuda_stream:
+        tensor._confine_to_default_stream()
+    return from_dlpack(tensor)
 
 
 def _check_names(keyword: str, names: Iterable[str], known: Iterable[str]) -> None:
@@ -126,7 +146,9 @@ def _stack(name: str, columns: Sequence[str], blocks: list[Block]) -> Dense:
     return Dense(name, result)
 
 
-def _by_type(layout: Layout, survey: Survey, table: Table) -> tuple[list[str], list[Block]]:
+def _by_type(
+    layout: Layout, survey: Survey, table: Table, share: _Share
+) -> tuple[list[str], list[Block]]:
     known = [name for leaf in survey.leaves for name in (leaf.column, leaf.name)]
     _check_names("pad", _named_pads(layout), known)
     _check_names("ragged", layout.ragged, known)
@@ -136,7 +158,7 @@ def _by_type(layout: Layout, survey: Survey, table: Table) -> tuple[list[str], l
     # Flat columns of one type are copied at once, if they also go into the same stacks.
     flat: dict[tuple[pa.DataType, tuple[str, ...]], list[_Converter]] = {}
     for leaf in survey.leaves:
-        own = _Converter(leaf, layout, survey, table[leaf.place])
+        own = _Converter(leaf, layout, survey, table[leaf.place], share)
         if not leaf.path and own.is_number:
             key = (leaf.type, tuple(name for name in stacks if leaf.name in stacks[name]))
             flat.setdefault(key, []).append(own)
@@ -146,15 +168,18 @@ def _by_type(layout: Layout, survey: Survey, table: Table) -> tuple[list[str], l
             names.extend(blocks[-1].names)
     for group in flat.values():
         matrix = table._native.matrix([own.matrix_row() for own in group])
-        blocks.append(Columns([own.leaf.name for own in group], from_dlpack(matrix)))
+        blocks.append(Columns([own.leaf.name for own in group], share(matrix)))
     return names, blocks
 
 
 class _Converter:
     """Makes the tensors of one leaf of a table."""
 
-    def __init__(self, leaf: Leaf, layout: Layout, survey: Survey, column: Column) -> None:
+    def __init__(
+        self, leaf: Leaf, layout: Layout, survey: Survey, column: Column, share: _Share
+    ) -> None:
         self.leaf, self._layout, self._survey, self._column = leaf, layout, survey, column
+        self._share = share
 
     @property
     def is_number(self) -> bool:
@@ -224,39 +249,39 @@ class _Converter:
 
     def _values(self, column: Column) -> Tensor:
         if self.leaf.is_category:
-            codes = from_dlpack(column.indices.to_tensor(0)).long()
+            codes = self._share(column.indices.to_tensor(0)).long()
             return self._without_nulls(column, codes)
         if not self.is_number and not pa.types.is_fixed_size_binary(self.leaf.type):
             raise TypeError(
                 f"column {self.leaf.name!r} has the type {self.leaf.type}, which is no tensor's; "
                 "leave it out of columns=, or make its tensors in transform="
             )
-        return from_dlpack(column.to_tensor(self._fill() if column.null_count else None))
+        return self._share(column.to_tensor(self._fill() if column.null_count else None))
 
     def _without_nulls(self, column: Column, tensor: Tensor) -> Tensor:
         if not column.null_count:
             return tensor
-        is_null = ~from_dlpack(column.is_valid()).view(-1, *[1] * (tensor.dim() - 1))
+        is_null = ~self._share(column.is_valid()).view(-1, *[1] * (tensor.dim() - 1))
         fill = signed(self._fill_scalar(tensor.dtype)).item()
         return signed(tensor).masked_fill(is_null, fill).view(tensor.dtype)
 
     def _lists(self, column: Column, items: Tensor) -> Lists:
         """A null list becomes an empty one, if there is a fill value."""
-        offsets = from_dlpack(column.offsets).long()
+        offsets = self._share(column.offsets).long()
         lengths = offsets.diff()
         if column.null_count:
             self._fill()
-            lengths *= from_dlpack(column.is_valid())
+            lengths *= self._share(column.is_valid())
         return Lists(self.leaf.name, items, offsets[:-1], lengths)
 
     def _bytes(self, column: Column) -> Lists:
         """A null becomes the fill value if that is text or bytes, and else has no bytes."""
-        lists = self._lists(column, from_dlpack(column.data))
+        lists = self._lists(column, self._share(column.data))
         fill = self._fill() if column.null_count else None
         if not isinstance(fill, str | bytes) or not fill:
             return lists
         text = lists.items.new_tensor(list(fill.encode() if isinstance(fill, str) else fill))
-        is_null = ~from_dlpack(column.is_valid())
+        is_null = ~self._share(column.is_valid())
         starts = lists.starts.masked_fill(is_null, len(lists.items))
         lengths = lists.lengths.masked_fill(is_null, len(text))
         return Lists(lists.name, torch.cat([lists.items, text]), starts, lengths)
@@ -270,7 +295,7 @@ class _Converter:
         lists = self._lists(column, items)
         is_other = lists.lengths != length
         if column.null_count:
-            is_other &= from_dlpack(column.is_valid())
+            is_other &= self._share(column.is_valid())
         others, first = torch.stack([is_other.sum(), lists.starts[:1].sum()]).tolist()
         if others:
             name = self.leaf.name

@@ -258,7 +258,7 @@ class ParquetDataset(IterableDataset[Batch]):
             yield from batches(rows, runs, copies=get_worker_info() is not None)
 
     def _rows(self, tables: list[Table], window: Window, number: int) -> Rows:
-        names, blocks = convert(self._layout, self._survey(), tables)
+        names, blocks = convert(self._layout, self._survey(), tables, self._seed is not None)
         order: Order = window.places
         if self._seed is not None:
             seed = f"{self._seed} {number} {window.rows.start}"

@@ -54,12 +54,19 @@ def read_ahead(
         return [Table(own.recoded(vocabularies) if vocabularies else own) for own in tables]
 
     ahead: deque[tuple[int, Future[list[Table]]]] = deque()
+
+    def has_enough() -> bool:
+        """A caller that would have to wait starts one more window, so the link is never idle."""
+        counts = [count for count, _ in ahead]
+        is_waiting = prefetch > 0 and not ahead[0][1].done()
+        return sum(counts[1 : -1 if is_waiting else None]) >= prefetch
+
     try:
         for pieces in windows:
             joined = joiners.submit(join, [readers.submit(read, own) for own in by_read(pieces)])
             ahead.append((len(pieces), joined))
             del joined
-            while ahead and sum(count for count, _ in ahead) - ahead[0][0] >= prefetch:
+            while ahead and has_enough():
                 yield ahead.popleft()[1].result()
         while ahead:
             yield ahead.popleft()[1].result()
