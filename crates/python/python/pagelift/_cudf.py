@@ -44,6 +44,8 @@ def check_device(device: str) -> None:
     _, current = runtime.cudaGetDevice()
     if device != f"cuda:{current}":
         raise ValueError(f"cuDF works on the current card, cuda:{current}, and not on {device}")
+    # This gives the thread the card's context, which cuDF's wait for a stream takes for granted.
+    runtime.cudaSetDevice(current)
 
 
 def storage_type(column: _native.Column) -> pa.DataType:
