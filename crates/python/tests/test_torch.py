@@ -366,7 +366,7 @@ class Calls(TorchFunctionMode):
             {"columns": [f"c{n}" for n in range(30)], "stack": {"x": [f"c{n}" for n in range(30)]}},
             0,
         ),
-        ({"columns": ["tokens"], "pad": 0}, 2),
+        ({"columns": ["tokens"], "pad": 0}, 1),
         ({"columns": ["tokens"]}, 0),
     ],
 )

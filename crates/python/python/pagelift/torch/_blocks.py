@@ -16,7 +16,7 @@ from torch import Tensor
 from ._schedule import Run
 
 # Lists are gathered for as many batches at once as have this many items. Each needs an index.
-_GATHER_ITEMS = 1 << 24
+_GATHER_ITEMS = 1 << 25
 # Rows of at least this many items cost less to copy one by one than to index.
 _LONG_ROW_ITEMS = 1 << 14
 
@@ -159,52 +159,51 @@ class Lists:
             offsets = torch.nn.functional.pad(lengths.cumsum(1), (1, 0))
             parts = zip(rows._values(run.size, offsets[:, -1].tolist()), offsets, strict=True)
         else:
-            widths = lengths.amax(1).tolist() if run.size else [0] * run.batches
-            parts = zip(rows._padded_batches(run.size, widths, self.pad), lengths, strict=True)
+            parts = zip(rows._padded_batches(lengths, self.pad), lengths, strict=True)
         pairs = ((left.clone(), right.clone()) for left, right in parts) if copies else parts
         return zip(map(Ragged._make, pairs)) if self.pad is None else pairs
 
-    def _groups(self, size: int, items: list[int]) -> Iterator[tuple[range, slice]]:
-        """The rows and the batches that are gathered at once, if batches have so many items."""
-        count = max(_GATHER_ITEMS // max(max(items) * self.items.shape[1:].numel(), 1), 1)
-        for first in range(0, len(items), count):
-            rows = range(size * first, size * min(first + count, len(items)))
-            yield rows, slice(first, first + count)
-
     def _values(self, size: int, counts: list[int]) -> Iterator[Tensor]:
-        for rows, batches in self._groups(size, counts):
-            yield from (
-                self._rows(rows)._packed(sum(counts[batches])).split_with_sizes(counts[batches])
-            )
+        """The items of each batch of `size` rows, if batches have so many."""
+        step = max(_GATHER_ITEMS // max(max(counts) * self.items.shape[1:].numel(), 1), 1)
+        for first in range(0, len(counts), step):
+            own = counts[first : first + step]
+            rows = self._rows(range(size * first, size * (first + len(own))))
+            yield from rows._packed(sum(own)).split_with_sizes(own)
 
     def _packed(self, count: int) -> Tensor:
         """The items of all rows, end to end. There are `count` of them."""
         if count >= _LONG_ROW_ITEMS * max(len(self.starts), 1):
             rows = zip(*torch.stack([self.starts, self.lengths]).tolist(), strict=True)
             return torch.cat([self.items.narrow(0, start, length) for start, length in rows])
-        shifts = self.starts - (self.lengths.cumsum(0) - self.lengths)
-        places = shifts.repeat_interleave(self.lengths, output_size=count)
-        return _gather(self.items, places.add_(torch.arange(count, device=places.device)))
+        # An item's place is one more than the last one's, but for a jump where a row begins.
+        firsts = self.lengths.cumsum(0) - self.lengths
+        jumps = (self.starts - firsts).diff(prepend=firsts.new_ones(1))
+        dtype = torch.int32 if len(self.items) + count < 1 << 31 else torch.int64
+        steps = jumps.new_ones(count + 1, dtype=dtype).index_add_(0, firsts, jumps.to(dtype))
+        return _gather(self.items, steps[:count].cumsum_(0, dtype=dtype))
 
-    def _padded_batches(self, size: int, widths: list[int], pad: Tensor) -> Iterator[Tensor]:
-        roomy = self.with_room(max(widths))
-        for rows, batches in self._groups(size, [size * width for width in widths]):
-            own = widths[batches]
-            padded = torch.unflatten(roomy._rows(rows).padded(max(own), pad), 0, (len(own), size))
-            for batch, width in zip(padded.unbind(), own, strict=True):
-                yield batch.narrow(1, 0, width).contiguous()
+    def _padded_batches(self, lengths: Tensor, pad: Tensor) -> Iterator[Tensor]:
+        """`lengths` has a row for each batch."""
+        batches, size = lengths.shape
+        longest = lengths.amax(1) if size else lengths.new_zeros(batches)
+        widths, shape = longest.tolist(), self.items.shape[1:]
+        halves = self._with_padding((longest[:, None] - lengths).flatten(), max(widths), pad)
+        flats = halves._values(2 * size, [size * width for width in widths])
+        return (flat.view(size, own, *shape) for flat, own in zip(flats, widths, strict=True))
 
-    def with_room(self, width: int) -> "Lists":
-        """The same rows, with at least `width` items from each start on."""
-        room = self.items.new_empty((width, *self.items.shape[1:]))
-        return replace(self, items=torch.cat([self.items, room]))
+    def _with_padding(self, lacking: Tensor, width: int, pad: Tensor) -> "Lists":
+        """Each row is followed by one of as many pads as it lacks, which is at most `width`."""
+        pads = signed(self.items).new_full((width, *self.items.shape[1:]), signed(pad).item())
+        starts = torch.stack([self.starts, torch.full_like(self.starts, len(self.items))], 1)
+        lengths = torch.stack([self.lengths, lacking], 1)
+        items = torch.cat([self.items, pads.view(self.items.dtype)])
+        return Lists(self.name, items, starts.flatten(), lengths.flatten())
 
     def padded(self, width: int, pad: Tensor) -> Tensor:
-        """Copies `width` items from each start, which need room, and overwrites the surplus."""
-        rows = signed(self.items).unfold(0, width, 1).movedim(-1, 1)[self.starts].contiguous()
-        is_surplus = torch.arange(width, device=rows.device) >= self.lengths[:, None]
-        is_surplus = is_surplus.view(*is_surplus.shape, *[1] * (rows.dim() - 2))
-        return rows.masked_fill_(is_surplus, signed(pad).item()).view(self.items.dtype)
+        """All rows as one tensor. None is longer than `width`."""
+        rows, halves = len(self.starts), self._with_padding(width - self.lengths, width, pad)
+        return torch.unflatten(halves._packed(rows * width), 0, (rows, width))
 
 
 Block = Dense | Columns | Lists

@@ -134,16 +134,20 @@ def _stack(name: str, columns: Sequence[str], blocks: list[Block]) -> Dense:
     if len(dtypes) > 1:
         dtypes = {reduce(torch.promote_types, (_WIDER.get(own, own) for own in dtypes))}
     (dtype,) = dtypes
-    places, width = {}, 0
-    for column in columns:
-        places[column] = range(width, width + widths[column])
-        width += widths[column]
-    first = parts[0][1]
-    result = torch.empty((len(first), width), dtype=dtype, device=first.device)
+    first, width, places = parts[0][1], 0, {}
+    # The parts are copied side by side, and then put in order. Writing each column to its place at
+    # once scatters the writes, and took 30 ms on an H100 for 432 million values.
+    result = first.new_empty((len(first), sum(widths.values())), dtype=dtype)
     for names, matrix in parts:
-        own = [place for column in names for place in places[column]]
-        signed(result)[:, own] = signed(matrix.to(dtype))
-    return Dense(name, result)
+        result.narrow(1, width, matrix.shape[1]).copy_(matrix)
+        for column in names:
+            places[column] = range(width, width + widths[column])
+            width += widths[column]
+    order = [place for column in columns for place in places[column]]
+    if order == list(range(width)):
+        return Dense(name, result)
+    on_device = torch.tensor(order).to(result.device, non_blocking=True)
+    return Dense(name, signed(result).index_select(1, on_device).view(dtype))
 
 
 def _by_type(
@@ -304,7 +308,7 @@ class _Converter:
                 f"have {length} items; give ragged=[{name!r}], or pad="
             )
         if column.null_count:
-            return lists.with_room(length).padded(length, self._fill_scalar(items.dtype))
+            return lists.padded(length, self._fill_scalar(items.dtype))
         return torch.unflatten(items[first : first + rows * length], 0, (rows, length))
 
 
