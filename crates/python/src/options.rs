@@ -16,7 +16,7 @@ use pyo3::types::PyDict;
 use crate::capsules::import_array;
 use crate::errors::exception;
 use crate::filter::Filter;
-use crate::inputs::Described;
+use crate::inputs::{Described, inputs_of};
 use crate::storage::Callee;
 
 /// Parsed footers, for reads of the same files to share.
@@ -81,12 +81,12 @@ impl<'py> Options<'py> {
         let row_groups: Option<Vec<usize>> = self.take("row_groups")?;
         let byte_range: Option<(u64, u64)> = self.take("byte_range")?;
         let selection = self.take("row_selection")?.map(row_selection).transpose()?;
-        let input = |source: &Described| {
-            let input = with(source.input()?, row_groups.clone(), Input::row_groups);
+        let input = |input: Input| {
+            let input = with(input, row_groups.clone(), Input::row_groups);
             let input = with(input, byte_range.map(|(start, end)| start..end), Input::byte_range);
-            Ok(with(input, selection.as_ref(), Input::row_selection))
+            with(input, selection.as_ref(), Input::row_selection)
         };
-        sources.iter().map(input).collect()
+        Ok(inputs_of(sources)?.into_iter().map(input).collect())
     }
 
     /// Gives the read the options that a split carries.

@@ -81,6 +81,14 @@ def test_deleted_rows_as_people_have_them(tmp_path, device, deleted):
     assert table.to_pydict() == {"x": [1, 2, 0], "c": [datetime.date.min] * 2 + [None]}
 
 
+def test_each_file_loses_its_own_of_many_positions(tmp_path):
+    rows = np.arange(100_000)
+    path = write(tmp_path / "a", {"x": rows})
+    files = [pagelift.File(path, deleted_rows=rows[rows % step > 0][::-1]) for step in (2, 7, 99)]
+    expected = np.concatenate([rows[::step] for step in (2, 7, 99)])
+    assert read(files, "cpu")["x"].to_pylist() == expected.tolist()
+
+
 def test_an_iterator_deletes_its_rows_from_every_read(tmp_path, device):
     file = pagelift.File(write(tmp_path / "a", {"x": range(3)}), deleted_rows=iter([1]))
     assert [read(file, device)["x"].to_pylist() for _ in range(2)] == [[0, 2]] * 2
