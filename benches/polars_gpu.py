@@ -8,7 +8,6 @@ hand back to the CPU fails, and so do answers that differ. Times are millisecond
 import argparse
 from collections.abc import Callable
 from datetime import date
-from decimal import Decimal
 from functools import partial
 from pathlib import Path
 
@@ -27,13 +26,13 @@ QUANTITY, SHIPPED = pl.col("l_quantity"), pl.col("l_shipdate")
 
 
 def q1(items: pl.LazyFrame) -> pl.LazyFrame:
-    keys, net = ["l_returnflag", "l_linestatus"], PRICE * (1 - DISCOUNT)
+    keys, net = ["l_returnflag", "l_linestatus"], PRICE * (1.0 - DISCOUNT)
     groups = items.filter(SHIPPED <= date(1998, 9, 2)).group_by(keys)
     return groups.agg(
         sum_qty=QUANTITY.sum(),
         sum_base_price=PRICE.sum(),
         sum_disc_price=net.sum(),
-        sum_charge=(net * (1 + pl.col("l_tax"))).sum(),
+        sum_charge=(net * (1.0 + pl.col("l_tax"))).sum(),
         avg_qty=QUANTITY.mean(),
         avg_price=PRICE.mean(),
         avg_disc=DISCOUNT.mean(),
@@ -44,7 +43,7 @@ def q1(items: pl.LazyFrame) -> pl.LazyFrame:
 def q6(items: pl.LazyFrame) -> pl.LazyFrame:
     return items.filter(
         SHIPPED.is_between(date(1994, 1, 1), date(1995, 1, 1), closed="left"),
-        DISCOUNT.is_between(Decimal("0.05"), Decimal("0.07")),
+        DISCOUNT.is_between(0.05, 0.07),
         QUANTITY < 24,
     ).select(revenue=(PRICE * DISCOUNT).sum())
 
