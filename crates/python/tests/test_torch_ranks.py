@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -187,6 +188,21 @@ def test_finished_row_groups_are_not_read_again(path, monkeypatch):
     assert sorted(seen + left) == list(range(ROWS))
     # Only the window that was under way has rows that were yielded before.
     assert len(left) <= sum(map(len, tables)) < len(left) + 120
+
+
+@pytest.mark.parametrize(("prefetch", "windows"), [(0, 1), (1, 2), (2, 3), (7, 5)])
+def test_a_window_is_one_read_and_few_are_ahead(tmp_path, prefetch, windows, monkeypatch):
+    pq.write_table(pa.table({"id": range(200)}), tmp_path / "0.parquet", 10)
+    dataset = ParquetDataset(tmp_path, 5, shuffle=True, shuffle_window=2, prefetch=prefetch)
+    started, submit = [], ThreadPoolExecutor.submit
+
+    def spy(pool, work, *arguments):
+        started.append(work.__name__)
+        return submit(pool, work, *arguments)
+
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", spy)
+    next(iter(dataset))
+    assert started.count("read") == windows
 
 
 def test_a_state_fits_only_its_own_order(path):

@@ -17,6 +17,8 @@ from ._survey import Survey
 
 # One window's reads start while the window before it is being joined.
 _JOINING_THREADS = 2
+# A window takes longer to arrive than to upload, so with only one under way the link would idle.
+_WINDOWS_AHEAD = 2
 
 
 def read_ahead(
@@ -56,10 +58,8 @@ def read_ahead(
     ahead: deque[tuple[int, Future[list[Table]]]] = deque()
 
     def has_enough() -> bool:
-        """A caller that would have to wait starts one more window, so the link is never idle."""
-        counts = [count for count, _ in ahead]
-        is_waiting = prefetch > 0 and not ahead[0][1].done()
-        return sum(counts[1 : -1 if is_waiting else None]) >= prefetch
+        later = [count for count, _ in ahead][1:]
+        return sum(later) >= prefetch and len(later) >= min(prefetch, _WINDOWS_AHEAD)
 
     try:
         for pieces in windows:
