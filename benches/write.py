@@ -8,6 +8,7 @@ line of JSON for each folder. Times are milliseconds, and the median after a war
   time    `write_table` to one file, and to a folder of as many files as were read
   cudf    cuDF's best, by versus_cudf.py; it is left out where pylibcudf is missing
   floor   only writing as many bytes from host memory, to one file and to many
+  mapped  the same through a mapping of one file, which 16 threads fill
   size    the bytes of our files over those of pyarrow's, with the same codec and level 1
   read    reading our files to the device, and reading pyarrow's
   stream  the table once and ten times over, in 256 MiB of scratch, to a sink that keeps nothing
@@ -27,7 +28,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -137,7 +138,7 @@ def time_part(case: Case, codec: str) -> Row:
     }
 
 
-def floor_part(case: Case, codec: str) -> Row:
+def floor_part(case: Case, codec: str, is_mapped: bool = False) -> Row:
     """A file system may let only one thread at a time write to a file."""
     case.write(case.empty(), codec)
     blocks = range(0, bytes_in(case.out / "timed"), BLOCK_BYTES)
@@ -162,8 +163,9 @@ def floor_part(case: Case, codec: str) -> Row:
             file.truncate(len(blocks) * BLOCK_BYTES)
             list(pool.map(copy, blocks))
 
+    if is_mapped:
+        return {"one_file": case.timed(put_mapped)}
     return {
-        "one_file_mapped": case.timed(put_mapped),
         "one_file_one_thread": case.timed(lambda folder: put(folder, 1, 1)),
         "one_file": case.timed(lambda folder: put(folder, THREADS, 1)),
         "folder": case.timed(lambda folder: put(folder, THREADS, THREADS)),
@@ -212,9 +214,10 @@ def cudf_row(folder: Path) -> Row:
     return versus_cudf.measure("write", folder)
 
 
-PARTS = {
+PARTS: dict[str, Callable[[Case, str], Row]] = {
     "time": time_part,
     "floor": floor_part,
+    "mapped": partial(floor_part, is_mapped=True),
     "size": size_part,
     "read": read_part,
     "stream": stream_part,
