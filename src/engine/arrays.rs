@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::ptr::with_exposed_provenance;
 use std::sync::Arc;
 
-use arrow::array::{ArrayData, MutableArrayData};
+use arrow::array::{ArrayData, BinaryViewArray, MutableArrayData, StringViewArray};
 use arrow::buffer::{Buffer, MutableBuffer};
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use rayon::ThreadPool;
@@ -117,7 +117,22 @@ pub(crate) fn place_columns(
 fn copy_rows(data: &ArrayData, rows: Range<usize>) -> Result<ArrayData> {
     let mut part = MutableArrayData::try_new(vec![data], false, rows.len())?;
     part.try_extend(0, rows.start, rows.end)?;
-    Ok(part.freeze())
+    without_unused_data(part.freeze())
+}
+
+/// A copy of some views shares all data of their array, which each part would upload again.
+fn without_unused_data(data: ArrayData) -> Result<ArrayData> {
+    match data.data_type() {
+        DataType::Utf8View => Ok(StringViewArray::from(data).gc().into()),
+        DataType::BinaryView => Ok(BinaryViewArray::from(data).gc().into()),
+        _ if data.child_data().is_empty() => Ok(data),
+        _ => {
+            let children = data.child_data().iter().cloned().map(without_unused_data);
+            let children = children.collect::<Result<_>>()?;
+            // SAFETY: each child has the type and the values that it had.
+            Ok(unsafe { data.into_builder().child_data(children).build_unchecked() })
+        }
+    }
 }
 
 /// Gives a dictionary array a dictionary that starts with these entries, so that its keys are theirs.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::*;
-use arrow::datatypes::Int32Type;
+use arrow::datatypes::{Field, Int32Type};
 use pagelift::internal::batch_of;
 use pagelift::write::{Output, WriteBuilder};
 use pagelift::{DeviceBatch, Engine};
@@ -98,6 +98,21 @@ fn the_entries_of_dictionary_arrays_are_fetched_together_and_once() {
     assert_eq!(few[0][1], many[0][1]);
     let second_group = |[one, two]: [[u64; 3]; 2]| [two[0] - one[0], two[1] - one[1]];
     assert_eq!(second_group(few), second_group(many));
+}
+
+#[test]
+fn some_rows_of_views_upload_only_their_own_strings() {
+    let texts = StringViewArray::from_iter_values((0..4000).map(|row| format!("{row:01000}")));
+    let item = Arc::new(Field::new_list_field(texts.data_type().clone(), false));
+    let lists = FixedSizeListArray::new(item, 2, Arc::new(texts.clone()), None);
+    let rows = table(vec![Arc::new(texts.slice(0, 2000)), Arc::new(lists)], false).slice(700, 10);
+    let (engine, path) = (emulator(4 << 20), save(&[]));
+    let mut writer = engine.write(&path, rows.schema()).build().unwrap();
+    writer.write_host(&rows).unwrap();
+    let bytes = calls(&engine).peak_bytes;
+    assert!((30_000..40_000).contains(&bytes), "{bytes}");
+    writer.finish().unwrap();
+    assert_holds([&path], &rows);
 }
 
 fn with_keys(partitions: i64, rows: i64) -> RecordBatch {
