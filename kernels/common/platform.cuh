@@ -81,6 +81,30 @@ DEVICE_INLINE T* global(T* pointer) {
   return pointer;
 }
 
+/// The same for a pointer to shared memory.
+template <class T>
+DEVICE_INLINE T* in_shared(T* pointer) {
+  __builtin_assume(__isShared(pointer));
+  return pointer;
+}
+
+/// Addresses in shared memory as small numbers, which a load takes without adding a base to them.
+struct SharedSpace {
+  void* object;  // Addresses are those of its parts.
+
+#ifdef PAGELIFT_EMULATOR
+  u32 address_of(const void* part) const { return 1024 + ((u8*)part - (u8*)object); }
+  void* pointer_to(u32 address) const { return (u8*)object + (address - 1024); }
+#else
+  DEVICE_INLINE u32 address_of(const void* part) const { return __cvta_generic_to_shared(part); }
+  DEVICE_INLINE void* pointer_to(u32 address) const { return __cvta_shared_to_generic(address); }
+#endif
+  template <class T>
+  DEVICE_INLINE T load(u32 address) const {
+    return *static_cast<const T*>(pointer_to(address));
+  }
+};
+
 /// The last index below `count` whose `key(index)` is at most `value`; keys ascend from key(0).
 template <class Value, class Key>
 DEVICE_INLINE u32 last_at_most(Value value, u32 count, Key key) {

@@ -3,6 +3,7 @@
 
 #include "common/bytes.cuh"
 
+DEVICE_INLINE bool is_ascii(u32 word) { return (word & 0x80808080) == 0; }
 DEVICE_INLINE bool is_continuation(u32 byte) { return (byte & 0xc0) == 0x80; }
 
 /// `earlier` holds the previous byte lowest.
@@ -16,24 +17,38 @@ DEVICE_INLINE bool can_follow(u32 earlier, u32 byte) {
   return continues == is_continuation(byte) && !is_overlong && !is_surrogate && !is_too_large;
 }
 
+/// Checks the vector at `at` of `size` bytes, and the bytes that its characters reach. Those past
+/// the end count as zero.
+DEVICE_INLINE bool is_utf8_around(const u8* text, u64 size, i64 at) {
+  constexpr i32 kReach = 3;
+  bool valid = true;
+  u32 earlier = 0;
+#pragma unroll 1
+  for (i64 i = max(at - kReach, i64(0)); i < at + i64(kVectorBytes) + kReach; i++) {
+    const u32 byte = i < i64(size) ? text[i] : 0;
+    valid &= i < at || can_follow(earlier, byte);
+    earlier = earlier << 8 | byte;
+  }
+  return valid;
+}
+
 /// This lane's verdict on its share of `size` bytes that the warp has written and synchronised.
 /// Whole vectors are loaded, so the buffer must be aligned and padded to them.
 DEVICE_INLINE bool lane_is_utf8(const u8* text, u64 size) {
-  constexpr i32 kReach = 3;
+  // The loads of a step are in flight together.
+  constexpr u32 kStepVectors = 8, kRowBytes = kWarpLanes * kVectorBytes;
   bool valid = true;
-#pragma unroll 2
   for (i64 at = i64(lane_id() * kVectorBytes) - misalignment(text, kVectorBytes); at < i64(size);
-       at += kWarpLanes * kVectorBytes) {
-    const uint4 vector = *reinterpret_cast<const uint4*>(text + at);
-    if (((vector.x | vector.y | vector.z | vector.w) & 0x80808080) == 0) continue;
-    // Also check the bytes that this vector's characters reach; past the end those are zero.
-    u32 earlier = 0;
-#pragma unroll 1
-    for (i64 i = max(at - kReach, i64(0)); i < at + i64(kVectorBytes) + kReach; i++) {
-      const u32 byte = i < i64(size) ? text[i] : 0;
-      valid &= i < at || can_follow(earlier, byte);
-      earlier = earlier << 8 | byte;
+       at += kStepVectors * kRowBytes) {
+    const uint4* own = reinterpret_cast<const uint4*>(text + at);
+    u32 beyond_ascii = 0;
+#pragma unroll
+    for (u32 i = 0; i < kStepVectors; i++) {
+      const uint4 vector = at + i * kRowBytes < i64(size) ? own[i * kWarpLanes] : uint4{};
+      beyond_ascii |= !is_ascii(vector.x | vector.y | vector.z | vector.w) << i;
     }
+    for (; beyond_ascii; beyond_ascii &= beyond_ascii - 1)
+      valid &= is_utf8_around(text, size, at + (__ffs(beyond_ascii) - 1) * kRowBytes);
   }
   return valid;
 }

@@ -24,6 +24,10 @@ struct EmulatedKernel {
   size_t shared_bytes;
 };
 
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
+
 struct alignas(16) uint4 {
   unsigned x, y, z, w;
 };
@@ -127,6 +131,8 @@ T __ldcg(const T* at) {
   return *at;
 }
 inline void __stcg(unsigned* at, unsigned value) { *at = value; }
+
+inline void __trap() { __builtin_trap(); }
 
 inline int __popc(unsigned value) { return __builtin_popcount(value); }
 inline int __ffs(unsigned value) { return __builtin_ffs(value); }

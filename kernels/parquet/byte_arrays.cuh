@@ -18,8 +18,17 @@ struct ByteArrays {
   }
 
   DEVICE_INLINE u32 prefix(u32 value) const { return prefixes ? prefixes[value] : 0; }
+  /// What the page stores of a value: all of it after its prefix.
+  DEVICE_INLINE const u8* suffix(u32 value) const {
+    return global(data) + (global(starts)[value] + header_bytes);
+  }
+  /// The bytes of the suffixes of the values from `first` to `end`.
+  DEVICE_INLINE u32 stored_bytes(u32 first, u32 end) const {
+    const u32* from = global(starts) + first;
+    return from[end - first] - from[0] - (end - first) * header_bytes;
+  }
   DEVICE_INLINE u32 length(u32 value) const {
-    return prefix(value) + starts[value + 1] - starts[value] - header_bytes;
+    return prefix(value) + stored_bytes(value, value + 1);
   }
 
   /// Calls `use(offset, bytes, count)` for the substrings that make up a value of `length` bytes,
@@ -28,7 +37,7 @@ struct ByteArrays {
   DEVICE_INLINE void for_each_substring(u32 value, u32 length, Use use) const {
     for (;; value = parents[value]) {
       const u32 offset = prefix(value);
-      use(offset, data + starts[value] + header_bytes, length - offset);
+      use(offset, suffix(value), length - offset);
       if (offset == 0) return;
       length = offset;
     }

@@ -37,6 +37,17 @@ DEVICE_INLINE u32 warp_write_dense(const Tile& tile, Convert convert) {
   return rows;
 }
 
+/// `warp_write_dense` for values that stay as they are.
+template <class Value>
+DEVICE_INLINE u32 warp_copy_dense(const Tile& tile, const Stored& stored) {
+  // A dictionary page has no levels in front of its values, so they are usually aligned.
+  if ((misalignment(stored.data, sizeof(Value)) | stored.value_stride) % sizeof(Value) == 0)
+    return warp_write_dense<sizeof(Value)>(
+        tile, [&](u32 value) { return *reinterpret_cast<const Value*>(stored.at(value)); });
+  return warp_write_dense<sizeof(Value)>(
+      tile, [&](u32 value) { return Value(load_long_bits(stored.at(value))); });
+}
+
 /// Writes `convert(value)` for each row from `first_row`, as an integer of the column's width.
 template <class Convert>
 DEVICE_INLINE void warp_write_integers(const Tile& tile, Convert convert, u32 first_row = 0) {
@@ -80,10 +91,8 @@ DEVICE_INLINE void warp_write_narrow(const Tile& tile, const Stored& stored) {
   const bool is_copy = column.conversion == Conversion::Copy;
   const u32 dense_width = tile.has_nulls ? 0 : column.value_bytes;
   u32 done = 0;
-  if (dense_width == 4 && is_copy)
-    done = warp_write_dense<4>(tile, [&](u32 value) { return load_bits(stored.at(value)); });
-  if (dense_width == 8 && is_copy)
-    done = warp_write_dense<8>(tile, [&](u32 value) { return load_long_bits(stored.at(value)); });
+  if (dense_width == 4 && is_copy) done = warp_copy_dense<u32>(tile, stored);
+  if (dense_width == 8 && is_copy) done = warp_copy_dense<u64>(tile, stored);
   if (dense_width == 16) done = warp_write_dense<16>(tile, converted);
   warp_write_integers(tile, converted, done);
 }

@@ -17,8 +17,35 @@ DEVICE_INLINE bool could_start_value(Bytes in, u32 at) {
   return at <= in.size;
 }
 
-DEVICE_INLINE u32 guess_value_start(Bytes in, u32 at, u32 end) {
-  while (at < end && !could_start_value(in, at)) at++;
+/// A bit for each byte of a vector that is zero under `mask`, which has the same bits in each byte.
+DEVICE_INLINE u32 find_zero_bytes(uint4 vector, u32 mask) {
+  const auto of_word = [&](u32 word) {
+    const u32 tops = ~(((word & mask & 0x7f7f7f7f) + 0x7f7f7f7f) | (word & mask)) & 0x80808080;
+    // The product has the four top bits side by side, at its own top.
+    return tops * 0x00204081 >> 28;
+  };
+  return of_word(vector.x) | of_word(vector.y) << 4 | of_word(vector.z) << 8 |
+         of_word(vector.w) << 12;
+}
+
+/// The first position from `at` to `end` that could start a value, or `end`. The last byte of a
+/// length is at most that of the page's size, which rules out most positions a vector at a time.
+DEVICE_INLINE u32 find_candidate(Bytes in, u32 at, u32 end) {
+  constexpr u32 kLastByte = kLengthBytes - 1;
+  const u32 mask = 0x01010101 * u8(~low_bits(32 - __clz(in.size >> 8 * kLastByte)));
+  const i64 limit = min(end + kLastByte, in.size);
+  for (i64 base = in.align_down(at + kLastByte); base < limit; base += kVectorBytes) {
+    const uint4 vector = *reinterpret_cast<const uint4*>(in.data + base);
+    for (u32 found = find_zero_bytes(vector, mask); found; found &= found - 1) {
+      const u32 start = base + __ffs(found) - 1 - kLastByte;
+      if (start - at < end - at && could_start_value(in, start)) return start;
+    }
+  }
+  return end;
+}
+
+DEVICE_INLINE u32 guess_value_start(Bytes in, u32 begin, u32 end) {
+  const u32 at = find_candidate(in, begin, end);
   // The last bytes of a value and the first of the next length read as a multiple of that length.
   for (u32 text_bytes = kLengthBytes - 1; at < end && text_bytes > 0; text_bytes--)
     if (load_bits(in.data + at) >> 8 * text_bytes && could_start_value(in, at + text_bytes))
@@ -33,7 +60,9 @@ DEVICE_INLINE Share walk_share(Bytes in, u32 entry, u32 end) {
   return share;
 }
 
-DEVICE_INLINE u32 share_end(Bytes in, u32 share) { return min((share + 1) * kShareBytes, in.size); }
+DEVICE_INLINE u32 share_end(const PageTask& page, Bytes in, u32 share) {
+  return min((share + 1) * page.share_bytes, in.size);
+}
 
 /// The bytes that hold a page's values; none if it has failed, or has no shares or no values.
 DEVICE_INLINE Bytes shared_values(const DecodeArgs& args, u32 page) {
@@ -54,14 +83,14 @@ struct OwnShare {
     return {page, (blockIdx.x - args.pages[page].first_share_block) * kThreads + threadIdx.x,
             shared_values(args, page)};
   }
-  DEVICE_INLINE bool exists() const { return number < divide_up(in.size, kShareBytes); }
 };
 
 DEVICE_INLINE void guess_share(const DecodeArgs& args, NoShared&) {
   const OwnShare own = OwnShare::find(args);
-  if (!own.exists()) return;
-  const u32 begin = own.number * kShareBytes, end = share_end(own.in, own.number);
-  args.pages[own.page].shares[own.number] =
+  const PageTask& page = args.pages[own.page];
+  const u32 begin = own.number * page.share_bytes, end = share_end(page, own.in, own.number);
+  if (begin >= end) return;
+  page.shares[own.number] =
       walk_share(own.in, begin ? guess_value_start(own.in, begin, end) : 0, end);
 }
 
@@ -84,14 +113,17 @@ struct JoinShared {
 };
 
 /// Repairs and numbers the shares. False if there are too many repairs, or too few whole values.
-DEVICE_INLINE bool block_join_shares(JoinShared& shared, Share* shares, Bytes in, u32 count) {
+DEVICE_INLINE bool block_join_shares(JoinShared& shared, const PageTask& page, Bytes in,
+                                     u32 count) {
   constexpr u32 kSharesPerRepair = 32;
-  const u32 share_count = divide_up(in.size, kShareBytes);
+  Share* shares = global(page.shares);
+  const u32 share_count = divide_up(in.size, page.share_bytes);
   const JoinReach join;
   Reach done = {};
   u32 repairs_left = 2 + share_count / kSharesPerRepair;
   for (u32 first = 0; first < share_count; first += kThreads) {
-    const u32 number = first + threadIdx.x, end = number < share_count ? share_end(in, number) : 0;
+    const u32 number = first + threadIdx.x,
+              end = number < share_count ? share_end(page, in, number) : 0;
     Share share = number < share_count ? shares[number] : Share{};
     Scanned<Reach> reach;
     for (;;) {
@@ -119,7 +151,7 @@ DEVICE_INLINE void join_page(const DecodeArgs& args, JoinShared& shared) {
   PageIndex& index = args.indexes[blockIdx.x];
   if (!page.shares || !index.is_ready || index.count == 0) return;
   const Bytes in = shared_values(args, blockIdx.x);
-  if (block_join_shares(shared, page.shares, in, index.count)) return;
+  if (block_join_shares(shared, page, in, index.count)) return;
   __syncthreads();
   const Fault fault = block_index_plain(shared.records, in, index.count, page.starts);
   __syncthreads();
@@ -132,9 +164,10 @@ DEVICE_INLINE void join_page(const DecodeArgs& args, JoinShared& shared) {
 
 DEVICE_INLINE void place_share(const DecodeArgs& args, NoShared&) {
   const OwnShare own = OwnShare::find(args);
-  if (!own.exists()) return;
-  u32* starts = global(args.pages[own.page].starts);
-  const Share share = args.pages[own.page].shares[own.number];
+  const PageTask& page = args.pages[own.page];
+  if (own.number * page.share_bytes >= own.in.size) return;
+  u32* starts = global(page.starts);
+  const Share share = page.shares[own.number];
   const u32 end = min(share.first_value + share.count, args.indexes[own.page].count);
   if (own.number == 0) starts[0] = 0;
   for (u32 value = share.first_value, at = share.entry; value < end;)

@@ -32,6 +32,14 @@ struct RunFormat {
             header_bytes, true};
   }
 
+  /// The same for a run that has been checked, whose header is nearly always one byte.
+  DEVICE_INLINE Run parse_marked(const u8* header) const {
+    const u32 byte = *header, count = byte / 2;
+    if (byte & 0x80) return parse(load_bits(header), load_bits(header + 1));
+    if (byte % 2 == 0) return {1 + divide_up(bit_width, 8), count, 1, false};
+    return {1 + count * bit_width, 8 * count, 1, true};
+  }
+
   DEVICE_INLINE u32 stride(const Window&, u32, u32 word, u32 next_word) const {
     return parse(word, next_word).bytes;
   }
@@ -63,19 +71,29 @@ DEVICE_INLINE u32 warp_decode_runs(const u8* runs, u32 bit_width, const RunMark*
   if (bit_width == 0 || count == 0) {
     for (u32 i = lane_id(); i < count; i += kWarpLanes) out[i] = 0;
   } else {
-    for (RunMark mark = marks[first / kMarkValues]; mark.first_value < end;) {
-      const u8* header = runs + mark.at;
-      const Run run = RunFormat{bit_width}.parse(load_bits(header), load_bits(header + 1));
+    RunMark mark = marks[first / kMarkValues];
+    // A repeated value takes whole bytes, and is out of range if it uses their spare bits.
+    const u32 mask = low_bits(bit_width), byte_mask = low_bits(8 * divide_up(bit_width, 8));
+    while (mark.first_value < end) {
+      const Run run = RunFormat{bit_width}.parse_marked(runs + mark.at);
+      const u8* data = runs + mark.at + run.header_bytes;
       const u32 begin = max(mark.first_value, first),
                 stop = min(mark.first_value + run.values, end);
-      const u32 step_bits = run.is_packed ? bit_width : 0;
-      // A repeated value takes whole bytes, and is out of range if it uses their spare bits.
-      const u32 mask = low_bits(run.is_packed ? bit_width : 8 * divide_up(bit_width, 8));
-      const AlignedBits bits =
-          AlignedBits::at(header + run.header_bytes, u64(begin - mark.first_value) * step_bits);
-#pragma unroll 4
-      for (u32 i = begin + lane_id(); i < stop; i += kWarpLanes)
-        largest = max(largest, out[i - first] = bits.load((i - begin) * step_bits) & mask);
+      if (run.is_packed) {
+        const AlignedBits bits = AlignedBits::at(data, u64(begin - mark.first_value) * bit_width);
+        // A lane's values are `bit_width` words apart, and so at the same bit of a word.
+        const u32 at_bit = bits.first_bit + lane_id() * bit_width;
+        const u32* words = bits.words + at_bit / 32;
+#pragma unroll 2
+        for (u32 i = begin + lane_id(); i < stop; i += kWarpLanes, words += bit_width)
+          largest =
+              max(largest, out[i - first] = __funnelshift_r(words[0], words[1], at_bit) & mask);
+      } else {
+        const u32 value = bit_width <= 8 ? *data : load_bits(data) & byte_mask;
+#pragma unroll 1
+        for (u32 i = begin + lane_id(); i < stop; i += kWarpLanes)
+          largest = max(largest, out[i - first] = value);
+      }
       mark = {mark.at + run.bytes, mark.first_value + run.values};
     }
   }

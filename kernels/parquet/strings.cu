@@ -5,14 +5,14 @@
 #include "parquet/tile.cuh"
 
 // Up to this length each lane copies its own string; the warp shares longer ones.
-constexpr u32 kShortBytes = 64;
+constexpr u32 kShortBytes = 256;
 
-// Up to this many bytes, setting up a copy by vectors costs more than it saves.
-constexpr u32 kVectorCopyBytes = 6 * kWarpLanes;
+// The short strings that a warp gathers before it writes them.
+constexpr u32 kStagingBytes = 3 << 10;
 
 struct WarpScratch {
   u32 run_values[kTileRows];
-  u8 staged[kWarpLanes * kShortBytes + kVectorBytes];
+  uint4 staged[kStagingBytes / kVectorBytes];
 };
 
 DEVICE_INLINE void measure_tile(const DecodeArgs& args, u32 (&run_values)[kWarps][kTileRows]) {
@@ -21,12 +21,16 @@ DEVICE_INLINE void measure_tile(const DecodeArgs& args, u32 (&run_values)[kWarps
   tile.warp_write_validity(args);
   const ByteArrays arrays = ByteArrays::of(*tile.source_page, tile.source.values);
   u64 bytes = 0;
+  if (tile.indices || arrays.prefixes) {
 #pragma unroll 4
-  for (u32 row = lane_id(); row < tile.rows; row += kWarpLanes) {
-    const u32 value = tile.value_of(row);
-    if (value != kNull) bytes += arrays.length(value);
+    for (u32 row = lane_id(); row < tile.rows; row += kWarpLanes) {
+      const u32 value = tile.value_of(row);
+      if (value != kNull) bytes += arrays.length(value);
+    }
+    bytes = warp_sum(bytes);
+  } else if (const u32 end = tile.rank(tile.first_slot + tile.rows); end > tile.first_value) {
+    bytes = arrays.stored_bytes(tile.first_value, end);
   }
-  bytes = warp_sum(bytes);
   if (lane_id() == 0) args.tile_bytes[tile.number] = bytes;
 }
 
@@ -41,90 +45,154 @@ DEVICE_INLINE void place_tiles(const DecodeArgs& args, u64 (&partials)[kWarps]) 
   if (threadIdx.x == 0) args.reports[blockIdx.x].string_bytes = total;
 }
 
-/// One lane's string, and where it goes among those of its warp.
-struct String {
-  u32 value;
-  u32 length;
-  u64 offset;
-};
+/// Short strings on their way to the output, which is then written in whole vectors. They are
+/// staged from `begin` to `end`, at the alignment that they have there.
+struct Staging {
+  uint4* vectors;
+  u8* output;  // Where the byte at `begin` goes.
+  u32 begin;
+  u32 end;
+  u32 seen;  // The union of the bits that this lane has written out.
 
-/// Gathers short strings in shared memory, so that the output is written in whole vectors. Four
-/// rows a lane took a fifth fewer instructions on lineitem, but 38% more time on an H100.
-DEVICE_INLINE void warp_copy_short(const ByteArrays& arrays, String string, u32 total, u8* staged,
-                                   u8* output) {
-  if (string.length > 0) {
-    arrays.for_each_substring(
-        string.value, string.length, [&](u32 offset, const u8* bytes, u32 count) {
-          u8* to = staged + u32(string.offset) + offset;
-          const u32 skew = misalignment(bytes, 4);
-          const u32* words = reinterpret_cast<const u32*>(bytes - skew);
-          for (u32 i = 0, low = *words; i < count; i += 4) {
-            const u32 high = *++words, word = __funnelshift_r(low, high, 8 * skew);
-#pragma unroll
-            for (u32 byte = 0; byte < 4; byte++)
-              if (i + byte < count) to[i + byte] = word >> 8 * byte;
-            low = high;
-          }
-        });
+  DEVICE_INLINE u8* bytes() const { return reinterpret_cast<u8*>(vectors); }
+  DEVICE_INLINE bool has_room(u32 count) const { return end + count <= kStagingBytes; }
+  DEVICE_INLINE void start_at(u8* to) { output = to, begin = end = misalignment(to, kVectorBytes); }
+
+  /// Writes out what is staged, and goes on after it.
+  DEVICE_INLINE void warp_flush() {
+    __syncwarp();
+    u8* aligned = output - begin;
+    for (u32 i = divide_up(begin, kVectorBytes) + lane_id(); i < end / kVectorBytes;
+         i += kWarpLanes) {
+      const uint4 vector = reinterpret_cast<uint4*>(aligned)[i] = vectors[i];
+      seen |= vector.x | vector.y | vector.z | vector.w;
+    }
+    // Half of the lanes take the first vector's bytes, and half the last one's.
+    const u32 edge =
+        (lane_id() < kVectorBytes ? 0 : end - end % kVectorBytes) + lane_id() % kVectorBytes;
+    if (edge - begin < end - begin) seen |= aligned[edge] = bytes()[edge];
+    __syncwarp();
+    start_at(aligned + end);
   }
-  __syncwarp();
-  if (total > kVectorCopyBytes) return group_copy<kWarpLanes>(lane_id(), output, staged, total);
-#pragma unroll
-  for (u32 i = 0; i < kVectorCopyBytes; i += kWarpLanes)
-    if (i + lane_id() < total) output[i + lane_id()] = staged[i + lane_id()];
-}
 
-DEVICE_INLINE void warp_copy_long(const ByteArrays& arrays, String string, u8* output) {
-  for (u32 lanes = __ballot_sync(kFullWarp, string.length > 0); lanes; lanes &= lanes - 1) {
-    const u32 owner = __ffs(lanes) - 1;
-    const u32 value = __shfl_sync(kFullWarp, string.value, owner),
-              length = __shfl_sync(kFullWarp, string.length, owner);
-    u8* to = output + __shfl_sync(kFullWarp, string.offset, owner);
-    arrays.for_each_substring(value, length, [&](u32 offset, const u8* bytes, u32 count) {
-      group_copy<kWarpLanes>(lane_id(), to + offset, bytes, count);
+  /// Each lane stages `length` bytes of a page at `to`, right after those of the lane before. It
+  /// writes the words that start in its string whole, and the next strings then mend their ends.
+  DEVICE_INLINE void warp_stage(const u8* from, u32 length, u32 to) const {
+    // Source word `i` is what staged word `i` would hold, were the string longer at both ends.
+    const u32 skew = to % 4, end = skew + length;
+    const AlignedBits source = AlignedBits::at(from - skew);
+    const u32* from_words = global(source.words);
+    u32* words = &vectors->x + to / 4;
+    u32 low = from_words[1];
+    const u32 first = __funnelshift_r(from_words[0], low, source.first_bit);
+    if (skew == 0 && length > 0) words[0] = first;
+#pragma unroll 4
+    for (u32 i = 1; 4 * i < end; i++) {
+      const u32 high = from_words[i + 1];
+      words[i] = __funnelshift_r(low, high, source.first_bit);
+      low = high;
+    }
+    __syncwarp();
+#pragma unroll
+    for (u32 i = 1; i < 4; i++)
+      if (i - skew < length) reinterpret_cast<u8*>(words)[i] = first >> 8 * i;
+  }
+
+  /// Stages a value that is put together from several, which whole words would overwrite.
+  DEVICE_INLINE void thread_stage_substrings(const ByteArrays& arrays, u32 value, u32 length,
+                                             u32 to) const {
+    arrays.for_each_substring(value, length, [&](u32 offset, const u8* from, u32 count) {
+      const AlignedBits source = AlignedBits::at(from);
+      for (u32 i = 0; i < count; i += 4) {
+        const u32 word = source.word(i / 4);
+#pragma unroll
+        for (u32 byte = 0; byte < 4; byte++)
+          if (i + byte < count) bytes()[to + offset + i + byte] = word >> 8 * byte;
+      }
     });
   }
+};
+
+/// Copies each lane's value to that lane's `to`, with the whole warp.
+DEVICE_INLINE void warp_copy_long(const ByteArrays& arrays, u32 own_value, u32 own_length, u8* to) {
+  for (u32 lanes = __ballot_sync(kFullWarp, own_length > 0); lanes; lanes &= lanes - 1) {
+    const u32 owner = __ffs(lanes) - 1;
+    u8* output = global(warp_broadcast(to, owner));
+    arrays.for_each_substring(warp_broadcast(own_value, owner), warp_broadcast(own_length, owner),
+                              [&](u32 offset, const u8* bytes, u32 count) {
+                                group_copy<kWarpLanes>(lane_id(), output + offset, bytes, count);
+                              });
+  }
+}
+
+/// Writes the strings of a tile, 32 rows at a time. `kIsPlain` says that they have no prefixes, and
+/// that the column has offsets of four bytes.
+template <bool kIsPlain>
+DEVICE_INLINE void warp_write_strings(const DecodeArgs& args, const Tile& tile, ByteArrays arrays,
+                                      uint4* staged) {
+  const ColumnTask& column = *tile.column;
+  if (kIsPlain) arrays.prefixes = nullptr;
+  const u32 value_bytes = kIsPlain ? 4 : column.value_bytes;
+  u8* const data = global(column.strings);
+  u8* const values = global(column.values) + u64(tile.output_row) * value_bytes;
+  const u64 begin = args.tile_bytes[tile.number];
+  u64 at = begin;
+  Staging staging = {staged};
+  staging.start_at(data + at);
+  // Valid text stays valid when it is cut, as long as no cut is inside a character.
+  bool cuts_valid = true;
+  for (u32 row = lane_id(); row - lane_id() < tile.rows; row += kWarpLanes) {
+    const u32 value = row < tile.rows ? tile.value_of(row) : kNull;
+    const u32 length = value == kNull ? 0 : arrays.length(value);
+    const u8* written;
+    u64 end;
+    // One string that is not short makes the sum too large.
+    const u32 after = warp_inclusive_scan(length <= kShortBytes ? length : kStagingBytes);
+    const u32 total = warp_broadcast(after, kWarpLanes - 1);
+    if (total <= kStagingBytes - kVectorBytes) {
+      if (!staging.has_room(total)) staging.warp_flush();
+      const u32 to = staging.end + after - length;
+      if (!arrays.prefixes)
+        staging.warp_stage(value == kNull ? arrays.data : arrays.suffix(value), length, to);
+      else if (length > 0)
+        staging.thread_stage_substrings(arrays, value, length, to);
+      __syncwarp();
+      if (length > 0) cuts_valid &= !is_continuation(staging.bytes()[to]);
+      written = staging.bytes() + to, end = at + after;
+      staging.end += total, at += total;
+    } else {
+      staging.warp_flush();
+      end = at + warp_inclusive_scan(u64(length));
+      warp_copy_long(arrays, value, length, data + end - length);
+      __syncwarp();
+      written = data + end - length, at = warp_broadcast(end, kWarpLanes - 1);
+      if (length > 0) cuts_valid &= !is_continuation(*written);
+      staging.start_at(data + at);
+      staging.seen = ~0u;
+    }
+    if (row >= tile.rows) continue;
+    if (!kIsPlain && column.conversion == Conversion::Views)
+      reinterpret_cast<uint4*>(values)[row] =
+          make_view(written, length, column.buffer_index, end - length);
+    else
+      store_integer(values, value_bytes, row + 1, end);
+  }
+  staging.warp_flush();
+  if (column.is_utf8 && at > begin && !__all_sync(kFullWarp, is_ascii(staging.seen)))
+    tile.warp_check(args, cuts_valid && lane_is_utf8(data + begin, at - begin), Fault::InvalidUtf8);
 }
 
 DEVICE_INLINE void write_tile(const DecodeArgs& args, WarpScratch (&scratch)[kWarps]) {
   Tile tile;
   if (!tile.warp_open(args, scratch[warp_id()].run_values)) return;
-  const ColumnTask column = *tile.column;
+  const ColumnTask& column = *tile.column;
   const ByteArrays arrays = ByteArrays::of(*tile.source_page, tile.source.values);
-  u8* data = global(column.strings);
-  u8* staged = scratch[warp_id()].staged;
-  const u64 begin = args.tile_bytes[tile.number];
-  u64 at = begin;
   if (column.conversion == Conversion::Offsets && tile.output_row + lane_id() == 0)
     store_integer(column.values, column.value_bytes, 0, 0);
-  // Valid text stays valid when it is cut, as long as no cut is inside a character.
-  bool cuts_valid = true;
-  for (u32 first = 0; first < tile.rows; first += kWarpLanes) {
-    const u32 row = first + lane_id(), value = row < tile.rows ? tile.value_of(row) : kNull;
-    String string = {value, value == kNull ? 0 : arrays.length(value)};
-    const bool all_short = __all_sync(kFullWarp, string.length <= kShortBytes);
-    const u64 end =
-        all_short ? warp_inclusive_scan(string.length) : warp_inclusive_scan(u64(string.length));
-    const u64 total = __shfl_sync(kFullWarp, end, kWarpLanes - 1);
-    string.offset = end - string.length;
-    if (all_short)
-      warp_copy_short(arrays, string, total, staged, data + at);
-    else
-      warp_copy_long(arrays, string, data + at);
-    __syncwarp();
-
-    const u8* written = (all_short ? staged : data + at) + string.offset;
-    if (string.length > 0) cuts_valid &= !is_continuation(*written);
-    if (row < tile.rows && column.conversion == Conversion::Views)
-      reinterpret_cast<uint4*>(column.values)[tile.output_row + row] =
-          make_view(written, string.length, column.buffer_index, at + string.offset);
-    else if (row < tile.rows)
-      store_integer(global(column.values), column.value_bytes, tile.output_row + row + 1, at + end);
-    at += total;
-    __syncwarp();
-  }
-  if (column.is_utf8 && at > begin)
-    tile.warp_check(args, cuts_valid && lane_is_utf8(data + begin, at - begin), Fault::InvalidUtf8);
+  if (column.value_bytes == 4 && !arrays.prefixes)
+    warp_write_strings<true>(args, tile, arrays, scratch[warp_id()].staged);
+  else
+    warp_write_strings<false>(args, tile, arrays, scratch[warp_id()].staged);
 }
 
 KERNEL(measure_strings, 6, measure_tile)

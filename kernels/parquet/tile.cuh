@@ -36,7 +36,7 @@ struct Tile {
 
   /// `value_of`, for a page that is known to have no nulls.
   DEVICE_INLINE u32 dense_value_of(u32 row) const {
-    return indices ? indices[row] : first_slot + row;
+    return indices ? in_shared(indices)[row] : first_slot + row;
   }
 
   /// The number in `source` of the value of a row below `rows`, or kNull.
@@ -44,7 +44,7 @@ struct Tile {
     if (!validity) return dense_value_of(row);
     const u32 slot = first_slot + row;
     if (!is_set(validity, slot)) return kNull;
-    return indices ? indices[rank(slot) - first_value] : rank(slot);
+    return indices ? in_shared(indices)[rank(slot) - first_value] : rank(slot);
   }
 
   /// Opens this warp's tile, with `run_values` as its scratch. False if there is none to decode,

@@ -13,8 +13,6 @@ pagelift_device::shared! {
         BLOCK_VALUES = 4096;
         /// The levels of a flat page with more rows are expanded by many thread blocks.
         LARGE_PAGE_ROWS = 1 << 16;
-        /// The part of a PLAIN string page in which one thread finds the values.
-        SHARE_BYTES = 512;
         /// Readable bytes on either side of a page, so that kernels may load whole words.
         PAGE_SLACK_BYTES = 16;
         /// The part of a page whose CRC one thread block computes.
@@ -79,7 +77,7 @@ pagelift_device::shared! {
             at: u32,
             first_value: u32,
         }
-        /// The values that start in `SHARE_BYTES` of a page.
+        /// The values that start in one share of a page.
         Share {
             entry: u32,
             exit: u32,
@@ -169,7 +167,8 @@ pagelift_device::shared! {
             /// here, and their ranks stand in for `output_row`.
             mask: Ptr<ValidityWord>,
             mask_bit: u32,
-            unused: u32,
+            /// The part of a PLAIN string page in which one thread finds the values.
+            share_bytes: u32,
             levels_bytes: u32,
             body_bytes: u32,
             level_layout: LevelLayout,

@@ -10,8 +10,7 @@ use super::level_plan::LevelPlan;
 use super::mask::mask_bytes;
 use crate::abi::decode::{
     BLOCK_VALUES, Conversion, DeltaTile, LARGE_PAGE_ROWS, LevelLayout, MARK_VALUES, PageCheck,
-    PageIndex, PageTask, RunMark, SHARE_BYTES, Share, Storage, TILE_ROWS, ValidityWord,
-    ValueEncoding,
+    PageIndex, PageTask, RunMark, Share, Storage, TILE_ROWS, ValidityWord, ValueEncoding,
 };
 use crate::abi::fault::Fault;
 use crate::codec::Schedule;
@@ -26,6 +25,14 @@ const TILE_BYTES: u32 = 32 << 10;
 
 /// Up to this size, one thread block finds the strings of a PLAIN page as quickly as several.
 const ONE_BLOCK_BYTES: u32 = 16 << 10;
+
+/// The part of a PLAIN string page in which one thread finds the values. It waits for each value in
+/// turn, and one thread block joins all the shares, so a share holds only a few values.
+pub fn share_bytes(body_bytes: u32, slots: u64) -> u32 {
+    const SHARE_VALUES: u64 = 6;
+    (SHARE_VALUES * u64::from(body_bytes) / slots.max(1)).next_power_of_two().clamp(256, 2048)
+        as u32
+}
 
 /// The lengths of a page's scratch arrays, as `PageTask` names them.
 #[derive(Debug, Clone, Copy, Default)]
@@ -68,7 +75,7 @@ impl Arrays {
             validity: only(has_levels, slots.div_ceil(32) + 2),
             marks: only(has_runs, slots.div_ceil(MARK_VALUES.into())),
             starts: only(has_starts, slots + 1),
-            shares: only(has_shares, body_bytes.div_ceil(SHARE_BYTES).into()),
+            shares: only(has_shares, body_bytes.div_ceil(share_bytes(body_bytes, slots)).into()),
             prefixes: only(encoding == E::DeltaByteArray, slots),
             unpacked: only(is_unpacked, (slots * u64::from(format.stored_bytes)).max(1)),
             delta_tiles: delta_streams * (slots.div_ceil(TILE_ROWS.into()) + 1),
