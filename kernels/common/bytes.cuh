@@ -83,12 +83,22 @@ DEVICE_INLINE void group_copy(u32 rank, u8* __restrict__ to, const u8* __restric
   const u32 skew = misalignment(from + head, 4);
   const u32* words = reinterpret_cast<const u32*>(from + head - skew);
   for (u32 i = rank; i < head; i += kLanes) to[i] = from[i];
-#pragma unroll 4
-  for (u32 i = rank; i < vectors; i += kLanes) {
-    const u32* w = words + 4 * i;
-    reinterpret_cast<uint4*>(to + head)[i] = {
-        __funnelshift_r(w[0], w[1], 8 * skew), __funnelshift_r(w[1], w[2], 8 * skew),
-        __funnelshift_r(w[2], w[3], 8 * skew), __funnelshift_r(w[3], w[4], 8 * skew)};
+  const auto cut = [&](const u32* w) -> uint4 {
+    return {__funnelshift_r(w[0], w[1], 8 * skew), __funnelshift_r(w[1], w[2], 8 * skew),
+            __funnelshift_r(w[2], w[3], 8 * skew), __funnelshift_r(w[3], w[4], 8 * skew)};
+  };
+  // The loads of a step go out before its first store, which the compiler thinks they might alias.
+  constexpr u32 kStepVectors = 4;
+  uint4* aligned = reinterpret_cast<uint4*>(to + head);
+  u32 next = rank;
+  for (; next + (kStepVectors - 1) * kLanes < vectors; next += kStepVectors * kLanes) {
+    uint4 step[kStepVectors];
+#pragma unroll
+    for (u32 i = 0; i < kStepVectors; i++) step[i] = cut(words + 4 * (u64(next) + i * kLanes));
+#pragma unroll
+    for (u32 i = 0; i < kStepVectors; i++) aligned[u64(next) + i * kLanes] = step[i];
   }
+#pragma unroll 1
+  for (; next < vectors; next += kLanes) aligned[next] = cut(words + 4 * next);
   for (u32 i = head + vectors * kVectorBytes + rank; i < count; i += kLanes) to[i] = from[i];
 }

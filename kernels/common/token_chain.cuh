@@ -35,11 +35,18 @@ struct Window {
   u32 limit;
 
   /// Requires `at < kStagedBytes`.
-  DEVICE_INLINE u32 staged_byte(u32 at) const { return reinterpret_cast<const u8*>(words)[at]; }
+  DEVICE_INLINE u32 staged_byte(u32 at) const {
+    return reinterpret_cast<const u8*>(in_shared(words))[at];
+  }
   /// Requires `at + 8 <= kStagedBytes`.
-  DEVICE_INLINE u32 staged_word(u32 at) const { return peek_bits(words, 8 * at); }
+  DEVICE_INLINE u32 staged_word(u32 at) const { return peek_bits(in_shared(words), 8 * at); }
   DEVICE_INLINE u32 byte(u32 at) const {
     return at < kStagedBytes ? staged_byte(at) : stream.byte(base + at);
+  }
+  /// Requires a multiple of `kVectorBytes`.
+  DEVICE_INLINE uint4 vector(u32 at) const {
+    return at < kStagedBytes ? reinterpret_cast<const uint4*>(in_shared(words))[at / kVectorBytes]
+                             : stream.vector(i64(base) + at);
   }
   /// The position at which the stream ends.
   DEVICE_INLINE u32 stream_end() const { return stream.size - base; }

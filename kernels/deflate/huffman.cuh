@@ -11,19 +11,28 @@ constexpr u32 kDistanceSymbols = 30, kFixedDistanceSymbols = 32;
 
 /// A decoded symbol in one word.
 struct Symbol {
-  enum Kind : u32 { kLiteral = 0, kMatch = 1 << 8, kEnd = 2 << 8, kInvalid = 3 << 8 };
+  // The kinds from kEnd on share a bit, so that one test passes the common ones.
+  enum Kind : u32 {
+    kLiteral = 0,
+    kMatch = 1 << 5,
+    kEnd = 4 << 5,
+    kInvalid = 6 << 5,
+    kLong = 7 << 5
+  };
   u32 packed;
 
   static DEVICE_INLINE Symbol make(Kind kind, u32 code_bits, u32 base = 0, u32 extra_bits = 0) {
-    return {base << 16 | kind | code_bits << 12 | (code_bits + extra_bits)};
+    return {base << 16 | kind | code_bits << 8 | (code_bits + extra_bits)};
   }
   /// The code and its extra bits.
-  DEVICE_INLINE u32 total_bits() const { return u8(packed); }
-  DEVICE_INLINE Kind kind() const { return Kind(packed & kInvalid); }
+  DEVICE_INLINE u32 total_bits() const { return packed % 32; }
+  DEVICE_INLINE Kind kind() const { return Kind(packed & kLong); }
+  DEVICE_INLINE bool is_rare() const { return packed & kEnd; }
+  DEVICE_INLINE bool is_match() const { return packed & kMatch; }
   DEVICE_INLINE u32 base() const { return packed >> 16; }
   /// A length or distance, given the bits that start with its code.
   DEVICE_INLINE u32 value(u32 bits) const {
-    return base() + ((bits & low_bits(total_bits())) >> (packed >> 12 & 15));
+    return base() + __funnelshift_r(bits & ~(~0u << total_bits()), 0, packed >> 8);
   }
 };
 
@@ -58,7 +67,7 @@ template <class Alphabet>
 struct HuffmanCode {
   static constexpr u32 kLookupSize = 1 << Alphabet::kLookupBits;
 
-  Symbol lookup[kLookupSize];         // Zero where the code is longer than the index.
+  Symbol lookup[kLookupSize];         // kLong where the code is longer than the index.
   Symbol sorted[Alphabet::kSymbols];  // By code length, then by symbol.
   u16 limit[kMaxCodeBits + 1];        // Codes up to each length, padded to 15 bits, are below this.
   u16 end_index[kMaxCodeBits + 1];    // Where the symbols of each length end in `sorted`.
@@ -74,12 +83,17 @@ struct HuffmanCode {
     return padded < limit[length] ? sorted[end_index[length] - 1 - codes_after] : otherwise;
   }
 
-  /// Decodes the code that starts at the lowest bit. Even an invalid one takes a bit.
-  DEVICE_INLINE Symbol decode(u32 bits) const {
+  /// Decodes the code that starts at the lowest bit. If it is the end of the block or invalid, this
+  /// calls `stop(symbol)` and gives what that does. Even an invalid one takes a bit.
+  template <class Stop>
+  DEVICE_INLINE Symbol decode(u32 bits, Stop stop) const {
     Symbol symbol = lookup[bits % kLookupSize];
-    if (!symbol.packed)
-      symbol =
-          search<Alphabet::kLookupBits + 1, kMaxCodeBits>(bits, Symbol::make(Symbol::kInvalid, 1));
+    if (symbol.is_rare()) {
+      if (symbol.kind() == Symbol::kLong)
+        symbol = search<Alphabet::kLookupBits + 1, kMaxCodeBits>(bits,
+                                                                 Symbol::make(Symbol::kInvalid, 1));
+      if (symbol.is_rare()) symbol = stop(symbol);
+    }
     return symbol;
   }
 
@@ -112,6 +126,6 @@ struct HuffmanCode {
   /// All threads call, after a barrier since `warp_sort` succeeded. No barrier.
   DEVICE_INLINE void block_fill_lookup() {
     for (u32 bits = threadIdx.x; bits < kLookupSize; bits += kThreads)
-      lookup[bits] = search<1, Alphabet::kLookupBits>(bits, {0});
+      lookup[bits] = search<1, Alphabet::kLookupBits>(bits, {Symbol::kLong});
   }
 };

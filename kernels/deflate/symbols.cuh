@@ -57,35 +57,37 @@ template <class Visitor>
 DEVICE_INLINE Symbol::Kind thread_walk(const BlockCodes& codes, const u32* words, u32& at_bit,
                                        u32 end_bit, Visitor& visitor) {
   // With one way out of the loop, a warp's lanes meet again after every symbol.
-  Symbol::Kind kind = Symbol::kLiteral;
-  while (at_bit < end_bit && kind < Symbol::kEnd) {
+  Symbol::Kind stop = Symbol::kLiteral;
+  const auto stop_at = [&](Symbol symbol) {
+    stop = symbol.kind(), end_bit = 0;
+    return symbol;
+  };
+  while (at_bit < end_bit) {
     const u32 bits = peek_bits(words, at_bit);
-    const Symbol symbol = codes.literals.decode(bits);
+    const Symbol symbol = codes.literals.decode(bits, stop_at);
     at_bit += symbol.total_bits();
-    kind = symbol.kind();
-    u32 distance = 0;
-    if (kind == Symbol::kMatch) {
+    if (symbol.is_match()) {
       const u32 distance_bits = peek_bits(words, at_bit);
-      const Symbol code = codes.distances.decode(distance_bits);
-      at_bit += code.total_bits();
-      kind = code.kind();
-      distance = code.value(distance_bits);
+      const Symbol distance = codes.distances.decode(distance_bits, stop_at);
+      at_bit += distance.total_bits();
+      visitor.match(symbol.value(bits), distance.value(distance_bits));
+    } else if (!symbol.is_rare()) {
+      visitor.literal(symbol.base());
     }
-    if (kind < Symbol::kEnd) visitor.visit(kind == Symbol::kLiteral, symbol.value(bits), distance);
   }
-  return kind < Symbol::kEnd ? Symbol::kLiteral : kind;
+  return stop;
 }
 
-/// A visitor gets a literal's byte, or a match's length and distance.
+/// A visitor gets each literal and each match. Neighbouring literals make one part.
 struct PieceCounter {
-  u32 bytes = 0, literals = 0, parts = 0;
-  bool in_literals = false;
+  static constexpr u32 kPart = 1 << 16;
+  u32 match_bytes = 0;
+  u32 counts = 0;                // The parts above the literals.
+  u32 literal_step = kPart + 1;  // What the next literal adds to those.
 
-  DEVICE_INLINE void visit(bool is_literal, u32 value, u32) {
-    bytes += is_literal ? 1 : value;
-    literals += is_literal;
-    parts += !(is_literal & in_literals);
-    in_literals = is_literal;
+  DEVICE_INLINE void literal(u32) { counts += literal_step, literal_step = 1; }
+  DEVICE_INLINE void match(u32 length, u32) {
+    match_bytes += length, counts += kPart, literal_step = kPart + 1;
   }
 };
 
@@ -94,13 +96,16 @@ struct PieceWriter {
   PartWriter parts;
   u8* literals;
   u32 literal_count;
-  bool in_literals = false;
+  u32 run_begin = literal_count;  // The first literal that is in no part yet.
 
-  DEVICE_INLINE void visit(bool is_literal, u32 value, u32 distance) {
-    if (!(is_literal & in_literals)) parts.either(is_literal, literal_count, distance, 0);
-    parts.position += is_literal ? 1 : value;
-    if (is_literal) literals[literal_count++] = value;
-    in_literals = is_literal;
+  DEVICE_INLINE void literal(u32 byte) { literals[literal_count++] = byte; }
+  DEVICE_INLINE void match(u32 length, u32 distance) {
+    end_run();
+    parts.match(distance, length);
+  }
+  DEVICE_INLINE void end_run() {
+    if (literal_count > run_begin) parts.literals(run_begin, literal_count - run_begin);
+    run_begin = literal_count;
   }
 };
 
@@ -135,9 +140,9 @@ DEVICE_INLINE Settled block_settle_pieces(SymbolShared& shared, const u32* words
       if (stopped) at_bit = start_of(piece + 1);
       stops = (stops & ~(1u << (piece - begin))) | stopped << (piece - begin);
       Piece* record = shared.pieces + piece;
-      record->bytes = counter.bytes;
-      record->literals = counter.literals;
-      record->parts = counter.parts;
+      record->literals = counter.counts % counter.kPart;
+      record->bytes = counter.match_bytes + record->literals;
+      record->parts = counter.counts / counter.kPart;
       const u32 next_entry = at_bit - start_of(piece + 1);
       redo = first_round || record[1].entry != next_entry;
       record[1].entry = next_entry;
@@ -203,6 +208,7 @@ DEVICE_INLINE Fault block_execute_pieces(SymbolShared& shared, Bytes in, u64 cur
   const u32 start = first_bit + threadIdx.x * kPieceBits;
   u32 at_bit = start + piece.entry;
   if (fits) thread_walk(shared.codes, staged.words(), at_bit, start + kPieceBits, writer);
+  writer.end_run();
   TRY(block_agree(writer.parts.fault()));
   sink.block_execute(total.parts(), total.bytes(), literals);
   first += taken;

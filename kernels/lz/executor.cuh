@@ -16,9 +16,10 @@ constexpr u32 kRowBytes = kWarpLanes;
 constexpr u32 kCellStorageBytes = kThreads * 24 * sizeof(u16);
 // The output for which the starts of parts are marked at once: a typical batch.
 constexpr u32 kStretchBytes = 24 << 10;
-// Rows whose loads are in flight together, and rows whose links are.
-constexpr u32 kRowsPerGather = 8;
-constexpr u32 kRowsPerResolve = 4;
+// Warps take turns along a tile, so that it is resolved roughly from front to back. In a turn, each
+// has this many consecutive rows, and follows their links together.
+constexpr u32 kTurnRows = 4;
+constexpr u32 kTurnCells = kTurnRows * kThreads;
 // Literal runs this long are copied without cells.
 constexpr u32 kBulkBytes = 4096;
 
@@ -29,15 +30,15 @@ struct alignas(8) Part {
 
 /// Maps the 32 bytes of a row to their parts.
 struct alignas(8) Row {
-  u32 earlier_part;  // The byte offset in `parts` of the last part to start before the row.
+  u32 earlier_part;  // The shared address of the last part to start before the row.
   u32 starts;        // A bit for each byte of the row that starts a part.
 };
 
 struct ExecutorShared {
   alignas(kVectorBytes) Part parts[kMaxParts];
   u8 cells[kCellStorageBytes];
-  u32 starts[kStretchBytes / kRowBytes];
-  Row rows[kWarps][kCellStorageBytes / sizeof(u16) / kThreads];
+  alignas(kVectorBytes) Row rows[kStretchBytes / kRowBytes];
+  u32 partials[kWarps];
 
   // Front ends borrow this memory while the executor is idle.
 
@@ -96,13 +97,18 @@ template <class Target>
 struct Executor : Measurer {
   static constexpr bool kWrites = true;
   using Cell = typename Target::Cell;
-  static constexpr u32 kRowsPerWarp = kCellStorageBytes / sizeof(Cell) / kThreads;
-  static constexpr u32 kTileBytes = kRowsPerWarp * kThreads;
-  static constexpr u32 kGatherRows =
-      kRowsPerWarp % kRowsPerGather ? kRowsPerGather / 2 : kRowsPerGather;
+  static constexpr u32 kTileBytes = kCellStorageBytes / sizeof(Cell);
+  // A warp gathers as many rows at a time as it stores with one vector a lane.
+  static constexpr u32 kVectorCells = kVectorBytes / sizeof(Cell);
+  static constexpr u32 kStepRows = kVectorCells, kStepCells = kStepRows * kThreads;
 
-  static_assert(kRowsPerWarp <= kWarpLanes && kRowsPerWarp % kGatherRows == 0);
-  static_assert(kGatherRows % kRowsPerResolve == 0 && kStretchBytes % kTileBytes == 0);
+  static_assert(kTileBytes % kStepCells == 0 && kStepRows % kTurnRows == 0);
+  static_assert(kStretchBytes % kTileBytes == 0);
+
+  /// How far a warp's row in a step is from its first one, in cells.
+  static DEVICE_INLINE constexpr u32 row_offset(u32 row) {
+    return row / kTurnRows * kTurnCells + row % kTurnRows * kRowBytes;
+  }
 
   /// Cells from `first` to `end` stand for the output from `zero + first`. Rows are aligned in
   /// memory, so `first` can be above zero, and `zero` can wrap.
@@ -112,14 +118,16 @@ struct Executor : Measurer {
     u32 end;
 
     DEVICE_INLINE bool holds(u32 cell) const { return cell - first < end - first; }
-    /// Whether all of `count` rows of every warp, from this cell on, are in use.
     DEVICE_INLINE bool fills(u32 cell, u32 count) const {
-      return cell >= first && cell + count * kThreads <= end;
+      return cell >= first && cell + count <= end;
     }
   };
 
   ExecutorShared& shared;
   Target target;
+
+  DEVICE_INLINE SharedSpace space() const { return {&shared}; }
+  DEVICE_INLINE Cell* cells() const { return reinterpret_cast<Cell*>(shared.cells); }
 
   DEVICE_INLINE PartWriter writer(u32 parts_before, u32 bytes_before) const {
     return {shared.parts + parts_before, position + bytes_before};
@@ -128,6 +136,8 @@ struct Executor : Measurer {
   /// Writes the `bytes` reserved bytes of the first `count` parts. All threads call, after a
   /// barrier since the parts were written. On return, all of `shared` is free again.
   DEVICE_INLINE void block_execute(u32 count, u32 bytes, const u8* literals) {
+    // A link is the address of a cell, and has to fit in one.
+    if (space().address_of(shared.rows) >> 16) __trap();
     const u32 end = target.clip(position + bytes);
     // Among long parts, every tile looks for a run to copy.
     const bool has_long_parts = bytes / 64 >= count;
@@ -159,117 +169,114 @@ struct Executor : Measurer {
                                         const u8* literals) const {
     constexpr u32 kSlotBytes = sizeof(*target.at(0));
     const u32 skew = misalignment(target.at(begin), kRowBytes * kSlotBytes) / kSlotBytes;
-    const u32 zero = begin - skew, cells = min(end - zero, limit);
-    block_mark_starts(part + 1, count, zero, cells);
-    for (u32 first = 0; first < cells; first += kTileBytes) {
-      const Tile tile = {zero + first, first ? 0 : skew, min(cells - first, kTileBytes)};
-      part = warp_map_rows(shared.starts + first / kRowBytes, part);
-      for (u32 row = 0; row * kThreads < tile.end; row += kGatherRows) {
-        if (tile.fills(row * kThreads, kGatherRows))
-          thread_gather<true>(tile, row, literals);
+    const u32 zero = begin - skew, cell_count = min(end - zero, limit);
+    block_map_rows(part, count, zero, cell_count);
+    const u32 warp_cell = warp_id() * kTurnRows * kRowBytes;
+    for (u32 first = 0; first < cell_count; first += kTileBytes) {
+      const Tile tile = {zero + first, first ? 0 : skew, min(cell_count - first, kTileBytes)};
+      for (u32 cell = warp_cell; cell < tile.end; cell += kStepCells) {
+        const Row* rows = shared.rows + (first + cell) / kRowBytes;
+        if (tile.fills(cell, row_offset(kStepRows - 1) + kRowBytes))
+          thread_gather<true>(tile, rows, cell + lane_id(), literals);
         else
-          thread_gather<false>(tile, row, literals);
+          thread_gather<false>(tile, rows, cell + lane_id(), literals);
       }
       __syncthreads();
-      for (u32 row = 0; row * kThreads < tile.end; row += kRowsPerResolve) warp_resolve(tile, row);
+      for (u32 cell = warp_cell; cell < tile.end; cell += kStepCells) {
+#pragma unroll
+        for (u32 turn = 0; turn < kStepCells; turn += kTurnCells)
+          thread_resolve(cells() + cell + lane_id() + turn);
+        warp_store(tile, cell);
+      }
       __syncthreads();
     }
-    return zero + cells;
+    return zero + cell_count;
   }
 
-  /// Sets a bit for each part from `part` that starts in the `cells` after `zero`.
-  DEVICE_INLINE void block_mark_starts(u32 part, u32 count, u32 zero, u32 cells) const {
+  /// Fills in `rows` for the `cell_count` after `zero`. No part after `part` starts before those.
+  DEVICE_INLINE void block_map_rows(u32 part, u32 count, u32 zero, u32 cell_count) const {
     // Neighbouring parts share a word, so neighbouring lanes take parts that are further apart.
-    constexpr u32 kSpread = 5;
-    for (u32 i = threadIdx.x; i < sizeof(shared.starts) / kVectorBytes; i += kThreads)
-      reinterpret_cast<uint4*>(shared.starts)[i] = {};
+    constexpr u32 kSpread = 5, kRowsPerThread = kStretchBytes / kRowBytes / kThreads;
+    Row* own = shared.rows + threadIdx.x * kRowsPerThread;
+    for (u32 i = 0; i < kRowsPerThread; i++) own[i].starts = 0;
     __syncthreads();
 #pragma unroll 4
-    for (part += threadIdx.x * kSpread % kThreads; part < count; part += kThreads) {
-      const u32 cell = shared.parts[part].start - zero;
-      if (cell < cells) atomicOr(&shared.starts[cell / kRowBytes], 1u << cell % kRowBytes);
+    for (u32 i = part + 1 + threadIdx.x * kSpread % kThreads; i < count; i += kThreads) {
+      const u32 cell = shared.parts[i].start - zero;
+      if (cell < cell_count)
+        atomicOr(&shared.rows[cell / kRowBytes].starts, 1u << cell % kRowBytes);
     }
+    __syncthreads();
+    u32 before[kRowsPerThread + 1] = {};
+    for (u32 i = 0; i < kRowsPerThread; i++) before[i + 1] = before[i] + __popc(own[i].starts);
+    part += block_scan(shared.partials, before[kRowsPerThread]).before;
+    for (u32 i = 0; i < kRowsPerThread; i++)
+      own[i].earlier_part = space().address_of(shared.parts + part + before[i]);
     __syncthreads();
   }
 
-  /// Fills in this warp's rows of a tile. Warps take rows in turn, so that the tile is resolved
-  /// roughly from front to back. Takes the last part to start before the tile, and returns the last
-  /// to start in it.
-  DEVICE_INLINE u32 warp_map_rows(const u32* starts, u32 earlier_part) const {
-    const bool has_row = lane_id() < kRowsPerWarp;
-    const u32* turn = starts + (has_row ? lane_id() * kWarps : 0);
-    u32 in_turn = 0, before_mine = 0;
-#pragma unroll
-    for (u32 warp = 0; warp < kWarps; warp++) {
-      if (warp == warp_id()) before_mine = in_turn;
-      in_turn += __popc(turn[warp]);
-    }
-    const u32 after_turn = earlier_part + warp_inclusive_scan(in_turn);
-    if (has_row)
-      shared.rows[warp_id()][lane_id()] = {(after_turn - in_turn + before_mine) * u32(sizeof(Part)),
-                                           turn[warp_id()]};
-    __syncwarp();
-    return __shfl_sync(kFullWarp, after_turn, kRowsPerWarp - 1);
-  }
-
-  /// Fills this thread's cells in some rows with values from before the tile, or links within it.
-  /// A link is the byte offset of a cell, raised above the byte values. Unused cells become zero.
+  /// Fills this thread's cells of a step, from `first`, with values from before the tile or links
+  /// within it. A link is the shared address of a cell, which is above the byte values. Unused
+  /// cells become zero.
   template <bool kIsFull>
-  DEVICE_INLINE void thread_gather(const Tile& tile, u32 first_row, const u8* literals) const {
-    const u32 first = first_row * kThreads + threadIdx.x, up_to_lane = low_bits(lane_id() + 1);
-    const u32 link_shift = kByteValues - tile.zero * sizeof(Cell);
-    const Row* rows = shared.rows[warp_id()] + first_row;
-    u32 values[kGatherRows];
+  DEVICE_INLINE void thread_gather(const Tile& tile, const Row* rows, u32 first,
+                                   const u8* literals) const {
+    const u32 up_to_lane = low_bits(lane_id() + 1);
+    const u32 link_shift = space().address_of(shared.cells) - tile.zero * sizeof(Cell);
+    u32 values[kStepRows];
 #pragma unroll
-    for (u32 i = 0; i < kGatherRows; i++) {
-      const Row row = rows[i];
-      const Part* earlier = reinterpret_cast<const Part*>(
-          reinterpret_cast<const u8*>(shared.parts) + row.earlier_part);
-      const u32 origin =
-          tile.zero + first + i * kThreads + earlier[__popc(row.starts & up_to_lane)].shift;
-      const bool is_used = kIsFull || tile.holds(first + i * kThreads);
+    for (u32 i = 0; i < kStepRows; i++) {
+      // Two rows come with one load.
+      const uint4 pair = *reinterpret_cast<const uint4*>(rows + row_offset(i - i % 2) / kRowBytes);
+      const Row row = i % 2 ? Row{pair.z, pair.w} : Row{pair.x, pair.y};
+      const Part part = space().template load<Part>(
+          row.earlier_part + __popc(row.starts & up_to_lane) * u32(sizeof(Part)));
+      const u32 origin = tile.zero + first + row_offset(i) + part.shift;
+      const bool is_used = kIsFull || tile.holds(first + row_offset(i));
       values[i] = is_used ? origin * sizeof(Cell) + link_shift : 0;
       // As a signed number, the origin of a literal is below every position.
       if (is_used && i32(origin) < i32(tile.zero + tile.first))
         values[i] = target.load(origin, literals);
     }
+    Cell* mine = cells() + first;
 #pragma unroll
-    for (u32 i = 0; i < kGatherRows; i++)
-      reinterpret_cast<Cell*>(shared.cells)[first + i * kThreads] = values[i];
+    for (u32 i = 0; i < kStepRows; i++) mine[row_offset(i)] = values[i];
   }
 
-  /// Follows the links of this warp's cells in some rows, and stores their values.
+  /// Follows the links of this thread's cells of a turn, until they hold their values.
   ///
   /// The race here is intended: whatever a cell holds at any moment is its value or a link to one
   /// of its ancestors, links only point backwards, and a cell is read and written in one access.
-  DEVICE_INLINE void warp_resolve(const Tile& tile, u32 first_row) const {
-    const u32 first = first_row * kThreads + threadIdx.x;
-    Cell* mine = reinterpret_cast<Cell*>(shared.cells) + first;
-    i32 values[kRowsPerResolve], largest = 0;
+  DEVICE_INLINE void thread_resolve(Cell* mine) const {
+    i32 values[kTurnRows], largest = 0;
 #pragma unroll
-    for (u32 i = 0; i < kRowsPerResolve; i++)
-      largest = max(largest, values[i] = mine[i * kThreads]);
-    // A loop that all lanes leave together compiles to predicates, where one for each would branch.
-    while (!__all_sync(kFullWarp, largest < kByteValues)) {
-      bool was_link[kRowsPerResolve];
+    for (u32 i = 0; i < kTurnRows; i++) largest = max(largest, values[i] = mine[row_offset(i)]);
+    while (largest >= kByteValues) {
+      bool was_link[kTurnRows];
 #pragma unroll
-      for (u32 i = 0; i < kRowsPerResolve; i++) {
+      for (u32 i = 0; i < kTurnRows; i++) {
         was_link[i] = values[i] >= kByteValues;
-        if (was_link[i])
-          values[i] = *reinterpret_cast<const Cell*>(shared.cells + (values[i] - kByteValues));
+        if (was_link[i]) values[i] = space().template load<Cell>(values[i]);
       }
       largest = 0;
 #pragma unroll
-      for (u32 i = 0; i < kRowsPerResolve; i++) {
-        if (was_link[i]) mine[i * kThreads] = values[i];
+      for (u32 i = 0; i < kTurnRows; i++) {
+        if (was_link[i]) mine[row_offset(i)] = values[i];
         largest = max(largest, values[i]);
       }
     }
-    auto* output = target.at(tile.zero + tile.first) - tile.first + first;
-    const bool is_full = tile.fills(first_row * kThreads, kRowsPerResolve);
-#pragma unroll
-    for (u32 i = 0; i < kRowsPerResolve; i++)
-      if (is_full || tile.holds(first + i * kThreads)) output[i * kThreads] = values[i];
+  }
+
+  /// Writes this warp's resolved cells of a step, from `step_cell`, to the target.
+  DEVICE_INLINE void warp_store(const Tile& tile, u32 step_cell) const {
+    const u32 in_step = lane_id() * kVectorCells;
+    const u32 first = step_cell + row_offset(in_step / kRowBytes) + in_step % kRowBytes;
+    __syncwarp();
+    if (tile.fills(first, kVectorCells))
+      return target.store(tile.zero + first, *reinterpret_cast<const uint4*>(cells() + first));
+#pragma unroll 1
+    for (u32 cell = max(first, tile.first); cell < min(first + kVectorCells, tile.end); cell++)
+      *target.at(tile.zero + cell) = cells()[cell];
   }
 };
 
@@ -278,6 +285,14 @@ template <class Sink>
 DEVICE_INLINE Fault block_put_literals(Sink& sink, const u8* literals, u32 count) {
   TRY(sink.reserve(count));
   if constexpr (Sink::kWrites) {
+    // Nothing has to be looked up for a run that the target takes whole and can copy at once.
+    const u32 begin = sink.position;
+    if (sink.target.clip(begin + count) - sink.target.clip(begin) == count &&
+        sink.target.block_copy(begin, literals, count) == count) {
+      __syncthreads();
+      sink.position += count;
+      return Fault::None;
+    }
     if (threadIdx.x == 0) sink.writer(0, 0).literals(0, count);
     __syncthreads();
     sink.block_execute(1, count, literals);

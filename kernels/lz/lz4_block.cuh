@@ -11,12 +11,25 @@ struct Lz4Format {
   // The shortest sequence with two parts has four bytes.
   static_assert(2 * divide_up(kSegmentBytes, 4) <= kPartsPerThread);
 
+  static constexpr bool kHasLoneLiterals = false;
+
+  /// Passes length bytes of 255 a vector at a time: a megabyte of literals has 4,000 of them.
+  static DEVICE_INLINE void skip_full_vectors(const Window& window, u32& at, u32& length) {
+    constexpr u32 kVectorLength = 255 * kVectorBytes;
+    for (; at % kVectorBytes == 0 && length < kMaxBufferBytes - 2 * kVectorLength;
+         at += kVectorBytes, length += kVectorLength) {
+      const uint4 bytes = window.vector(at);
+      if (~(bytes.x & bytes.y & bytes.z & bytes.w)) return;
+    }
+  }
+
   static DEVICE_INLINE u32 read_length(const Window& window, u32& at, u32 nibble) {
     if (nibble < kLongNibble) return nibble;
     u32 length = nibble, byte;
     do {
       byte = window.byte(at++);
       length += byte;
+      if (byte == 255) skip_full_vectors(window, at, length);
     } while (byte == 255 && length < kMaxBufferBytes - 2 * 255);
     return length;
   }

@@ -8,6 +8,8 @@ struct SnappyFormat {
   // The shortest element has two bytes and gives one part.
   static_assert(divide_up(kSegmentBytes, 2) <= kPartsPerThread);
 
+  static constexpr bool kHasLoneLiterals = true;
+
   static DEVICE_INLINE Kind kind(u32 tag) { return Kind(tag & 3); }
   static DEVICE_INLINE u32 length_field(u32 tag) { return tag >> 2 & 63; }
   static DEVICE_INLINE bool is_long_literal(u32 tag) { return (tag & 0xf3) == 0xf0; }
@@ -30,20 +32,29 @@ struct SnappyFormat {
 
   /// Written with selections, because the lanes of a warp are at elements of every kind.
   static DEVICE_INLINE Token parse(const Window& window, u32 at) {
-    const u32 word = window.staged_word(at), field = length_field(word);
-    const bool is_literal = kind(word) == kLiteral, is_copy1 = kind(word) == kCopy1;
+    const u32 tag = window.staged_byte(at), field = length_field(tag);
+    const bool is_literal = kind(tag) == kLiteral, is_copy1 = kind(tag) == kCopy1;
     u32 length = is_copy1 ? 4 + (field & 7) : field + 1;
-    u32 offset = is_copy1 ? (word & 0xe0) << 3 | u8(word >> 8) : u16(word >> 8);
-    u32 literals_at = at + 1, next = at + short_stride(word);
-    if (kind(word) == kCopy4 || is_long_literal(word)) {
+    u32 offset =
+        (is_copy1 ? tag >> 5 : window.staged_byte(at + 2)) << 8 | window.staged_byte(at + 1);
+    u32 literals_at = at + 1, next = at + short_stride(tag);
+    if (kind(tag) == kCopy4 || is_long_literal(tag)) {
       offset = window.staged_word(at + 1);
       if (is_literal) {
-        length = long_literal_count(word, offset);
-        literals_at += length_bytes(word);
+        length = long_literal_count(tag, offset);
+        literals_at += length_bytes(tag);
         next = literals_at + length;
       }
     }
     return {literals_at, is_literal ? length : 0, is_literal ? 0 : length, offset, next};
+  }
+
+  /// The element at `at` if it is a long literal, and else one with no literals.
+  static DEVICE_INLINE Token peek_literals(Bytes in, u32 at) {
+    const u32 tag = in.byte(at), after_tag = in.word(at + 1);
+    if (!is_long_literal(tag)) return {};
+    const u32 literals_at = at + 1 + length_bytes(tag), count = long_literal_count(tag, after_tag);
+    return {literals_at, count, 0, 0, literals_at + count};
   }
 
   static DEVICE_INLINE u32 parts(const Token&) { return 1; }
@@ -94,7 +105,7 @@ DEVICE_INLINE void execute_fragments(const CodecArgs& args, TokenShared& shared)
   const Snappy stream = {{shared, input_of(buffer)}};
   Fault fault = Fault::None;
   for (u32 at = first.entry; sink.position < end && fault == Fault::None;)
-    fault = stream.block_decode_window(at, buffer.input_bytes, sink);
+    fault = stream.block_decode_next(at, buffer.input_bytes, sink);
   if (sink.target.reaches_back) buffer.is_pending = true;
   if (threadIdx.x == 0) report(buffer.outcome->fault, fault);
 }

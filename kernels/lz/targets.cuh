@@ -23,6 +23,12 @@ struct ByteTarget {
 
   DEVICE_INLINE u8* at(u32 position) const { return output + position; }
 
+  /// Stores a vector of cells that hold values, at a position that is aligned for them.
+  DEVICE_INLINE void store(u32 position, uint4 cells) const {
+    *reinterpret_cast<uint2*>(at(position)) = {__byte_perm(cells.x, cells.y, 0x6420),
+                                               __byte_perm(cells.z, cells.w, 0x6420)};
+  }
+
   /// Copies as many of `count` literals as is safe in one go, and returns how many.
   DEVICE_INLINE u32 block_copy(u32 position, const u8* literals, u32 count) const {
     // zstd parks literals further along in the output, so the two ranges can overlap.
@@ -64,10 +70,23 @@ struct CellTarget {
 
   DEVICE_INLINE u32* at(u32 position) const { return cells + position; }
 
+  DEVICE_INLINE void store(u32 position, uint4 values) const {
+    *reinterpret_cast<uint4*>(at(position)) = values;
+  }
+
   DEVICE_INLINE u32 block_copy(u32 position, const u8* __restrict__ literals, u32 count) const {
-    u32* __restrict__ to = cells + position;
-#pragma unroll 8
-    for (u32 i = threadIdx.x; i < count; i += kThreads) to[i] = literals[i];
+    // The loads of a step go out before its first store.
+    constexpr u32 kStepRows = 16;
+    for (u32 first = threadIdx.x; first < count; first += kStepRows * kThreads) {
+      const u8* from = literals + first;
+      u32 *to = cells + position + first, values[kStepRows];
+#pragma unroll
+      for (u32 i = 0; i < kStepRows; i++)
+        values[i] = i * kThreads < count - first ? from[i * kThreads] : 0;
+#pragma unroll
+      for (u32 i = 0; i < kStepRows; i++)
+        if (i * kThreads < count - first) to[i * kThreads] = values[i];
+    }
     return count;
   }
 };

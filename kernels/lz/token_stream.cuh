@@ -1,5 +1,6 @@
 // The front end of the byte-aligned codecs. A `Format` has `stride`, as token_chain.cuh asks, and
-// `parse(window, position)`, which gives a `Token`.
+// `parse(window, position)`, which gives a `Token`. One whose literals are tokens of their own
+// has `peek_literals` too.
 #pragma once
 
 #include "common/token_chain.cuh"
@@ -51,9 +52,23 @@ struct TokenStream {
   DEVICE_INLINE Fault decode(u64& cursor, u64 limit, Sink& sink) const {
     if (cursor >= limit) return Fault::None;
     u32 at = cursor;
-    while (at < limit) TRY(block_decode_window(at, limit, sink));
+    while (at < limit) TRY(block_decode_next(at, limit, sink));
     cursor = at;
     return Fault::None;
+  }
+
+  /// Decodes a window; or only a run of literals, where no other token would start in one.
+  template <class Sink>
+  DEVICE_INLINE Fault block_decode_next(u32& at, u32 limit, Sink& sink) const {
+    if constexpr (Format::kHasLoneLiterals) {
+      const Token token = Format::peek_literals(in, at);
+      if (token.literal_count >= kBulkBytes || token.next == in.size) {
+        if (!in.holds(token.literals_at, token.literal_count)) return Fault::Truncated;
+        at = token.next;
+        return block_put_literals(sink, in.data + token.literals_at, token.literal_count);
+      }
+    }
+    return block_decode_window(at, limit, sink);
   }
 
   template <class Sink>
