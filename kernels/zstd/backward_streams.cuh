@@ -11,6 +11,15 @@ DEVICE_INLINE i32 stream_bits(Bytes stream) {
   return last ? i32(8 * (stream.size - 1) + highest_bit(last)) : -1;
 }
 
+constexpr u32 kBackwardWindowBits = 64;
+
+/// The window below `at_bit` of an array of words, which has that many bits and that bit's word.
+DEVICE_INLINE u64 bits_below(const u32* words, u32 at_bit) {
+  const u32* top = words + at_bit / 32;
+  return u64(__funnelshift_r(top[-1], top[0], at_bit)) << 32 |
+         __funnelshift_r(top[-2], top[-1], at_bit);
+}
+
 template <u32 kStreams, u32 kBytes>
 struct BackwardStreams {
   static constexpr u32 kVectors = kBytes / kVectorBytes;

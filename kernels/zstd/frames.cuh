@@ -5,6 +5,8 @@
 
 constexpr u64 kUnknownSize = ~0ull;
 constexpr u32 kUndefined = ~0u;
+// What one thread decodes of a batch. A checkpoint serves one thread, or two.
+constexpr u32 kSequencesPerThread = kZstdCheckpointSequences / 2;
 
 /// The three FSE-coded alphabets, in the order of their descriptions.
 enum Alphabet : u32 { kLiteralLengths, kOffsets, kMatchLengths, kAlphabets };
@@ -162,7 +164,7 @@ DEVICE_INLINE Fault thread_list_blocks(const CodecBuffer& buffer, u32 buffer_ind
   const Workspace workspace = Workspace::of(buffer);
   ZstdCursor cursor = *workspace.cursor;
   cursor.block_count = 0;
-  u32 checkpoints = 0, parked = 0;
+  u32 checkpoints = 0, close_checkpoints = 0, parked = 0;
   while (has_unlisted_blocks(cursor, buffer) && cursor.block_count < buffer.block_slots) {
     ZstdCursor next = cursor;
     ZstdBlock block = {};
@@ -174,18 +176,24 @@ DEVICE_INLINE Fault thread_list_blocks(const CodecBuffer& buffer, u32 buffer_ind
       if (least_bytes > room) return Fault::OutputTooSmall;
       room -= least_bytes;
       block.buffer = buffer_index;
-      block.first_checkpoint = checkpoints;
       // The host gives room for the checkpoints of any one block that passed the test above.
       checkpoints += divide_up(block.sequence_count, kZstdCheckpointSequences);
       if (checkpoints > buffer.checkpoint_slots) break;
+      close_checkpoints += divide_up(block.sequence_count, kSequencesPerThread);
       block.parked_at = parked;
       if (parks_literals(block)) parked += block.literal_count;
       workspace.blocks[next.block_count++] = block;
     }
     cursor = next;
   }
-  for (u32 i = 0; i < cursor.block_count; i++)
-    workspace.blocks[i].parked_at += buffer.capacity - parked;
+  const u32 spacing =
+      close_checkpoints <= buffer.checkpoint_slots ? kSequencesPerThread : kZstdCheckpointSequences;
+  for (u32 i = 0, first_checkpoint = 0; i < cursor.block_count; i++) {
+    ZstdBlock& block = workspace.blocks[i];
+    block.parked_at += buffer.capacity - parked;
+    block.first_checkpoint = first_checkpoint, block.checkpoint_sequences = spacing;
+    first_checkpoint += divide_up(block.sequence_count, spacing);
+  }
   *workspace.cursor = cursor;
   return Fault::None;
 }

@@ -18,35 +18,51 @@ struct Distribution {
   }
 };
 
+/// Reads bits upwards, with one word's loads for many fields.
+struct BitReader {
+  Bytes in;
+  u32 at;
+  u64 buffer = 0;
+  u32 buffered = 0;
+
+  DEVICE_INLINE u32 peek() {
+    if (buffered < 32) buffer |= u64(in.word(at)) << buffered, at += 4, buffered += 32;
+    return buffer;
+  }
+  /// Requires `count <= 32`, and a `peek` since the last call.
+  DEVICE_INLINE void skip(u32 count) { buffer >>= count, buffered -= count; }
+  DEVICE_INLINE u32 take(u32 count) {
+    const u32 bits = peek() & low_bits(count);
+    skip(count);
+    return bits;
+  }
+  /// The first byte of which no bit has been passed.
+  DEVICE_INLINE u32 end() const { return at - buffered / 8; }
+};
+
 /// Reads an FSE table description and moves `at` past it. Any thread may call alone.
 DEVICE_INLINE bool read_distribution(Bytes in, u32& at, u32 max_log, u32 symbols,
                                      Distribution& distribution) {
   constexpr u32 kMinAccuracyLog = 5;
-  u64 at_bit = u64(at) * 8;
-  distribution = {kMinAccuracyLog + in.bits(at_bit) % 16};
-  at_bit += 4;
+  BitReader reader = {in, at};
+  distribution = {kMinAccuracyLog + reader.take(4)};
   if (distribution.accuracy_log > max_log) return false;
   for (u32 symbol = 0, remaining = 1 << distribution.accuracy_log; remaining > 0; symbol++) {
     if (symbol >= symbols) return false;
     // The value is at most remaining + 1. Small ones take a bit less, from the unused codes.
-    const u32 bits = in.bits(at_bit), width = highest_bit(remaining + 1) + 1;
+    const u32 bits = reader.peek(), width = highest_bit(remaining + 1) + 1;
     const u32 unused = low_bits(width) - (remaining + 1);
     u32 value = bits & low_bits(width - 1);
-    if (value < unused) {
-      at_bit += width - 1;
-    } else {
-      if (bits >> (width - 1) & 1) value += (1 << (width - 1)) - unused;
-      at_bit += width;
-    }
+    const bool is_small = value < unused;
+    if (!is_small && bits >> (width - 1) & 1) value += (1 << (width - 1)) - unused;
+    reader.skip(width - is_small);
     const i32 count = i32(value) - 1;
     distribution.set(symbol, count);
     remaining -= count == kLessThanOne ? 1 : count;
-    for (u32 zeros = count == 0 ? 3 : 0; zeros == 3 && symbol < symbols; at_bit += 2) {
-      zeros = in.bits(at_bit) % 4;
-      symbol += zeros;
-    }
+    for (u32 zeros = count == 0 ? 3 : 0; zeros == 3 && symbol < symbols;)
+      symbol += zeros = reader.take(2);
   }
-  at = divide_up(at_bit, 8);
+  at = reader.end();
   return at <= in.size;
 }
 

@@ -10,12 +10,13 @@ constexpr u32 kMaxWeightsLog = 6;
 // A header byte from this value up counts weights of four bits each.
 constexpr u32 kDirectWeights = 128;
 
-/// Indexed by the next 11 bits: the code's length above its symbol.
+/// Indexed by the next 11 bits: the symbol above its code's length.
 using HuffmanTable = u16[1 << kMaxHuffmanBits];
 
 struct HuffmanScratch {
   FseScratch fse;
   u16 weights_table[1 << kMaxWeightsLog];  // The weight above the rank.
+  u32 weights_stream[kDirectWeights / 4 + 1];
   u8 weights[kHuffmanSymbols];
   u16 next_of_weight[kMaxHuffmanBits + 1];
 };
@@ -24,13 +25,13 @@ DEVICE_INLINE u32 tree_description_bytes(u32 header) {
   return 1 + (header < kDirectWeights ? header : divide_up(header - (kDirectWeights - 1), 2));
 }
 
-/// Decodes FSE-compressed weights with two states in turn. Returns their count, or 0 on a fault.
-DEVICE_INLINE u32 thread_decode_weights(HuffmanScratch& scratch, Bytes stream, u32 log) {
-  i32 bits_left = stream_bits(stream);
+/// Decodes the staged `weights_stream` with two states in turn. Returns the count of weights, or 0
+/// on a fault.
+DEVICE_INLINE u32 thread_decode_weights(HuffmanScratch& scratch, i32 bits_left, u32 log) {
   const auto advance = [&](u32 rank) {
     const u32 count = transition_bits(rank, log);
     bits_left -= count;
-    return next_state(rank, count, stream.bits(max(bits_left, 0)));
+    return next_state(rank, count, peek_bits(scratch.weights_stream, max(bits_left, 0)));
   };
   const u16* table = scratch.weights_table - (1 << log);
   u32 state = advance(1), other = advance(1);
@@ -62,10 +63,13 @@ DEVICE_INLINE u32 warp_read_weights(HuffmanScratch& scratch, Bytes description) 
     Distribution distribution;
     if (!read_distribution(description, at, kMaxWeightsLog, kMaxHuffmanBits + 1, distribution))
       return 0;
+    const Bytes stream = description.from(at);
+    static_assert(kDirectWeights == 4 * kWarpLanes);
+    scratch.weights_stream[lane_id()] = stream.word(4 * lane_id());
     warp_build_fse(scratch.weights_table, scratch.fse, distribution,
                    [](u32 weight, u32 rank) { return weight << kRankBits | rank; });
     if (lane_id() == 0)
-      count = thread_decode_weights(scratch, description.from(at), distribution.accuracy_log);
+      count = thread_decode_weights(scratch, stream_bits(stream), distribution.accuracy_log);
   }
   __syncwarp();
   return __shfl_sync(kFullWarp, count, 0);
@@ -106,7 +110,7 @@ DEVICE_INLINE bool warp_build_huffman(HuffmanTable& table, HuffmanScratch& scrat
     const u32 weight = weight_of(first + lane), mine = entries_of(weight);
     const u32 start = __shfl_sync(kFullWarp, first_of_weight, weight) +
                       mine * warp_take_ticket(scratch.next_of_weight, weight, true);
-    const u32 entry = (max_bits + 1 - weight) << 8 | (first + lane);
+    const u32 entry = (first + lane) << 8 | (max_bits + 1 - weight);
     // A lane fills a few entries by itself; the warp shares the large ranges of short codes.
     for (u32 i = 0; mine < kWarpLanes && i < mine; i++) table[start + i] = entry;
     for (u32 large = __ballot_sync(kFullWarp, mine >= kWarpLanes); large; large &= large - 1) {

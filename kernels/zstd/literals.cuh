@@ -8,10 +8,10 @@
 
 constexpr u32 kStreamsPerBlock = 4;
 constexpr u32 kLiteralJobs = kWarpLanes / kStreamsPerBlock;
-constexpr u32 kLiteralsPerFetch = 128;
+constexpr u32 kLiteralsPerFetch = 192;
 
 struct LiteralShared {
-  using Streams = BackwardStreams<kWarpLanes, 208>;
+  using Streams = BackwardStreams<kWarpLanes, 288>;
   // The last four literals are cut from a window of 64 bits.
   static_assert(Streams::kReachBits >= (kLiteralsPerFetch - 4) * kMaxHuffmanBits + 64);
 
@@ -60,15 +60,18 @@ DEVICE_INLINE bool thread_find_stream(const CodecBuffer& buffer, const ZstdBlock
 /// Decodes `count` literals, at most four, into one word. `at_bit` is relative to `words`.
 DEVICE_INLINE u32 decode_literals(const HuffmanTable& table, const u32* words, u32& at_bit,
                                   u32 count) {
-  u32 high = peek_bits(words, at_bit - 32), low = peek_bits(words, at_bit - 64), literals = 0;
+  const u64 window = bits_below(words, at_bit);
+  u32 high = window >> 32, low = window, literals = 0, sum = 0;
 #pragma unroll
   for (u32 i = 0; i < count; i++) {
-    const u32 entry = table[high >> (32 - kMaxHuffmanBits)], length = entry >> 8;
-    literals |= u32(u8(entry)) << 8 * i;
-    high = __funnelshift_l(low, high, length);
-    low <<= length;
-    at_bit -= length;
+    const u32 entry = table[high >> (32 - kMaxHuffmanBits)];
+    literals |= entry >> 8 << 8 * i;
+    // A funnel shift reads only the length from the entry.
+    high = __funnelshift_l(low, high, entry);
+    low = __funnelshift_l(0, low, entry);
+    sum += entry;
   }
+  at_bit -= u8(sum);
   return literals;
 }
 

@@ -25,16 +25,13 @@ DEVICE_TABLE u32 kMatchBaselines[] = {35, 37, 39, 41, 43, 47, 51, 59, 67, 83, 99
 DEVICE_TABLE u8 kMatchExtraBits[] = {1, 1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16};
 // clang-format on
 
-// The extra bits of an offset and two lengths, and three state updates.
-constexpr u32 kMaxSequenceBits = 31 + 16 + 16 + 9 + 9 + 8;
-
 struct CodeValue {
-  u32 baseline;  // Zero for an offset, whose baseline is 1 << extra_bits.
+  u32 baseline;
   u32 extra_bits;
 };
 
 DEVICE_INLINE CodeValue code_value(u32 alphabet, u32 code) {
-  if (alphabet == kOffsets) return {0, code};
+  if (alphabet == kOffsets) return {1u << code, code};
   if (alphabet == kLiteralLengths) {
     const u32 wide = code - kFirstWideLiteralCode;
     return code < kFirstWideLiteralCode
@@ -74,31 +71,65 @@ DEVICE_INLINE bool read_table_descriptions(Bytes in, u32& at, u32 last,
   return true;
 }
 
+/// An entry of a sequence table. Shifts read only the low bits of their operand, and the sum of
+/// three entries has the sums of both bit counts, so most fields need no mask.
+struct SequenceEntry {
+  static constexpr u32 kBiasShift = 8, kTransitionShift = 16, kRankShift = 32 - kRankBits;
+  u32 packed;
+
+  static DEVICE_INLINE SequenceEntry describe(CodeValue value, u32 rank, u32 accuracy_log) {
+    // Every baseline is at most 67 above a power of two, and at least one below it.
+    const u32 bias = value.baseline + 1 - (1u << value.extra_bits);
+    return {rank << kRankShift | transition_bits(rank, accuracy_log) << kTransitionShift |
+            bias << kBiasShift | value.extra_bits};
+  }
+
+  DEVICE_INLINE u32 extra_bits() const { return packed % 64; }
+  DEVICE_INLINE u32 state_bits() const { return (packed >> kTransitionShift) % 32; }
+  /// Both take their bits from the top of `bits`.
+  DEVICE_INLINE u32 value(u32 bits) const {
+    return __funnelshift_l(bits, 1, packed) + u8(packed >> kBiasShift) - 1;
+  }
+  DEVICE_INLINE u32 next_state(u32 bits) const {
+    return __funnelshift_l(bits, packed >> kRankShift, state_bits());
+  }
+};
+
+/// An entry for a walk that needs no values: its rank, above the count of all bits that its state
+/// consumes. It has half the size, and walks are limited by the room for their tables.
+struct WalkEntry {
+  static constexpr u32 kRankShift = 16 - kRankBits;
+  u16 packed;
+
+  static DEVICE_INLINE WalkEntry describe(CodeValue value, u32 rank, u32 accuracy_log) {
+    return {u16(rank << kRankShift | (value.extra_bits + transition_bits(rank, accuracy_log)))};
+  }
+};
+
 template <class Entry>
 struct SequenceTables {
   // The largest tables of the three alphabets, end to end.
   static DEVICE_INLINE u32 start(u32 alphabet) {
     return alphabet == kOffsets ? 1024 : alphabet * 256;
   }
-  Entry entries[512 + 512 + 256];
+  decltype(Entry::packed) entries[512 + 512 + 256];
   u32 accuracy_logs[kAlphabets];
 
-  /// Builds the table of one alphabet for `block`, from `describe(value, rank, accuracy_log)`.
-  template <class Describe>
-  DEVICE_INLINE bool warp_build(FseScratch& scratch, Bytes in, const ZstdBlock& block, u32 alphabet,
-                                Describe describe) {
+  /// Builds the table of one alphabet for `block`.
+  DEVICE_INLINE bool warp_build(FseScratch& scratch, Bytes in, const ZstdBlock& block,
+                                u32 alphabet) {
     u32 at = block.modes_at[alphabet];
     Distribution distribution;
     if (!read_table_descriptions(in, at, alphabet, distribution)) return false;
     if (lane_id() == 0) accuracy_logs[alphabet] = distribution.accuracy_log;
     warp_build_fse(entries + start(alphabet), scratch, distribution, [&](u32 code, u32 rank) {
-      return describe(code_value(alphabet, code), rank, distribution.accuracy_log);
+      return Entry::describe(code_value(alphabet, code), rank, distribution.accuracy_log).packed;
     });
     return true;
   }
 
   /// The table of `alphabet`, to be indexed by a state with its top bit.
-  DEVICE_INLINE const Entry* by_state(u32 alphabet) const {
+  DEVICE_INLINE const auto* by_state(u32 alphabet) const {
     return entries + start(alphabet) - (1 << accuracy_logs[alphabet]);
   }
 };
@@ -111,16 +142,5 @@ struct States {
   static DEVICE_INLINE States unpack(u32 packed) {
     return {packed & low_bits(kRankBits), packed >> kRankBits & low_bits(kRankBits),
             packed >> 2 * kRankBits};
-  }
-
-  /// The states that follow three ranks, given each one's bit count. The stream is read downwards,
-  /// in the order literal length, match length, offset, so the offset's are the lowest `bits`.
-  static DEVICE_INLINE States after(States ranks, States counts, u32 bits) {
-    // A funnel shift moves a state's bits from the top of the word straight in below its rank.
-    bits = __funnelshift_r(0, bits, counts.literals + counts.match + counts.offset);
-    const u32 after_literals = bits << counts.literals;
-    return {__funnelshift_l(bits, ranks.literals, counts.literals),
-            __funnelshift_l(after_literals << counts.match, ranks.offset, counts.offset),
-            __funnelshift_l(after_literals, ranks.match, counts.match)};
   }
 };

@@ -4,8 +4,7 @@
 #include "zstd/checkpoints.cuh"
 #include "zstd/repeats.cuh"
 
-constexpr u32 kSequencesPerThread = kPartsPerThread / 2;
-constexpr u32 kThreadsPerCheckpoint = kZstdCheckpointSequences / kSequencesPerThread;
+static_assert(2 * kSequencesPerThread <= kPartsPerThread);
 constexpr u32 kStagedSequenceBytes = kCellStorageBytes;
 
 struct StagedSequences {
@@ -30,145 +29,128 @@ struct JoinProgress {
   }
 };
 
+/// What does not change while a block is decoded. In registers it would crowd out the sequences.
+struct OpenBlock {
+  Bytes stream;
+  const Checkpoint* checkpoints;
+  const u8* literals;
+  u32 sequence_count;
+  u32 literal_count;
+  bool shares_checkpoints;
+};
+
 struct SequenceShared {
   ExecutorShared executor;
-  // An entry is a baseline, above the count of extra bits, above a rank.
-  SequenceTables<u32> tables;
+  SequenceTables<SequenceEntry> tables;
+  OpenBlock block;
   Progress partials[kWarps];
 };
 
-struct Sequence {
-  u32 literal_count;
-  u32 match_length;
-  u32 offset;
-};
-
-struct SequenceDecoder {
-  static constexpr u32 kExtraShift = kRankBits, kBaselineShift = kExtraShift + 5;
-
-  const SequenceTables<u32>& tables;
-  const u32* words;
-  u32 at_bit;
-  States states;
-
-  static DEVICE_INLINE u32 describe(CodeValue value, u32 rank, u32) {
-    return value.baseline << kBaselineShift | value.extra_bits << kExtraShift | rank;
-  }
-  static DEVICE_INLINE u32 extra_bits(u32 entry) { return entry >> kExtraShift & 31; }
-
-  /// The next sequence, with its `Offset_Value` as the offset.
-  DEVICE_INLINE Sequence next() {
-    const States entries = {tables.by_state(kLiteralLengths)[states.literals],
-                            tables.by_state(kOffsets)[states.offset],
-                            tables.by_state(kMatchLengths)[states.match]};
-    const States extra = {extra_bits(entries.literals), extra_bits(entries.offset),
-                          extra_bits(entries.match)};
-    at_bit -= extra.offset;
-    const u32 offset = next_state(1, extra.offset, peek_bits(words, at_bit));
-    at_bit -= extra.match + extra.literals;
-    const u32 lengths = peek_bits(words, at_bit);
-
-    const u32 mask = low_bits(kRankBits);
-    const States ranks = {entries.literals & mask, entries.offset & mask, entries.match & mask};
-    const States counts = {transition_bits(ranks.literals, tables.accuracy_logs[kLiteralLengths]),
-                           transition_bits(ranks.offset, tables.accuracy_logs[kOffsets]),
-                           transition_bits(ranks.match, tables.accuracy_logs[kMatchLengths])};
-    at_bit -= counts.literals + counts.offset + counts.match;
-    states = States::after(ranks, counts, peek_bits(words, at_bit));
-    return {(entries.literals >> kBaselineShift) + (lengths & low_bits(extra.literals)),
-            (entries.match >> kBaselineShift) + (lengths >> extra.literals & low_bits(extra.match)),
-            offset};
-  }
-};
+DEVICE_INLINE const u8* literals_of(const CodecBuffer& buffer, const ZstdBlock& block) {
+  return parks_literals(block) ? global(buffer.output) + block.parked_at
+                               : global(buffer.input) + block.literals_at;
+}
 
 /// A compressed block on its way through a sink. Every thread holds the same state.
 struct BlockDecoder {
   SequenceShared& shared;
-  const ZstdBlock& block;
-  Bytes stream;
-  const Checkpoint* checkpoints;
-  const u8* literals;
   u32 sequences_done = 0;
   u32 literals_done = 0;
 
   /// The walk has built these same tables, so they are valid. A barrier comes last.
-  DEVICE_INLINE void block_build_tables(Bytes in) const {
+  DEVICE_INLINE void block_open(const CodecBuffer& buffer, const ZstdBlock& block) const {
     FseScratch* scratch = shared.executor.in_place_of_parts<FseScratch[kAlphabets]>();
+    __syncthreads();
     if (warp_id() < kAlphabets)
-      shared.tables.warp_build(scratch[warp_id()], in, block, warp_id(), SequenceDecoder::describe);
+      shared.tables.warp_build(scratch[warp_id()], input_of(buffer), block, warp_id());
+    if (threadIdx.x == kThreads - 1)
+      shared.block = {sequence_stream(buffer, block),
+                      Workspace::of(buffer).checkpoints + block.first_checkpoint,
+                      literals_of(buffer, block),
+                      block.sequence_count,
+                      block.literal_count,
+                      block.checkpoint_sequences > kSequencesPerThread};
     __syncthreads();
   }
 
-  /// Stages the bits of as many checkpoints as fit, and starts this thread's decoder on them.
+  /// Stages the bits of as many checkpoints as fit, and starts this thread's reader on them.
   /// Returns the number of sequences in the batch. A barrier comes last.
-  DEVICE_INLINE u32 block_start_batch(SequenceDecoder& decoder) const {
+  DEVICE_INLINE u32 block_start_batch(SequenceReader& reader) const {
+    const OpenBlock& block = shared.block;
+    const Bytes stream = {global(block.stream.data), block.stream.size};
     const u32 left = block.sequence_count - sequences_done;
-    const Checkpoint* batch = checkpoints + sequences_done / kZstdCheckpointSequences;
+    const bool are_shared = block.shares_checkpoints;
+    const Checkpoint* batch =
+        global(block.checkpoints) + (sequences_done / kSequencesPerThread >> are_shared);
     const u32 in_batch =
-        min(divide_up(left, kZstdCheckpointSequences), kThreads / kThreadsPerCheckpoint);
-    const u32 mine = threadIdx.x / kThreadsPerCheckpoint;
+        (min(divide_up(left, kSequencesPerThread), kThreads) + are_shared) >> are_shared;
+    const u32 mine = threadIdx.x >> are_shared;
     const Checkpoint checkpoint = batch[min(mine, in_batch - 1)];
 
     // Stage from the lowest bit that the last checkpoint can reach up to a word above the first.
-    constexpr i32 kReachBits = kZstdCheckpointSequences * kMaxSequenceBits;
+    constexpr i32 kReachBits = reach_bits(kZstdCheckpointSequences);
     const i32 top = stream.align_down(batch[0].bits_left / 8 + 2 * kVectorBytes);
     const i32 lowest = stream.align_down((i32(batch[in_batch - 1].bits_left) - kReachBits) >> 3);
     const i32 base = max(lowest, top - i32(kStagedSequenceBytes));
     block_stage(shared.executor.in_place_of_cells<StagedSequences>().vectors, stream, base,
                 top - base);
-    decoder.at_bit = checkpoint.bits_left - 8 * base;
-    decoder.states = States::unpack(checkpoint.states);
-    const u32 threads = __syncthreads_count(mine < in_batch && i32(decoder.at_bit) >= kReachBits);
+    reader.at_bit = checkpoint.bits_left - 8 * base;
+    reader.states = States::unpack(checkpoint.states);
+    const u32 threads = __syncthreads_count(mine < in_batch && i32(reader.at_bit) >= kReachBits);
+    // The second thread of a checkpoint passes over the sequences of the first.
+    if (are_shared && threadIdx.x % 2 && threadIdx.x < threads) {
+#pragma unroll 1
+      for (u32 i = 0; i < kSequencesPerThread; i++) reader.next();
+    }
     return min(left, threads * kSequencesPerThread);
   }
 
   template <class Sink>
   DEVICE_INLINE Fault block_decode_batch(Repeats& repeats, Sink& sink) {
-    SequenceDecoder decoder = {shared.tables,
-                               &shared.executor.in_place_of_cells<StagedSequences>().vectors[0].x};
-    const u32 count = block_start_batch(decoder);
+    SequenceReader reader = SequenceReader::over(
+        shared.tables, &shared.executor.in_place_of_cells<StagedSequences>().vectors[0].x);
+    const u32 count = block_start_batch(reader);
     const u32 mine = count - min(count, threadIdx.x * kSequencesPerThread);
-    // Threads that share a checkpoint pass over each other's sequences.
-    const u32 skipped = mine ? threadIdx.x % kThreadsPerCheckpoint * kSequencesPerThread : 0;
-#pragma unroll 2
-    for (u32 i = 0; i < skipped; i++) decoder.next();
 
-    Sequence sequences[kSequencesPerThread];
+    // Loops that `break` instead would put this array in local memory.
+    Sequence sequences[kSequencesPerThread] = {};
     Progress progress = Progress::none();
 #pragma unroll
     for (u32 i = 0; i < kSequencesPerThread; i++) {
-      if (i >= mine) break;
-      Sequence& sequence = sequences[i] = decoder.next();
+      if (i >= mine) continue;
+      Sequence sequence = reader.next();
       sequence.offset = progress.repeats.take(sequence.offset, sequence.literal_count > 0);
       progress.literals += sequence.literal_count;
       progress.bytes += sequence.literal_count + sequence.match_length;
       progress.parts += 1 + (sequence.literal_count > 0);
+      sequences[i] = sequence;
     }
     const auto [before, total] =
         block_scan(shared.partials, progress, Progress::none(), JoinProgress{});
-    if (total.bytes > kZstdBlockBytes || total.literals > block.literal_count - literals_done)
+    if (total.bytes > kZstdBlockBytes ||
+        total.literals > shared.block.literal_count - literals_done)
       return Fault::Corrupt;
     TRY(sink.reserve(total.bytes));
+    const Repeats mine_at_start = repeats.then(before.repeats);
+    u32 literal = literals_done + before.literals;
+    repeats = repeats.then(total.repeats);
+    sequences_done += count;
+    literals_done += total.literals;
 
     if constexpr (Sink::kWrites) {
-      const Repeats mine_at_start = repeats.then(before.repeats);
       PartWriter writer = sink.writer(before.parts, before.bytes);
-      u32 literal = literals_done + before.literals;
 #pragma unroll
       for (u32 i = 0; i < kSequencesPerThread; i++) {
-        if (i >= mine) break;
+        if (i >= mine) continue;
         if (sequences[i].literal_count) writer.literals(literal, sequences[i].literal_count);
         literal += sequences[i].literal_count;
         writer.match(mine_at_start.fill_in(sequences[i].offset), sequences[i].match_length);
       }
       TRY(block_agree(writer.fault()));
-      sink.block_execute(total.parts, total.bytes, literals);
+      sink.block_execute(total.parts, total.bytes, global(shared.block.literals));
     } else {
       sink.position += total.bytes;
     }
-    repeats = repeats.then(total.repeats);
-    sequences_done += count;
-    literals_done += total.literals;
     return Fault::None;
   }
 };
@@ -194,14 +176,14 @@ DEVICE_INLINE Fault block_put_run(Sink& sink, const u8* byte, u32 count) {
 template <class Sink>
 DEVICE_INLINE Fault block_decode(SequenceShared& shared, const CodecBuffer& buffer,
                                  const ZstdBlock& block, Repeats& repeats, Sink& sink) {
-  const u8* literals = parks_literals(block) ? global(buffer.output) + block.parked_at
-                                             : global(buffer.input) + block.literals_at;
-  if (block.kind == ZstdBlockKind::Rle) return block_put_run(sink, literals, block.literal_count);
-  BlockDecoder decoder = {shared, block, sequence_stream(buffer, block),
-                          Workspace::of(buffer).checkpoints + block.first_checkpoint, literals};
-  if (block.sequence_count > 0) decoder.block_build_tables(input_of(buffer));
-  while (decoder.sequences_done < block.sequence_count)
-    TRY(decoder.block_decode_batch(repeats, sink));
-  return block_put_literals(sink, literals + decoder.literals_done,
+  if (block.kind == ZstdBlockKind::Rle)
+    return block_put_run(sink, literals_of(buffer, block), block.literal_count);
+  BlockDecoder decoder = {shared};
+  if (block.sequence_count > 0) {
+    decoder.block_open(buffer, block);
+    while (decoder.sequences_done < shared.block.sequence_count)
+      TRY(decoder.block_decode_batch(repeats, sink));
+  }
+  return block_put_literals(sink, literals_of(buffer, block) + decoder.literals_done,
                             block.literal_count - decoder.literals_done);
 }

@@ -14,7 +14,7 @@ pagelift_device::shared! {
         ZSTD_BLOCK_BYTES = 128 << 10;
         /// The shortest match that a zstd sequence can have.
         ZSTD_MIN_MATCH_BYTES = 3;
-        /// Sequences between two saved states of a zstd block's FSE decoders.
+        /// The most sequences between two saved states of a zstd block's FSE decoders.
         ZSTD_CHECKPOINT_SEQUENCES = 16;
     }
     enums {
@@ -43,7 +43,7 @@ pagelift_device::shared! {
             fault: u32,
             written: u32,
         }
-                /// One buffer, as the host lists it.
+        /// One buffer, as the host lists it.
         Job {
             input: Ptr<u8>,
             output: Ptr<u8>,
@@ -87,7 +87,7 @@ pagelift_device::shared! {
             sums: [u32; 2],
             unused: u32,
         }
-        /// A transfer of a split buffer, which one thread block decodes.
+        /// A share of a split buffer, which one thread block decodes.
         Span {
             /// Where decoding starts and stops, in the codec's own unit.
             entry: u64,
@@ -130,6 +130,9 @@ pagelift_device::shared! {
             end: u32,
             sequence_count: u32,
             first_checkpoint: u32,
+            /// `ZSTD_CHECKPOINT_SEQUENCES`, or half as many if the workspace has the room.
+            checkpoint_sequences: u32,
+            unused: u32,
             /// Split buffers alone: the block's place in the output, and its repeat offsets.
             output_start: u32,
             output_bytes: u32,
