@@ -4,14 +4,16 @@
 constexpr u32 kCellsPerThread = kResolveTileCells / kThreads;
 
 /// A foreign cell names an earlier position, in an earlier span, so every chain ends. Blocks start
-/// roughly in order and write back what they learn, so most chains end after one link.
+/// roughly in order and write back what they learn, so most chains end after one link. They take
+/// the buffers in turn, which leaves few spans of any one unfinished at a time.
 ///
 /// The race between blocks is intended: a cell always holds its value or one of its ancestors.
 DEVICE_INLINE void resolve(const CodecArgs& args, NoShared&) {
   // Buffers and windows start on tile boundaries.
-  const u64 tile = args.window_begin + u64(blockIdx.x) * kResolveTileCells;
-  const CodecBuffer& buffer = args.buffers[last_at_most(
-      tile, args.split_count, [&](u32 i) { return args.buffers[i].first_cell; })];
+  const CodecBuffer& buffer = args.buffers[args.first_buffer + blockIdx.x % args.resolved_count];
+  const u64 tile = max(args.window_begin, buffer.first_cell) +
+                   u64(blockIdx.x / args.resolved_count) * kResolveTileCells;
+  if (tile >= min(args.window_end, buffer.first_cell + buffer.capacity)) return;
   const Outcome outcome = *buffer.outcome;
   if (outcome.fault || !buffer.is_pending) return;
 

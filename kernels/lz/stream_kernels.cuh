@@ -24,7 +24,7 @@ DEVICE_INLINE Fault block_decode_all(Stream stream, Sink& sink) {
 
 template <class Stream>
 DEVICE_INLINE void decompress_whole(const CodecArgs& args, typename Stream::Shared& shared) {
-  CodecBuffer& buffer = args.buffers[args.first_whole + blockIdx.x];
+  CodecBuffer& buffer = args.buffers[args.first_buffer + blockIdx.x];
   if (!buffer.is_pending) return;
   Executor<ByteTarget> sink = {{0, buffer.capacity}, shared.executor, {global(buffer.output)}};
   const Stream stream = {shared, input_of(buffer), args.framing};

@@ -140,11 +140,17 @@ pagelift_device::shared! {
             /// Whether a `Content_Checksum` follows the block.
             has_checksum: u32,
         }
+        /// A list of zstd blocks with one kind of serial work, while it is sorted by their sizes.
+        ZstdList {
+            /// The blocks in each class of sizes, and those that have their place.
+            counts: [u32; 32],
+            placed: [u32; 32],
+        }
         /// A round's counters: workspace dealt out, its two lists of serial work, and groups taken.
         ZstdQueue {
             workspace_bytes: u64,
-            sequence_jobs: u32,
-            literal_jobs: u32,
+            sequences: ZstdList,
+            literals: ZstdList,
             taken: u32,
             unused: u32,
         }
@@ -186,10 +192,11 @@ pagelift_device::shared! {
             first_span: u32,
             framing: Framing,
             span_count: u32,
-            /// The buffer that block 0 of a kernel for whole buffers takes.
-            first_whole: u32,
+            /// The buffer that block 0 takes, in a kernel for whole buffers or for cells.
+            first_buffer: u32,
             verifies_frames: u32,
-            unused: u32,
+            /// The buffers whose cells are resolved.
+            resolved_count: u32,
         }
     }
 }

@@ -54,6 +54,7 @@ pagelift_device::kernels! {
     }
     "zstd/prepare.cu" {
         zstd_list(CodecArgs),
+        zstd_sort(CodecArgs),
         zstd_prepare(CodecArgs),
     }
     "zstd/whole.cu" {

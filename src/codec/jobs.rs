@@ -112,6 +112,11 @@ impl Jobs {
     /// The jobs' indices, heaviest first, so that the card does not end up waiting for a late
     /// start. Weights within 3% count as equal, which allows a counting sort.
     pub fn heaviest_first(&self) -> Vec<u32> {
+        // Order gains nothing where every job is a tiny part of the work.
+        const MANY_JOBS: u64 = 1 << 14;
+        if u64::from(self.largest) * MANY_JOBS < self.totals.weight {
+            return (0..self.list.len() as u32).collect();
+        }
         const CLASS_SHIFT: u32 = f32::MANTISSA_DIGITS - 1 - 5;
         let class = |weight: u32| {
             (((u32::MAX as f32).to_bits() - (weight.max(1) as f32).to_bits()) >> CLASS_SHIFT) as u16

@@ -1,5 +1,7 @@
 //! The launches that decompress some buffers of a batch together.
 
+use std::iter::once;
+
 use super::split::Spread;
 use super::{Checksums, Codec};
 use crate::abi::codec::{CodecArgs, DescribeArgs, Framing, RESOLVE_TILE_CELLS, SplitPlace};
@@ -42,6 +44,7 @@ impl Round {
     pub fn add_zstd_preparation(&mut self, blocks: u64, args: CodecArgs) {
         self.launches.extend([
             (zstd_list, args.buffer_count.div_ceil(BLOCK_WARPS), args),
+            (zstd_sort, args.buffer_count.div_ceil(BLOCK_WARPS), args),
             (zstd_prepare, blocks as u32, args),
         ]);
     }
@@ -61,28 +64,46 @@ impl Round {
         }
         // This kernel also takes over the split buffers that turn out not to suit their spans.
         let takes_over = codec == Codec::Zstd || split.window_cells == 0;
-        let first_whole = if takes_over { 0 } else { args.split_count };
+        let first_buffer = if takes_over { 0 } else { args.split_count };
         self.launches.push((
             whole,
-            args.buffer_count - first_whole,
-            CodecArgs { first_whole, ..args },
+            args.buffer_count - first_buffer,
+            CodecArgs { first_buffer, ..args },
         ));
     }
 
     fn add_windows(&mut self, execute: Kernel<CodecArgs>, split: Spread, args: CodecArgs) {
-        let owner = |cell: u64| {
-            self.places[self.places.partition_point(|place| place.first_cell <= cell) - 1]
-        };
         for window_begin in (0..split.cells).step_by(split.window_cells as usize) {
             let window_end = split.cells.min(window_begin + split.window_cells);
-            let (first_span, last) = (owner(window_begin).first_span, owner(window_end - 1));
+            let owner = |cell| self.places.partition_point(|place| place.first_cell <= cell) - 1;
+            let (first, last) = (owner(window_begin), owner(window_end - 1));
+            let first_span = self.places[first].first_span;
+            let spans = self.places[last].first_span + self.places[last].span_count - first_span;
             let args = CodecArgs { window_begin, window_end, first_span, ..args };
-            let tiles = (window_end - window_begin) as u32 / RESOLVE_TILE_CELLS;
-            self.launches.extend([
-                (execute, last.first_span + last.span_count - first_span, args),
-                (resolve_cells, tiles, args),
-            ]);
+            self.launches.push((execute, spans, args));
+
+            let starts = self.places[first + 1..=last].iter().map(|place| place.first_cell);
+            let bounds: Vec<_> = once(window_begin).chain(starts).chain(once(window_end)).collect();
+            let tiles = bounds.windows(2).map(|own| (own[1] - own[0]) as u32 / RESOLVE_TILE_CELLS);
+            self.add_resolving(tiles, CodecArgs { first_buffer: first as u32, ..args });
         }
+    }
+
+    /// `tiles` has those of each buffer in a window. Thread blocks take the buffers of a launch in
+    /// turn, so the shorter ones leave some idle, and far shorter ones start another launch.
+    fn add_resolving(&mut self, tiles: impl Iterator<Item = u32>, mut args: CodecArgs) {
+        const MAX_BLOCKS_PER_TILE: u32 = 4;
+        let (mut longest, mut sum) = (0, 0);
+        for own in tiles {
+            if (args.resolved_count + 1) * own.max(longest) > MAX_BLOCKS_PER_TILE * (sum + own) {
+                self.launches.push((resolve_cells, args.resolved_count * longest, args));
+                args.first_buffer += std::mem::take(&mut args.resolved_count);
+                (longest, sum) = (0, 0);
+            }
+            args.resolved_count += 1;
+            (longest, sum) = (own.max(longest), sum + own);
+        }
+        self.launches.push((resolve_cells, args.resolved_count * longest, args));
     }
 
     /// For the codecs that leave their checksums until all output is written.
