@@ -39,12 +39,16 @@ pub struct Translated {
     pub is_exact: bool,
 }
 
-/// Only the columns of `schema` are used, by name. `None` if that leaves nothing to test.
-pub fn translate(predicate: &Expr, schema: &Schema) -> Option<Translated> {
-    Translator(schema).condition(predicate, false)
+/// Only the columns of `schema` are used, by name. `None` if that leaves nothing to test. The
+/// more `rows` a file has, the more closely a join's keys are followed.
+pub fn translate(predicate: &Expr, schema: &Schema, rows: u64) -> Option<Translated> {
+    Translator { schema, rows }.condition(predicate, false)
 }
 
-struct Translator<'a>(&'a Schema);
+struct Translator<'a> {
+    schema: &'a Schema,
+    rows: u64,
+}
 
 impl<'a> Translator<'a> {
     fn condition(&self, expr: &Expr, is_negated: bool) -> Option<Translated> {
@@ -78,14 +82,14 @@ impl<'a> Translator<'a> {
                 |data_type: &DataType| data_type.is_integer() && *data_type != DataType::UInt64;
             let (name, _) = self.column(key).filter(|(_, own)| fits(own) && !is_negated)?;
             return Some(Translated {
-                filter: may_match(name, lookup.pruning_bitmap()?),
+                filter: may_match(name, lookup.pruning_bitmap()?, self.rows)?,
                 is_exact: false,
             });
         }
         let test = self.test(expr)?;
         // DataFusion orders NaNs by their bits, so it gets to see them all.
         let is_float = |name: &&str| {
-            self.0
+            self.schema
                 .field_with_name(name)
                 .is_ok_and(|field| value_type(field.data_type()).is_floating())
         };
@@ -164,7 +168,7 @@ impl<'a> Translator<'a> {
                 .column(cast.expr())
                 .filter(|(_, data_type)| is_lossless(data_type, value_type(cast.cast_type())));
         }
-        let field = self.0.field_with_name(expr.downcast_ref::<Column>()?.name()).ok()?;
+        let field = self.schema.field_with_name(expr.downcast_ref::<Column>()?.name()).ok()?;
         let data_type = value_type(field.data_type());
         let is_flat = !data_type.is_nested()
             && !matches!(

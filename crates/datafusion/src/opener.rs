@@ -69,6 +69,16 @@ pub struct Opener {
     pub metrics: ScanMetrics,
 }
 
+/// What a file's footer tells.
+struct Probed {
+    /// The read, with the types that it is to have.
+    read: ReadBuilder,
+    stored: SchemaRef,
+    /// The columns that are worth sending over the link as keys.
+    keyed: BTreeSet<String>,
+    rows: u64,
+}
+
 fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {
     DataFusionError::External(Box::new(error))
 }
@@ -78,11 +88,11 @@ impl FileOpener for Opener {
         let (opener, read) = (self.clone(), self.describe(file)?);
         let open = async move {
             let prober = opener.clone();
-            let (read, stored, keyed) = tokio::task::spawn_blocking(move || prober.probe(read))
+            let probed = tokio::task::spawn_blocking(move || prober.probe(read))
                 .await
                 .map_err(external)?
                 .map_err(external)?;
-            let scan = opener.start(read, &stored, &keyed).await?;
+            let scan = opener.start(probed).await?;
             Ok(stream::try_unfold(scan, FileScan::next).into_stream().boxed())
         };
         Ok(open.boxed())
@@ -110,20 +120,17 @@ impl Opener {
         Ok(self.int96_unit.into_iter().fold(read, ReadBuilder::int96_unit))
     }
 
-    /// Reads the footer. Returns the read with the types that it is to have, those types, and the
-    /// columns that are worth sending over the link as keys.
-    fn probe(
-        &self,
-        read: ReadBuilder,
-    ) -> pagelift::Result<(ReadBuilder, SchemaRef, BTreeSet<String>)> {
+    /// Reads the footer.
+    fn probe(&self, read: ReadBuilder) -> pagelift::Result<Probed> {
         let stored = StoredScan::open(&read)?;
         let has_link = self.shared.engine.device() != DeviceChoice::Cpu;
         let keyed = if has_link { keyed_columns(&stored) } else { BTreeSet::new() };
+        let rows = stored.groups().fold(0u64, |rows, group| rows.saturating_add(group.rows()));
         let Some(evolved) = read_schema(stored.schema(), &self.schema, &self.filters) else {
-            return Ok((read, stored.schema().clone(), keyed));
+            return Ok(Probed { read, stored: stored.schema().clone(), keyed, rows });
         };
         let read = read.read_schema(evolved);
-        read.schema().map(|schema| (read, schema, keyed))
+        read.schema().map(|stored| Probed { read, stored, keyed, rows })
     }
 
     /// Gives the read the filters that this file's types allow, and returns what is left to do.
@@ -131,6 +138,7 @@ impl Opener {
         &self,
         mut read: ReadBuilder,
         stored: &Schema,
+        rows: u64,
     ) -> Result<(ReadBuilder, Option<Arc<dyn PhysicalExpr>>)> {
         let is_usable = |field: &&FieldRef| {
             stored
@@ -142,7 +150,7 @@ impl Opener {
             Vec::new(),
         );
         for (number, predicate) in self.filters.all().enumerate() {
-            let translated = translate(&snapshot_physical_expr(predicate.clone())?, &alike);
+            let translated = translate(&snapshot_physical_expr(predicate.clone())?, &alike, rows);
             if number < self.filters.exact.len()
                 && !translated.as_ref().is_some_and(|translated| translated.is_exact)
             {
@@ -169,13 +177,8 @@ impl Opener {
             .min(DEVICE_BATCH_ROWS)
     }
 
-    async fn start(
-        self,
-        read: ReadBuilder,
-        stored: &Schema,
-        keyed: &BTreeSet<String>,
-    ) -> Result<FileScan> {
-        let (mut read, residual) = self.push_filters(read, stored)?;
+    async fn start(self, Probed { read, stored, keyed, rows }: Probed) -> Result<FileScan> {
+        let (mut read, residual) = self.push_filters(read, &stored, rows)?;
         let tested = residual
             .iter()
             .flat_map(collect_columns)
