@@ -2,6 +2,7 @@
 //! the one that completes a slot queues its upload.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::{FairMutex, Mutex};
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -9,12 +10,14 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::abi::Ptr;
 use crate::error::{Error, Result};
 use crate::io::Transfer;
-use pagelift_device::{Device, OpenSlot, Ring, SLOT_BYTES, Stream};
+use pagelift_device::{Device, OpenSlot, Ring, SLOT_BYTES, Stream, share_cached};
 
 /// Ten threads kept an H100's link busy from the page cache on one host, and another needed these.
 const MAX_THREADS: usize = 14;
 /// What one thread reads at a time.
 const READ_BYTES: u64 = 512 << 10;
+/// About so much of what the threads wrote last is still in their cores' own caches.
+const TAIL_BYTES: u64 = 16 << 20;
 
 #[derive(Debug)]
 pub struct Stager {
@@ -23,6 +26,8 @@ pub struct Stager {
     /// Waves take the link one after another, so that the kernels of the first need not wait for
     /// the bytes of the others.
     turn: FairMutex<()>,
+    /// The waves that wait for their turn.
+    waiting: AtomicUsize,
 }
 
 /// A slot, and the transfers that fill it end to end.
@@ -57,6 +62,7 @@ impl Stager {
             threads: threads.map_err(|error| Error::Internal(error.to_string()))?,
             ring: Ring::new(device),
             turn: FairMutex::default(),
+            waiting: 0.into(),
         })
     }
 
@@ -79,6 +85,7 @@ impl Stager {
             // SAFETY: the caller vouches for the addresses.
             return unsafe { Load { slot: slot.into(), transfers }.upload() };
         }
+        let mut unread_bytes = total_bytes(&transfers);
         let (outcome, loads) = (&Mutex::new(Ok(())), cut(transfers, SLOT_BYTES));
         let note = move |result: Result<()>| {
             if result.is_err() {
@@ -86,7 +93,9 @@ impl Stager {
             }
         };
         self.threads.in_place_scope_fifo(|scope| {
+            self.waiting.fetch_add(1, Ordering::Relaxed);
             let _turn = self.turn.lock();
+            self.waiting.fetch_sub(1, Ordering::Relaxed);
             for transfers in loads {
                 let (reads, mut slot) =
                     (cut(transfers.clone(), READ_BYTES), self.ring.open(stream)?);
@@ -98,8 +107,10 @@ impl Stager {
                 for ((read, into), load) in
                     reads.into_iter().zip(memory.chunks_mut(READ_BYTES as usize)).zip(owners)
                 {
+                    unread_bytes -= total_bytes(&read);
+                    let is_tail = unread_bytes < TAIL_BYTES;
                     scope.spawn_fifo(move |_| {
-                        note(Transfer::read_all(&read, into));
+                        note(self.fill(&read, into, is_tail));
                         if let Some(load) = Arc::into_inner(load) {
                             // SAFETY: the caller vouches for the addresses.
                             note(unsafe { load.upload() });
@@ -110,6 +121,16 @@ impl Stager {
             Ok::<_, Error>(())
         })?;
         std::mem::replace(&mut *outcome.lock(), Ok(()))
+    }
+
+    /// Does one read. No later one pushes the tail of the last wave out of the threads' caches
+    /// before they go to sleep, so this does.
+    fn fill(&self, read: &[Transfer], into: &mut [u8], is_tail: bool) -> Result<()> {
+        Transfer::read_all(read, into)?;
+        if is_tail && self.waiting.load(Ordering::Relaxed) == 0 {
+            share_cached(&into[..total_bytes(read) as usize]);
+        }
+        Ok(())
     }
 }
 

@@ -35,7 +35,7 @@ pub use handles::{Allocation, Event, Pinned};
 pub use host_pool::HostPool;
 pub use kernels::{Entry, Kernels, Sources};
 pub use mailbox::Parcel;
-pub use ring::{OpenSlot, Ring, SLOT_BYTES};
+pub use ring::{OpenSlot, Ring, SLOT_BYTES, share_cached};
 pub use stream::Stream;
 pub use stream_pool::{PooledStream, StreamPool};
 pub use table::Table;

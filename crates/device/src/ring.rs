@@ -75,6 +75,21 @@ impl Ring {
     }
 }
 
+/// Moves bytes that this core has written from its own cache to the one that all cores share.
+///
+/// The card reads them from a core that has gone to sleep at a tenth of the link's speed. This takes
+/// about as long as writing them did, and does nothing on a CPU that lacks the instruction.
+pub fn share_cached(bytes: &[u8]) {
+    const LINE_BYTES: usize = 64;
+    for _line in bytes.chunks(LINE_BYTES) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: the instruction is a hint that changes no memory, and older CPUs take it as a NOP.
+        unsafe {
+            std::arch::asm!("cldemote [{}]", in(reg) _line.as_ptr(), options(readonly, nostack, preserves_flags));
+        }
+    }
+}
+
 impl OpenSlot<'_> {
     /// Its [`SLOT_BYTES`].
     pub fn bytes(&mut self) -> &mut [u8] {
