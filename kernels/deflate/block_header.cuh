@@ -190,7 +190,7 @@ DEVICE_INLINE Fault block_read_codes(BlockCodes& codes, HeaderScratch& scratch, 
   return Fault::None;
 }
 
-constexpr u32 kSearchBytes = 8192;
+constexpr u32 kSearchBytes = 7 << 10;
 constexpr u32 kNotFound = ~0u;
 
 struct SearchScratch {

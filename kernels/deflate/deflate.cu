@@ -5,7 +5,7 @@
 
 struct Deflate {
   struct Shared {
-    ExecutorShared executor;
+    DeflateMemory executor;
     SymbolShared symbols;
   };
 
@@ -79,4 +79,4 @@ struct Deflate {
   }
 };
 
-STREAM_KERNELS(deflate, 3, Deflate)
+STREAM_KERNELS(deflate, 4, Deflate)

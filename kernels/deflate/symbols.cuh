@@ -9,6 +9,10 @@
 #include "deflate/block_header.cuh"
 #include "lz/executor.cuh"
 
+// This leaves room for the codes, with four thread blocks on a multiprocessor. On an H100, three
+// blocks with the usual sizes were 14% slower.
+using DeflateMemory = ExecutorMemory<15, 16>;
+
 // Four pieces are an odd number of words, which spreads a warp over the banks.
 constexpr u32 kPieceBits = 264;
 constexpr u32 kPiecesPerThread = 4;
@@ -218,7 +222,7 @@ DEVICE_INLINE Fault block_execute_pieces(SymbolShared& shared, Bytes in, u64 cur
 /// Decodes from `cursor` to the end of the block. `expected_pieces` carries the size of one block
 /// to the next, because work beyond a block's end is wasted.
 template <class Sink>
-DEVICE_INLINE Fault block_decode_symbols(SymbolShared& shared, ExecutorShared& executor, Bytes in,
+DEVICE_INLINE Fault block_decode_symbols(SymbolShared& shared, DeflateMemory& executor, Bytes in,
                                          u64& cursor, u32& expected_pieces, Sink& sink) {
   const u64 end_bit = u64(in.size) * 8;
   for (u32 done = 0;;) {

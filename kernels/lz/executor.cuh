@@ -9,13 +9,7 @@
 #include "common/collectives.cuh"
 #include "lz/targets.cuh"
 
-constexpr u32 kPartsPerThread = 16;
-constexpr u32 kMaxParts = kThreads * kPartsPerThread;
 constexpr u32 kRowBytes = kWarpLanes;
-// 24 rows a warp. On an H100, 16 and 32 were 3% and 7% slower on Snappy lineitem.
-constexpr u32 kCellStorageBytes = kThreads * 24 * sizeof(u16);
-// The output for which the starts of parts are marked at once: a typical batch.
-constexpr u32 kStretchBytes = 24 << 10;
 // Warps take turns along a tile, so that it is resolved roughly from front to back. In a turn, each
 // has this many consecutive rows, and follows their links together.
 constexpr u32 kTurnRows = 4;
@@ -34,8 +28,14 @@ struct alignas(8) Row {
   u32 starts;        // A bit for each byte of the row that starts a part.
 };
 
-struct ExecutorShared {
-  alignas(kVectorBytes) Part parts[kMaxParts];
+/// The executor's shared memory, for batches of `kParts` a thread and tiles of `kWarpRows` a warp.
+template <u32 kParts, u32 kWarpRows>
+struct ExecutorMemory {
+  static constexpr u32 kCellStorageBytes = kThreads * kWarpRows * sizeof(u16);
+  // The output for which the starts of parts are marked at once: a typical batch.
+  static constexpr u32 kStretchBytes = 4 * kThreads * kWarpRows;
+
+  alignas(kVectorBytes) Part parts[kThreads * kParts];
   u8 cells[kCellStorageBytes];
   alignas(kVectorBytes) Row rows[kStretchBytes / kRowBytes];
   u32 partials[kWarps];
@@ -51,16 +51,20 @@ struct ExecutorShared {
   /// Valid until a batch is executed.
   template <class T>
   DEVICE_INLINE T& in_place_of_cells() {
-    static_assert(sizeof(T) <= sizeof(ExecutorShared) - sizeof(parts));
+    static_assert(sizeof(T) <= sizeof(ExecutorMemory) - sizeof(parts));
     return *reinterpret_cast<T*>(cells);
   }
   /// Valid until either happens.
   template <class T>
   DEVICE_INLINE T& in_place_of_both() {
-    static_assert(sizeof(T) <= sizeof(ExecutorShared));
+    static_assert(sizeof(T) <= sizeof(ExecutorMemory));
     return *reinterpret_cast<T*>(parts);
   }
 };
+
+constexpr u32 kPartsPerThread = 16;
+// On an H100, tiles of 16 rows were 3% slower on Snappy lineitem, and tiles of 32 no faster.
+using ExecutorShared = ExecutorMemory<kPartsPerThread, 24>;
 
 /// Appends one thread's parts. Lengths are above zero, and their room has been reserved.
 struct PartWriter {
@@ -93,11 +97,12 @@ struct Measurer {
 };
 
 /// The sink that writes. Every thread holds the same state.
-template <class Target>
+template <class Target, class Memory = ExecutorShared>
 struct Executor : Measurer {
   static constexpr bool kWrites = true;
   using Cell = typename Target::Cell;
-  static constexpr u32 kTileBytes = kCellStorageBytes / sizeof(Cell);
+  static constexpr u32 kTileBytes = Memory::kCellStorageBytes / sizeof(Cell);
+  static constexpr u32 kStretchBytes = Memory::kStretchBytes;
   // A warp gathers as many rows at a time as it stores with one vector a lane.
   static constexpr u32 kVectorCells = kVectorBytes / sizeof(Cell);
   static constexpr u32 kStepRows = kVectorCells, kStepCells = kStepRows * kThreads;
@@ -123,7 +128,7 @@ struct Executor : Measurer {
     }
   };
 
-  ExecutorShared& shared;
+  Memory& shared;
   Target target;
 
   DEVICE_INLINE SharedSpace space() const { return {&shared}; }

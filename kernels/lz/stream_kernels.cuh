@@ -26,7 +26,8 @@ template <class Stream>
 DEVICE_INLINE void decompress_whole(const CodecArgs& args, typename Stream::Shared& shared) {
   CodecBuffer& buffer = args.buffers[args.first_buffer + blockIdx.x];
   if (!buffer.is_pending) return;
-  Executor<ByteTarget> sink = {{0, buffer.capacity}, shared.executor, {global(buffer.output)}};
+  Executor<ByteTarget, decltype(shared.executor)> sink = {
+      {0, buffer.capacity}, shared.executor, {global(buffer.output)}};
   const Stream stream = {shared, input_of(buffer), args.framing};
   const Fault fault = buffer.input_bytes ? block_decode_all(stream, sink) : Fault::None;
   block_finish(buffer, fault, sink.position);
@@ -96,7 +97,8 @@ DEVICE_INLINE void execute_spans(const CodecArgs& args, typename Stream::Shared&
   const CellTarget target =
       cells_in_window(args, buffer, span.output_start, span.output_start + span.output_bytes);
   if (target.begin == target.end) return;
-  Executor<CellTarget> sink = {{span.output_start, buffer.capacity}, shared.executor, target};
+  Executor<CellTarget, decltype(shared.executor)> sink = {
+      {span.output_start, buffer.capacity}, shared.executor, target};
   const Stream stream = {shared, input_of(buffer), args.framing};
   u64 cursor = span.entry;
   const Fault fault = stream.decode(cursor, share_start(buffer, stream.end(), index + 1), sink);

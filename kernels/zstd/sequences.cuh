@@ -5,7 +5,7 @@
 #include "zstd/repeats.cuh"
 
 static_assert(2 * kSequencesPerThread <= kPartsPerThread);
-constexpr u32 kStagedSequenceBytes = kCellStorageBytes;
+constexpr u32 kStagedSequenceBytes = ExecutorShared::kCellStorageBytes;
 
 struct StagedSequences {
   uint4 vectors[kStagedSequenceBytes / kVectorBytes];
