@@ -34,6 +34,7 @@ def pages_of(size: int) -> dict[str, Any]:
 
 LINEITEM_LAYOUTS = {
     "default": {},
+    "8k": pages_of(8 << 10) | {"dictionary_pagesize_limit": 8 << 10, "write_batch_size": 128},
     "64k": pages_of(64 << 10) | {"dictionary_pagesize_limit": 64 << 10},
     "1m": pages_of(1 << 20),
     "8m": pages_of(8 << 20),

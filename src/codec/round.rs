@@ -124,3 +124,22 @@ impl Round {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use bytemuck::Zeroable;
+
+    use super::Round;
+
+    #[test]
+    fn short_buffers_are_resolved_apart_from_a_long_one() {
+        let mut round =
+            Round { describe: Zeroable::zeroed(), places: Vec::new(), launches: Vec::new() };
+        round.add_resolving([5, 1000].into_iter().chain([10; 20]), Zeroable::zeroed());
+        let launches = round.launches.iter();
+        let launches: Vec<_> = launches
+            .map(|(_, blocks, args)| (args.first_buffer, args.resolved_count, *blocks))
+            .collect();
+        assert_eq!(launches, [(0, 4, 4000), (4, 18, 180)]);
+    }
+}

@@ -29,7 +29,7 @@ const ONE_BLOCK_BYTES: u32 = 16 << 10;
 /// The part of a PLAIN string page in which one thread finds the values. It waits for each value in
 /// turn, and one thread block joins all the shares, so a share holds only a few values.
 pub fn share_bytes(body_bytes: u32, slots: u64) -> u32 {
-    const SHARE_VALUES: u64 = 6;
+    const SHARE_VALUES: u64 = 12;
     (SHARE_VALUES * u64::from(body_bytes) / slots.max(1)).next_power_of_two().clamp(256, 2048)
         as u32
 }

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use crate::support::compress::{CODECS, assert_bytes, compress, decompress, decompress_with};
-use crate::support::data::{KINDS, generate};
+use crate::support::data::{KINDS, Kind, generate};
 use crate::support::{cases, cpu_engine, engine, seed};
 
 /// Small sizes, and those around the kernels' windows and tiles and the codecs' blocks.
@@ -69,4 +69,29 @@ fn large_gzip() {
 #[test]
 fn large_lz4_frames() {
     large_buffers(Codec::Lz4Frame);
+}
+
+fn assert_zstd_round_trip(level: i32, original: &[u8]) {
+    let buffer = [(zstd::bulk::compress(original, level).unwrap(), original.len())];
+    assert_bytes(&decompress(&engine(), Codec::Zstd, &buffer)[0], original, level);
+}
+
+/// A far offset, two long lengths and three rare symbols take more than 64 bits.
+#[test]
+fn a_zstd_sequence_longer_than_the_window_of_bits() {
+    let (far, text) = (generate(Kind::Random, 9 << 17, 1), generate(Kind::Text, 60_000, 2));
+    let literals = generate(Kind::Random, 33_000, 3);
+    let (before, after) = text.split_at(40_000);
+    assert_zstd_round_trip(12, &[&far, before, &literals, &far[..33_000], after].concat());
+}
+
+/// With a sequence for every four bytes, the workspace only has a checkpoint for every two threads.
+#[test]
+fn zstd_sequences_too_dense_for_close_checkpoints() {
+    let values = generate(Kind::Random, 50_001, 4).into_iter().map(|low| [low, 1, 2, 3]);
+    assert_zstd_round_trip(19, &values.flatten().collect::<Vec<_>>());
+    let words = generate(Kind::Random, 1 << 10, 5);
+    let picks = generate(Kind::Random, 50_001, 6).into_iter();
+    let picked = picks.flat_map(|pick| &words[4 * usize::from(pick)..][..4]);
+    assert_zstd_round_trip(19, &picked.copied().collect::<Vec<_>>());
 }
