@@ -152,7 +152,8 @@ DEVICE_INLINE void warp_write_strings(const DecodeArgs& args, const Tile& tile, 
     if (total <= kStagingBytes - kVectorBytes) {
       if (!staging.has_room(total)) staging.warp_flush();
       const u32 to = staging.end + after - length;
-      if (!arrays.prefixes)
+      // Lanes with no string load from the page too, so it must not be empty.
+      if (!arrays.prefixes && total > 0)
         staging.warp_stage(value == kNull ? arrays.data : arrays.suffix(value), length, to);
       else if (length > 0)
         staging.thread_stage_substrings(arrays, value, length, to);
