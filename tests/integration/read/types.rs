@@ -109,6 +109,32 @@ fn strings_from_one_byte_to_a_megabyte() {
     }
 }
 
+/// Short strings are staged by words, until 32 of them are too long together or one is by itself.
+#[test]
+fn strings_around_the_limits_of_staging_and_pages_with_none() {
+    let mut rng = Rng::with_seed(seed());
+    let mut strings = |lengths: std::ops::Range<usize>| -> ArrayRef {
+        let mut string = |length| (0..length).map(|_| rng.alphabetic()).collect::<String>();
+        let lengths = lengths.cycle().take(1500).enumerate();
+        Arc::new(StringArray::from_iter(
+            lengths.map(|(row, length)| (row % 29 > 0).then(|| string(length))),
+        ))
+    };
+    let mut columns = Vec::from([0..1, 0..5, 85..115, 0..260].map(&mut strings));
+    columns.push(Arc::new(StringArray::new_null(1500)));
+    let table = table(columns, true);
+    for version in [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0] {
+        for has_dictionary in [false, true] {
+            let properties = WriterProperties::builder()
+                .set_writer_version(version)
+                .set_dictionary_enabled(has_dictionary)
+                .set_compression(Compression::SNAPPY);
+            let file = write(&table, properties);
+            assert_reads(engine().read([&file]), &table);
+        }
+    }
+}
+
 #[test]
 fn alp_with_decimals_of_every_scale_and_exceptions() {
     let mut rng = Rng::with_seed(seed());
