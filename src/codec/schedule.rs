@@ -56,13 +56,24 @@ impl Schedule<'static> {
 }
 
 impl<'a> Schedule<'a> {
-    /// What any batch needs, beyond what its buffers add: the alignment of its arrays, and a queue.
-    pub const FIXED_BYTES: u64 =
-        4 * Bump::ALIGNMENT + Self::ROUND_ALIGNMENT_BYTES + Bump::size_of::<ZstdQueue>(1);
+    /// The most that a batch needs beyond what its buffers add.
+    pub const FIXED_BYTES: u64 = Self::fixed_bytes(Codec::Zstd);
     const ROUND_ALIGNMENT_BYTES: u64 = 3 * Bump::ALIGNMENT;
     const DESCRIPTOR_BYTES: u64 =
         (size_of::<Outcome>() + size_of::<Job>() + size_of::<u32>() + size_of::<CodecBuffer>())
             as u64;
+
+    /// Only zstd has a queue.
+    const fn queue_count(codec: Codec) -> u64 {
+        matches!(codec, Codec::Zstd) as u64
+    }
+
+    /// The alignment of a batch's arrays, and its queue.
+    const fn fixed_bytes(codec: Codec) -> u64 {
+        4 * Bump::ALIGNMENT
+            + Self::ROUND_ALIGNMENT_BYTES
+            + Bump::size_of::<ZstdQueue>(Self::queue_count(codec))
+    }
 
     /// What a buffer adds to [`Self::one_round_bytes`].
     pub fn bytes_for(codec: Codec, capacity: u32) -> u64 {
@@ -71,7 +82,7 @@ impl<'a> Schedule<'a> {
 
     /// The aligned scratch for a single round in which no buffer is split.
     pub fn one_round_bytes(jobs: &Jobs) -> u64 {
-        Self::FIXED_BYTES
+        Self::fixed_bytes(jobs.codec)
             + jobs.list.len() as u64 * Self::DESCRIPTOR_BYTES
             + jobs.totals.scratch_bytes()
     }
@@ -88,7 +99,7 @@ impl<'a> Schedule<'a> {
         let arrays = DescribeArgs {
             outcomes: scratch.take(count),
             buffers: scratch.take(count),
-            queue: scratch.take(1),
+            queue: scratch.take(Self::queue_count(jobs.codec)),
             // These two and the first round's places are neighbours, to be uploaded as one.
             jobs: scratch.take(count),
             order: scratch.take(count),

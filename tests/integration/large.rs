@@ -136,7 +136,8 @@ fn strings_past_4_gib_are_written_as_one_chunk() {
         assert!(metadata(&copy).row_group(0).column(0).uncompressed_size() > 1 << 32);
         copy
     };
-    check_long_strings(copy, &[(StringLayout::LargeOffsets, 1)]);
+    // A read takes the plain pages a gibibyte at a time.
+    check_long_strings(copy, &[(StringLayout::LargeOffsets, 5)]);
 }
 
 /// Reads what `change` makes of a file, in each layout, which has so many batches.

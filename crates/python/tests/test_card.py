@@ -143,8 +143,10 @@ def test_memory_is_flat_over_a_thousand_reads(large):
         return torch.cuda.mem_get_info()[0]
 
     warm = free_after(20)
-    # Each read is 8 MiB.
-    assert warm - free_after(1000) <= 64 << 20
+    # Each read is 8 MiB, and up to 1 GiB of dropped tensors may be waiting for the card.
+    assert warm - free_after(1000) <= 1280 << 20
+    pagelift.trim()
+    assert warm - free_after(1) <= 64 << 20
 
 
 def test_device_buffers_decompress():

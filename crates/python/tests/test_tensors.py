@@ -84,7 +84,9 @@ def test_views_name_the_layout_that_has_tensors(folder):
             getattr(column, part)
 
 
-def test_copy_false_never_copies(table):
+def test_copy_false_never_copies(table, device):
+    if device == "cuda":
+        pytest.skip("NumPy only shares host memory")
     for name, values in [("id", table["id"]), ("pair", table["pair"].values)]:
         for array in [np.from_dlpack(table[name], copy=False), np.asarray(table[name], copy=False)]:
             assert array.ctypes.data == values.data.address
