@@ -8,7 +8,6 @@ use rayon::prelude::*;
 
 use super::format::Format;
 use super::page::PagePlan;
-use crate::abi::codec::ZstdQueue;
 use crate::abi::decode::{ColumnReport, ColumnTask, Conversion, ValueEncoding};
 use crate::abi::levels::NodeTask;
 use crate::codec::{Checksums, Jobs};
@@ -18,7 +17,7 @@ use crate::io::Transfer;
 use crate::scan::{Body, open_on_host};
 
 /// Covers the alignment of a wave's arrays, the slack around its pages and each codec's fixed part.
-const WAVE_BYTES: u64 = (12 << 8) + size_of::<ZstdQueue>() as u64;
+const WAVE_BYTES: u64 = 12 << 8;
 
 fn piece_bytes(format: &Format) -> u64 {
     let node_bytes = size_of::<NodeTask>() + size_of::<ColumnReport>();
