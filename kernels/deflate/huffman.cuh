@@ -84,7 +84,7 @@ struct HuffmanCode {
   }
 
   /// Decodes the code that starts at the lowest bit. If it is the end of the block or invalid, this
-  /// calls `stop(symbol)` and gives what that does. Even an invalid one takes a bit.
+  /// also calls `stop(kind)`. Even an invalid one takes a bit.
   template <class Stop>
   DEVICE_INLINE Symbol decode(u32 bits, Stop stop) const {
     Symbol symbol = lookup[bits % kLookupSize];
@@ -92,7 +92,7 @@ struct HuffmanCode {
       if (symbol.kind() == Symbol::kLong)
         symbol = search<Alphabet::kLookupBits + 1, kMaxCodeBits>(bits,
                                                                  Symbol::make(Symbol::kInvalid, 1));
-      if (symbol.is_rare()) symbol = stop(symbol);
+      if (symbol.is_rare()) stop(symbol.kind());
     }
     return symbol;
   }

@@ -62,10 +62,7 @@ DEVICE_INLINE Symbol::Kind thread_walk(const BlockCodes& codes, const u32* words
                                        u32 end_bit, Visitor& visitor) {
   // With one way out of the loop, a warp's lanes meet again after every symbol.
   Symbol::Kind stop = Symbol::kLiteral;
-  const auto stop_at = [&](Symbol symbol) {
-    stop = symbol.kind(), end_bit = 0;
-    return symbol;
-  };
+  const auto stop_at = [&](Symbol::Kind kind) { stop = kind, end_bit = 0; };
   while (at_bit < end_bit) {
     const u32 bits = peek_bits(words, at_bit);
     const Symbol symbol = codes.literals.decode(bits, stop_at);

@@ -57,7 +57,7 @@ struct TokenStream {
     return Fault::None;
   }
 
-  /// Decodes a window; or only a run of literals, where no other token would start in one.
+  /// Decodes a window; or only a run of literals, if that is long or ends the stream.
   template <class Sink>
   DEVICE_INLINE Fault block_decode_next(u32& at, u32 limit, Sink& sink) const {
     if constexpr (Format::kHasLoneLiterals) {
