@@ -47,9 +47,10 @@ DEVICE_INLINE void copy_range(const Tasks<CopyTask>& table, NoShared&) {
   const u64 first_byte = u64(own.block) * kCopyBlockBytes, first_bit = 8 * first_byte;
   switch (task.kind) {
     case CopyKind::Bytes:
-      return group_copy<kThreads>(threadIdx.x, global(task.to) + first_byte,
-                                  global(task.from) + first_byte,
-                                  min(task.count - first_byte, u64(kCopyBlockBytes)));
+      group_copy<kThreads>(threadIdx.x, global(task.to) + first_byte,
+                           global(task.from) + first_byte,
+                           min(task.count - first_byte, u64(kCopyBlockBytes)));
+      return;
     case CopyKind::Bits:
       return block_copy_bits(task, first_bit, min(task.count, first_bit + kCopyBlockBits));
     case CopyKind::Offsets:

@@ -71,10 +71,14 @@ DEVICE_INLINE u32 peek_bits(const u32* words, u32 at_bit) {
   return __funnelshift_r(words[at_bit / 32], words[at_bit / 32 + 1], at_bit);
 }
 
+/// The top bits of four bytes that have no others, side by side. The product has them at its top.
+DEVICE_INLINE u32 gather_top_bits(u32 word) { return word * 0x00204081 >> 28; }
+
 /// Copies between ranges that do not overlap, with `kLanes` threads of which this is `rank`.
+/// Returns the union of the words that this thread has written.
 template <u32 kLanes>
-DEVICE_INLINE void group_copy(u32 rank, u8* __restrict__ to, const u8* __restrict__ from,
-                              u32 count) {
+DEVICE_INLINE u32 group_copy(u32 rank, u8* __restrict__ to, const u8* __restrict__ from,
+                             u32 count) {
   // A vector is cut from five aligned words, which reach up to four bytes to either side of it.
   constexpr u32 kReach = 4;
   const u32 head =
@@ -82,10 +86,14 @@ DEVICE_INLINE void group_copy(u32 rank, u8* __restrict__ to, const u8* __restric
   const u32 vectors = count - head > kReach ? (count - head - kReach) / kVectorBytes : 0;
   const u32 skew = misalignment(from + head, 4);
   const u32* words = reinterpret_cast<const u32*>(from + head - skew);
-  for (u32 i = rank; i < head; i += kLanes) to[i] = from[i];
+  u32 seen = 0;
+  for (u32 i = rank; i < head; i += kLanes) seen |= to[i] = from[i];
   const auto cut = [&](const u32* w) -> uint4 {
-    return {__funnelshift_r(w[0], w[1], 8 * skew), __funnelshift_r(w[1], w[2], 8 * skew),
-            __funnelshift_r(w[2], w[3], 8 * skew), __funnelshift_r(w[3], w[4], 8 * skew)};
+    const uint4 vector = {
+        __funnelshift_r(w[0], w[1], 8 * skew), __funnelshift_r(w[1], w[2], 8 * skew),
+        __funnelshift_r(w[2], w[3], 8 * skew), __funnelshift_r(w[3], w[4], 8 * skew)};
+    seen |= vector.x | vector.y | vector.z | vector.w;
+    return vector;
   };
   // The loads of a step go out before its first store, which the compiler thinks they might alias.
   constexpr u32 kStepVectors = 4;
@@ -100,5 +108,7 @@ DEVICE_INLINE void group_copy(u32 rank, u8* __restrict__ to, const u8* __restric
   }
 #pragma unroll 1
   for (; next < vectors; next += kLanes) aligned[next] = cut(words + 4 * next);
-  for (u32 i = head + vectors * kVectorBytes + rank; i < count; i += kLanes) to[i] = from[i];
+  for (u32 i = head + vectors * kVectorBytes + rank; i < count; i += kLanes)
+    seen |= to[i] = from[i];
+  return seen;
 }

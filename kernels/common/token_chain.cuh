@@ -4,6 +4,12 @@
 // A window of the stream is cut into one segment a thread. Each thread works out, backwards, where
 // the chain would leave its segment from *every* byte. The true chain then takes one hop a segment.
 // Nothing is guessed, so no data makes this slow.
+//
+// A token's *stride* is its length, from 1 to 2^31. A `Format` gives strides in one of two ways:
+//   parse(word, next_word).bytes  from the four bytes at a token, and the four from one byte on;
+//   stride(window, position)      with `tag_strides(word)`, if the first byte, the *tag*, usually
+//                                 says it all. `stride` may give `kWindowBytes` for any token that
+//                                 is longer than a segment, which ends the window there.
 #pragma once
 
 #include "common/bytes.cuh"
@@ -60,6 +66,23 @@ struct Segment {
   bool is_last;  // True for the one thread that holds the window's last token.
 };
 
+/// The strides of four tokens, a byte each, as their tags give them.
+struct TagStrides {
+  u32 strides;   // At most 128.
+  u32 extended;  // A byte's top bit says that its token goes on, and that its stride is not valid.
+};
+
+template <class Format>
+constexpr bool kHasTags = requires { Format::tag_strides(0u); };
+
+template <class Format>
+DEVICE_INLINE u32 stride_at(const Format& format, const Window& window, u32 at) {
+  if constexpr (kHasTags<Format>)
+    return format.stride(window, at);
+  else
+    return format.parse(window.staged_word(at), window.staged_word(at + 1)).bytes;
+}
+
 /// Fills in this thread's row of `exit`.
 template <class Format>
 DEVICE_INLINE void thread_find_exits(ChainTables& tables, const Window& window,
@@ -70,14 +93,34 @@ DEVICE_INLINE void thread_find_exits(ChainTables& tables, const Window& window,
   for (u32 i = 0; i < sizeof(words) / 4; i++)
     words[i] =
         __funnelshift_r(window.words[begin / 4 + i], window.words[begin / 4 + i + 1], 8 * begin);
-  const auto word_at = [&](u32 i) {
-    return __funnelshift_r(words[i / 4], words[i / 4 + 1], 8 * i);
-  };
   u16* exits = tables.exit + begin;
+  const auto link = [&](u32 i, u32 next) {
+    exits[i] = next < kSegmentBytes ? exits[next] : begin + next;
+  };
+  if constexpr (kHasTags<Format>) {
+    u32 extended = 0;
 #pragma unroll
-  for (i32 i = kSegmentBytes - 1; i >= 0; i--) {
-    const u32 next = i + format.stride(window, begin + i, word_at(i), word_at(i + 1));
-    exits[i] = next < kSegmentBytes ? exits[next] : min(begin + next, kWindowBytes);
+    for (u32 i = 0; i < kSegmentBytes; i += 4) {
+      const TagStrides four = Format::tag_strides(words[i / 4]);
+      // Each byte becomes the position of the next token.
+      words[i / 4] = four.strides + (0x03020100 + 0x01010101 * i);
+      extended |= gather_top_bits(four.extended) << i;
+    }
+    // The positions that follow the few extended tokens wait in the places of their exits.
+    for (u32 left = extended & low_bits(kSegmentBytes); left; left &= left - 1) {
+      const u32 i = __ffs(left) - 1;
+      exits[i] = min(i + format.stride(window, begin + i), kWindowBytes);
+    }
+#pragma unroll
+    for (i32 i = kSegmentBytes - 1; i >= 0; i--)
+      link(i, extended >> i & 1 ? exits[i] : __byte_perm(words[i / 4], 0, 0x4440 + i % 4));
+  } else {
+    const auto word_at = [&](u32 i) {
+      return __funnelshift_r(words[i / 4], words[i / 4 + 1], 8 * i);
+    };
+#pragma unroll
+    for (i32 i = kSegmentBytes - 1; i >= 0; i--)
+      link(i, min(i + format.parse(word_at(i), word_at(i + 1)).bytes, kWindowBytes));
   }
 }
 
@@ -100,10 +143,6 @@ DEVICE_INLINE void warp_find_entries(ChainTables& tables, u32 first, u32 limit) 
 /// Stages a window whose first token is at `at`, and shares out the tokens that start in it and
 /// below `limit`. Requires `at < limit <= stream.size`. All threads call, after a barrier since the
 /// last use of `staged` and `tables`.
-///
-/// `format.stride(window, position, word, next_word)` is the length of a token at `position`, given
-/// the four bytes there and the four from one byte on. It is from 1 to 2^31; a format may give
-/// `kWindowBytes` for any token that is longer than a segment, which ends the window there.
 template <class Format>
 DEVICE_INLINE Segment block_find_tokens(ChainTables& tables, StagedWindow& staged, Bytes stream,
                                         u32 at, u32 limit, const Format& format) {
@@ -115,8 +154,7 @@ DEVICE_INLINE Segment block_find_tokens(ChainTables& tables, StagedWindow& stage
 
   u32 probe = first, last = first, entry = kWindowBytes;
   while (probe < window.limit) {
-    const u32 stride =
-        format.stride(window, probe, window.staged_word(probe), window.staged_word(probe + 1));
+    const u32 stride = stride_at(format, window, probe);
     if (stride < kSparseStrideBytes) break;
     if (probe - begin < kSegmentBytes) entry = probe;
     last = probe;

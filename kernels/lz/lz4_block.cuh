@@ -58,12 +58,21 @@ struct Lz4Format {
     return next - at;
   }
 
-  DEVICE_INLINE u32 stride(const Window& window, u32 at, u32 token, u32 after_token) const {
-    const u32 literal_nibble = u8(token) >> 4;
+  static DEVICE_INLINE TagStrides tag_strides(u32 tokens) {
+    // A long nibble and this sum to a byte's top bit.
+    constexpr u32 kOnes = 0x01010101, kRest = (0x80 - kLongNibble) * kOnes;
+    const u32 literals = tokens >> 4 & 15 * kOnes, matches = tokens & 15 * kOnes;
+    return {literals + (1 + kOffsetBytes) * kOnes,
+            ((literals + kRest) | (matches + kRest)) & 0x80 * kOnes};
+  }
+
+  DEVICE_INLINE u32 stride(const Window& window, u32 at) const {
+    const u32 token = window.staged_byte(at), after_token = window.staged_byte(at + 1);
+    const u32 literal_nibble = token >> 4;
     const bool long_literals = literal_nibble == kLongNibble;
     const bool long_match = (token & kLongNibble) == kLongNibble;
     // Nearly always each length has at most one more byte.
-    const u32 first_extra = long_literals ? u8(after_token) : 0;
+    const u32 first_extra = long_literals ? after_token : 0;
     const u32 stride = 1 + long_literals + literal_nibble + first_extra + kOffsetBytes;
     const u32 second_extra =
         long_match ? window.staged_byte(min(at + stride, kStagedBytes - 1)) : 0;

@@ -25,9 +25,19 @@ struct SnappyFormat {
     return __byte_perm(0x05030200 + length_field(tag) + 2, 0, kind(tag) | 0x4440);
   }
 
-  DEVICE_INLINE u32 stride(const Window&, u32, u32 tag, u32 after_tag) const {
-    if (is_long_literal(tag)) return 1 + length_bytes(tag) + long_literal_count(tag, after_tag);
-    return short_stride(tag);
+  /// `short_stride` and `is_long_literal` of four tags at once.
+  static DEVICE_INLINE TagStrides tag_strides(u32 tags) {
+    constexpr u32 kOnes = 0x01010101;
+    const u32 low = tags & kOnes, high = tags >> 1 & kOnes, is_literal = (low | high) ^ kOnes;
+    // The sum carries into a byte's top bit if its kind is zero and bits 4 to 6 are set.
+    return {2 * kOnes + (tags >> 2 & 63 * is_literal) + high + 2 * (high & low),
+            (((tags ^ 3 * kOnes) & 0x73 * kOnes) + 0x0d * kOnes) & tags & 0x80 * kOnes};
+  }
+
+  DEVICE_INLINE u32 stride(const Window& window, u32 at) const {
+    const u32 tag = window.staged_byte(at);
+    if (!is_long_literal(tag)) return short_stride(tag);
+    return 1 + length_bytes(tag) + long_literal_count(tag, window.staged_word(at + 1));
   }
 
   /// Written with selections, because the lanes of a warp are at elements of every kind.

@@ -1,4 +1,4 @@
-// The front end of the byte-aligned codecs. A `Format` has `stride`, as token_chain.cuh asks, and
+// The front end of the byte-aligned codecs. A `Format` has strides, as token_chain.cuh asks, and
 // `parse(window, position)`, which gives a `Token`. One whose literals are tokens of their own
 // has `peek_literals` too.
 #pragma once

@@ -14,9 +14,6 @@ struct PlainFormat {
   DEVICE_INLINE Record parse(u32 length, u32) const {
     return {kLengthBytes + min(length, kMaxBufferBytes + 1 - kLengthBytes), 1};
   }
-  DEVICE_INLINE u32 stride(const Window&, u32, u32 length, u32) const {
-    return parse(length, 0).bytes;
-  }
 };
 
 /// Fills in `starts` for `count` values, with one thread block and no guessing. All threads call; a

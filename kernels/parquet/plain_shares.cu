@@ -20,9 +20,8 @@ DEVICE_INLINE bool could_start_value(Bytes in, u32 at) {
 /// A bit for each byte of a vector that is zero under `mask`, which has the same bits in each byte.
 DEVICE_INLINE u32 find_zero_bytes(uint4 vector, u32 mask) {
   const auto of_word = [&](u32 word) {
-    const u32 tops = ~(((word & mask & 0x7f7f7f7f) + 0x7f7f7f7f) | (word & mask)) & 0x80808080;
-    // The product has the four top bits side by side, at its own top.
-    return tops * 0x00204081 >> 28;
+    return gather_top_bits(~(((word & mask & 0x7f7f7f7f) + 0x7f7f7f7f) | (word & mask)) &
+                           0x80808080);
   };
   return of_word(vector.x) | of_word(vector.y) << 4 | of_word(vector.z) << 8 |
          of_word(vector.w) << 12;

@@ -39,10 +39,6 @@ struct RunFormat {
     if (byte % 2 == 0) return {1 + divide_up(bit_width, 8), count, 1, false};
     return {1 + count * bit_width, 8 * count, 1, true};
   }
-
-  DEVICE_INLINE u32 stride(const Window&, u32, u32 word, u32 next_word) const {
-    return parse(word, next_word).bytes;
-  }
 };
 
 /// Checks that `in` holds `count` values, and marks their runs. All threads call; a barrier is
