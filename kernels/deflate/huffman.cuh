@@ -4,6 +4,8 @@
 #include "common/collectives.cuh"
 
 constexpr u32 kMaxCodeBits = 15;
+// The code of a match's length, and its extra bits.
+constexpr u32 kMaxMatchLengthBits = kMaxCodeBits + 5;
 constexpr u32 kEndOfBlock = 256;
 // The fixed codes also give lengths to two symbols of each alphabet that must not occur.
 constexpr u32 kLiteralSymbols = 286, kFixedLiteralSymbols = 288;
@@ -83,11 +85,13 @@ struct HuffmanCode {
     return padded < limit[length] ? sorted[end_index[length] - 1 - codes_after] : otherwise;
   }
 
+  DEVICE_INLINE Symbol look_up(u32 bits) const { return lookup[bits % kLookupSize]; }
+
   /// Decodes the code that starts at the lowest bit. If it is the end of the block or invalid, this
   /// also calls `stop(kind)`. Even an invalid one takes a bit.
   template <class Stop>
   DEVICE_INLINE Symbol decode(u32 bits, Stop stop) const {
-    Symbol symbol = lookup[bits % kLookupSize];
+    Symbol symbol = look_up(bits);
     if (symbol.is_rare()) {
       if (symbol.kind() == Symbol::kLong)
         symbol = search<Alphabet::kLookupBits + 1, kMaxCodeBits>(bits,

@@ -64,7 +64,13 @@ DEVICE_INLINE Symbol::Kind thread_walk(const BlockCodes& codes, const u32* words
   Symbol::Kind stop = Symbol::kLiteral;
   const auto stop_at = [&](Symbol::Kind kind) { stop = kind, end_bit = 0; };
   while (at_bit < end_bit) {
-    const u32 bits = peek_bits(words, at_bit);
+    u32 bits = peek_bits(words, at_bit);
+    // A step also takes a literal in front of its symbol, which is 8% faster on an H100. Taking up
+    // to three gains less.
+    static_assert(LiteralAlphabet::kLookupBits + kMaxMatchLengthBits <= 32);
+    const Symbol lead = codes.literals.look_up(bits);
+    if (lead.kind() == Symbol::kLiteral && at_bit + lead.total_bits() < end_bit)
+      visitor.literal(lead.base()), at_bit += lead.total_bits(), bits >>= lead.total_bits();
     const Symbol symbol = codes.literals.decode(bits, stop_at);
     at_bit += symbol.total_bits();
     if (symbol.is_match()) {
