@@ -32,23 +32,29 @@ DEVICE_INLINE bool is_utf8_around(const u8* text, u64 size, i64 at) {
   return valid;
 }
 
-/// This lane's verdict on its share of `size` bytes that the warp has written and synchronised.
-/// Whole vectors are loaded, so the buffer must be aligned and padded to them.
-DEVICE_INLINE bool lane_is_utf8(const u8* text, u64 size) {
+/// The verdict of thread `rank`, of `kLanes`, on its share of `size` bytes that they have written
+/// and synchronised. Whole vectors are loaded, so the buffer must be aligned and padded to them.
+template <u32 kLanes>
+DEVICE_INLINE bool share_is_utf8(u32 rank, const u8* text, u64 size) {
   // The loads of a step are in flight together.
-  constexpr u32 kStepVectors = 8, kRowBytes = kWarpLanes * kVectorBytes;
+  constexpr u32 kStepVectors = 8, kStrideBytes = kLanes * kVectorBytes;
   bool valid = true;
-  for (i64 at = i64(lane_id() * kVectorBytes) - misalignment(text, kVectorBytes); at < i64(size);
-       at += kStepVectors * kRowBytes) {
+  for (i64 at = i64(rank * kVectorBytes) - misalignment(text, kVectorBytes); at < i64(size);
+       at += kStepVectors * kStrideBytes) {
     const uint4* own = reinterpret_cast<const uint4*>(text + at);
     u32 beyond_ascii = 0;
 #pragma unroll
     for (u32 i = 0; i < kStepVectors; i++) {
-      const uint4 vector = at + i * kRowBytes < i64(size) ? own[i * kWarpLanes] : uint4{};
+      const uint4 vector = at + i * kStrideBytes < i64(size) ? own[i * kLanes] : uint4{};
       beyond_ascii |= !is_ascii(vector.x | vector.y | vector.z | vector.w) << i;
     }
     for (; beyond_ascii; beyond_ascii &= beyond_ascii - 1)
-      valid &= is_utf8_around(text, size, at + (__ffs(beyond_ascii) - 1) * kRowBytes);
+      valid &= is_utf8_around(text, size, at + (__ffs(beyond_ascii) - 1) * kStrideBytes);
   }
   return valid;
+}
+
+/// `share_is_utf8` for a warp.
+DEVICE_INLINE bool lane_is_utf8(const u8* text, u64 size) {
+  return share_is_utf8<kWarpLanes>(lane_id(), text, size);
 }

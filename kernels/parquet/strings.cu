@@ -1,7 +1,6 @@
 // Writes strings and binary values. Their size is measured first, so that the host can allocate it.
-#include "common/utf8.cuh"
 #include "common/views.cuh"
-#include "parquet/byte_arrays.cuh"
+#include "parquet/long_strings.cuh"
 #include "parquet/tile.cuh"
 
 // Up to this length each lane copies its own string; the warp shares longer ones.
@@ -13,6 +12,11 @@ constexpr u32 kStagingBytes = 3 << 10;
 struct WarpScratch {
   u32 run_values[kTileRows];
   uint4 staged[kStagingBytes / kVectorBytes];
+};
+
+struct WriteShared {
+  WarpScratch scratch[kWarps];
+  Backlog backlogs[kWarps];
 };
 
 DEVICE_INLINE void measure_tile(const DecodeArgs& args, u32 (&run_values)[kWarps][kTileRows]) {
@@ -113,35 +117,26 @@ struct Staging {
   }
 };
 
-/// Copies each lane's value to that lane's `to`, with the whole warp.
-DEVICE_INLINE void warp_copy_long(const ByteArrays& arrays, u32 own_value, u32 own_length, u8* to) {
-  for (u32 lanes = __ballot_sync(kFullWarp, own_length > 0); lanes; lanes &= lanes - 1) {
-    const u32 owner = __ffs(lanes) - 1;
-    u8* output = global(warp_broadcast(to, owner));
-    arrays.for_each_substring(warp_broadcast(own_value, owner), warp_broadcast(own_length, owner),
-                              [&](u32 offset, const u8* bytes, u32 count) {
-                                group_copy<kWarpLanes>(lane_id(), output + offset, bytes, count);
-                              });
-  }
-}
+/// How far a warp has come in its tile.
+struct Cursor {
+  Staging staging;
+  u32 row;  // This lane's next one.
+  u64 at;   // The offset of the warp's next string.
+  // Valid text stays valid when it is cut, as long as no cut is inside a character.
+  bool cuts_valid;
+};
 
 /// Writes the strings of a tile, 32 rows at a time. `kIsPlain` says that they have no prefixes, and
-/// that the column has offsets of four bytes.
+/// that the column has offsets of four bytes; it then stops at the first rows that are not short.
 template <bool kIsPlain>
-DEVICE_INLINE void warp_write_strings(const DecodeArgs& args, const Tile& tile, ByteArrays arrays,
-                                      uint4* staged) {
+DEVICE_INLINE void warp_write_strings(const Tile& tile, ByteArrays arrays, Cursor& cursor,
+                                      Backlog& backlog) {
   const ColumnTask& column = *tile.column;
   if (kIsPlain) arrays.prefixes = nullptr;
   const u32 value_bytes = kIsPlain ? 4 : column.value_bytes;
-  u8* const data = global(column.strings);
   u8* const values = global(column.values) + u64(tile.output_row) * value_bytes;
-  const u64 begin = args.tile_bytes[tile.number];
-  u64 at = begin;
-  Staging staging = {staged};
-  staging.start_at(data + at);
-  // Valid text stays valid when it is cut, as long as no cut is inside a character.
-  bool cuts_valid = true;
-  for (u32 row = lane_id(); row - lane_id() < tile.rows; row += kWarpLanes) {
+  auto& [staging, row, at, cuts_valid] = cursor;
+  for (; row - lane_id() < tile.rows; row += kWarpLanes) {
     const u32 value = row < tile.rows ? tile.value_of(row) : kNull;
     const u32 length = value == kNull ? 0 : arrays.length(value);
     const u8* written;
@@ -162,14 +157,15 @@ DEVICE_INLINE void warp_write_strings(const DecodeArgs& args, const Tile& tile, 
       written = staging.bytes() + to, end = at + after;
       staging.end += total, at += total;
     } else {
+      if (kIsPlain) return;
+      u8* const data = global(column.strings);
       staging.warp_flush();
       end = at + warp_inclusive_scan(u64(length));
-      warp_copy_long(arrays, value, length, data + end - length);
+      staging.seen |= warp_copy_long(backlog, arrays, value, length, data + end - length);
       __syncwarp();
       written = data + end - length, at = warp_broadcast(end, kWarpLanes - 1);
       if (length > 0) cuts_valid &= !is_continuation(*written);
       staging.start_at(data + at);
-      staging.seen = ~0u;
     }
     if (row >= tile.rows) continue;
     if (!kIsPlain && column.conversion == Conversion::Views)
@@ -178,24 +174,35 @@ DEVICE_INLINE void warp_write_strings(const DecodeArgs& args, const Tile& tile, 
     else
       store_integer(values, value_bytes, row + 1, end);
   }
-  staging.warp_flush();
-  if (column.is_utf8 && at > begin && !__all_sync(kFullWarp, is_ascii(staging.seen)))
-    tile.warp_check(args, cuts_valid && lane_is_utf8(data + begin, at - begin), Fault::InvalidUtf8);
 }
 
-DEVICE_INLINE void write_tile(const DecodeArgs& args, WarpScratch (&scratch)[kWarps]) {
+DEVICE_INLINE void warp_write_tile(const DecodeArgs& args, WarpScratch& scratch, Backlog& backlog) {
   Tile tile;
-  if (!tile.warp_open(args, scratch[warp_id()].run_values)) return;
+  if (!tile.warp_open(args, scratch.run_values)) return;
   const ColumnTask& column = *tile.column;
   const ByteArrays arrays = ByteArrays::of(*tile.source_page, tile.source.values);
   if (column.conversion == Conversion::Offsets && tile.output_row + lane_id() == 0)
     store_integer(column.values, column.value_bytes, 0, 0);
+  Cursor cursor = {{scratch.staged}, lane_id(), args.tile_bytes[tile.number], true};
+  cursor.staging.start_at(global(column.strings) + cursor.at);
   if (column.value_bytes == 4 && !arrays.prefixes)
-    warp_write_strings<true>(args, tile, arrays, scratch[warp_id()].staged);
-  else
-    warp_write_strings<false>(args, tile, arrays, scratch[warp_id()].staged);
+    warp_write_strings<true>(tile, arrays, cursor, backlog);
+  warp_write_strings<false>(tile, arrays, cursor, backlog);
+  cursor.staging.warp_flush();
+
+  if (!column.is_utf8 || __all_sync(kFullWarp, is_ascii(cursor.staging.seen))) return;
+  const u64 begin = args.tile_bytes[tile.number];
+  if (tile.warp_check(args, cursor.cuts_valid, Fault::InvalidUtf8))
+    backlog.warp_check_text(global(column.strings) + begin, cursor.at - begin,
+                            args.faults[tile.page_number]);
+}
+
+DEVICE_INLINE void write_tiles(const DecodeArgs& args, WriteShared& shared) {
+  shared.backlogs[warp_id()].warp_clear();
+  warp_write_tile(args, shared.scratch[warp_id()], shared.backlogs[warp_id()]);
+  block_clear_backlogs(shared.backlogs);
 }
 
 KERNEL(measure_strings, 6, measure_tile)
 KERNEL(place_strings, 4, place_tiles)
-KERNEL(write_strings, 4, write_tile)
+KERNEL(write_strings, 4, write_tiles)

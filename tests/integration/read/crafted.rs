@@ -397,7 +397,7 @@ fn utf8_is_judged_as_the_standard_library_does() {
         b"\xc2\x80\x80",
     ];
     for piece in pieces {
-        for (before, after) in [(0, 0), (15, 0), (14, 20), (700, 1)] {
+        for (before, after) in [(0, 0), (15, 0), (14, 20), (700, 1), (70_000, 1), (5, 70_000)] {
             let text = [&vec![b'a'; before], piece, &vec![b'b'; after]].concat();
             let [result, on_cpu] = read(
                 "required binary x (STRING)",

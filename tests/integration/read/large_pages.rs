@@ -1,8 +1,10 @@
-//! Pages that many thread blocks share: deltas, prefixes and the levels of nulls.
+//! Pages that many thread blocks share: deltas, prefixes, long strings and the levels of nulls.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, FixedSizeBinaryArray, Int32Array, Int64Array, StringArray};
+use arrow::array::{
+    ArrayRef, FixedSizeBinaryArray, Int32Array, Int64Array, StringArray, StringViewArray,
+};
 use fastrand::Rng;
 use parquet::basic::Encoding;
 use parquet::file::properties::{WriterProperties, WriterVersion};
@@ -40,6 +42,22 @@ fn deltas_of_regular_and_irregular_widths() {
         Arc::new(Int64Array::from_iter_values((0..ROWS).map(|_| rng.i64(..)))),
     ];
     check(columns, Encoding::DELTA_BINARY_PACKED, WriterVersion::PARQUET_1_0);
+}
+
+#[test]
+fn very_long_strings_among_short_ones() {
+    let mut rng = Rng::with_seed(seed());
+    // One tile has more of them than its warp can leave to the thread block.
+    let is_long = |row: usize| (1_100..1_107).contains(&row) || row % 30_000 == 77;
+    let mut text = |row: usize| {
+        let accents = if is_long(row) { 33_000 + row % 7 } else { 0 };
+        "é".repeat(accents) + &"z".repeat(rng.usize(..2 * accents + 9))
+    };
+    let rows: Vec<_> = (0..ROWS).map(|row| (row % 13 > 0).then(|| text(row))).collect();
+    let columns: Vec<ArrayRef> =
+        vec![Arc::new(StringArray::from_iter(&rows)), Arc::new(StringViewArray::from_iter(&rows))];
+    check(columns.clone(), Encoding::PLAIN, WriterVersion::PARQUET_1_0);
+    check(columns, Encoding::DELTA_BYTE_ARRAY, WriterVersion::PARQUET_2_0);
 }
 
 #[test]
