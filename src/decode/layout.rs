@@ -5,7 +5,6 @@ use bytemuck::Zeroable;
 use super::levels::LevelLayouts;
 use super::mask::{RowMask, WaveMask};
 use super::output::Destination;
-use super::page::share_bytes;
 use super::wave::{Piece, Wave, WavePage};
 use crate::abi::Ptr;
 use crate::abi::decode::{
@@ -188,7 +187,7 @@ impl<'a> ValueLayout<'a> {
             delta_tiles: scratch.take(plan.arrays.delta_tiles),
             mask: plan.masked_rows.as_ref().map_or(Ptr::NULL, |rows| self.mask.word_of(rows.start)),
             mask_bit: plan.masked_rows.as_ref().map_or(0, |rows| rows.start % 32),
-            share_bytes: share_bytes(plan.body.bytes, header.values.into()),
+            share_bytes: plan.arrays.share_bytes,
             levels_bytes,
             body_bytes: plan.body.bytes,
             level_layout: plan.level_layout,

@@ -28,7 +28,7 @@ const ONE_BLOCK_BYTES: u32 = 16 << 10;
 
 /// The part of a PLAIN string page in which one thread finds the values. It waits for each value in
 /// turn, and one thread block joins all the shares, so a share holds only a few values.
-pub fn share_bytes(body_bytes: u32, slots: u64) -> u32 {
+fn share_bytes(body_bytes: u32, slots: u64) -> u32 {
     const SHARE_VALUES: u64 = 12;
     (SHARE_VALUES * u64::from(body_bytes) / slots.max(1)).next_power_of_two().clamp(256, 2048)
         as u32
@@ -41,6 +41,8 @@ pub struct Arrays {
     pub marks: u64,
     pub starts: u64,
     pub shares: u64,
+    /// The part of the page that each of the `shares` stands for.
+    pub share_bytes: u32,
     /// And as many parents.
     pub prefixes: u64,
     pub unpacked: u64,
@@ -70,12 +72,14 @@ impl Arrays {
             E::DeltaByteArray => 2,
             _ => 0,
         };
+        let share_bytes = share_bytes(body_bytes, slots);
         let only = |wanted: bool, count: u64| if wanted { count } else { 0 };
         Self {
             validity: only(has_levels, slots.div_ceil(32) + 2),
             marks: only(has_runs, slots.div_ceil(MARK_VALUES.into())),
             starts: only(has_starts, slots + 1),
-            shares: only(has_shares, body_bytes.div_ceil(share_bytes(body_bytes, slots)).into()),
+            shares: only(has_shares, body_bytes.div_ceil(share_bytes).into()),
+            share_bytes,
             prefixes: only(encoding == E::DeltaByteArray, slots),
             unpacked: only(is_unpacked, (slots * u64::from(format.stored_bytes)).max(1)),
             delta_tiles: delta_streams * (slots.div_ceil(TILE_ROWS.into()) + 1),
