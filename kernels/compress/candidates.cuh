@@ -10,7 +10,7 @@ constexpr u32 kMinMatchBytes = 4;
 constexpr u32 kSegmentBytes = 32, kStripeBytes = kThreads * kSegmentBytes;
 /// The positions that enter the table together.
 constexpr u32 kStepBytes = 4 * kThreads;
-constexpr u32 kTagBits = 16, kNearHashBits = 8;
+constexpr u32 kTagBits = 16;
 /// No match reaches into the last bytes: LZ4 forbids it, and loads then need no check.
 constexpr u32 kTailBytes = 16;
 /// A thread follows a match this far by itself, which takes it out of its segment.
@@ -19,42 +19,48 @@ static_assert(kCompressChunkBytes <= 1 << (32 - kTagBits) && kOwnMatchBytes >= k
 
 /// What LZ4 and Snappy look for. They spend whole bytes on a distance, so any match will do.
 struct LzSearch {
-  static constexpr u32 kHashedBytes = 4, kHashBits = 12, kMaxDistance = kCompressChunkBytes;
-  /// Whether a match costs more the further back it is. Near candidates are then looked for too,
-  /// and the parse weighs one match against another.
+  static constexpr u32 kTables = 1, kTableSlots = 4096, kMaxDistance = kCompressChunkBytes;
+  /// Whether a match costs more the further back it is, so that the parse weighs one against
+  /// another.
   static constexpr bool kWeighs = false;
 };
 
+/// The first table is by five bytes. The second is by ten, and its candidates come first, which
+/// makes text 3 to 5% smaller.
 struct DeflateSearch {
-  static constexpr u32 kHashedBytes = 5, kHashBits = 12, kMaxDistance = 32 << 10;
+  static constexpr u32 kTables = 2, kTableSlots = 4096, kMaxDistance = 32 << 10;
   static constexpr bool kWeighs = true;
   /// The bits that a match is taken to cost besides those of its distance.
   static constexpr i32 kMatchBits = 4;
-  /// Whether a match is cheaper if it has the distance of the one before.
-  static constexpr bool kHasRepeats = false;
+  /// The bits that a short match has to save for each of its bytes that a stride would cover too.
+  static constexpr i32 kCoveredBits = 1;
 };
 
-/// On text, this table's output is about 2.5% smaller than that of a table of half the size.
+/// Its tables take the shared memory that a block can have.
 struct ZstdSearch {
-  static constexpr u32 kHashedBytes = 5, kHashBits = 13, kMaxDistance = kCompressChunkBytes;
+  static constexpr u32 kTables = 2, kTableSlots = 5760, kMaxDistance = kCompressChunkBytes;
   static constexpr bool kWeighs = true;
-  static constexpr i32 kMatchBits = 8;
-  static constexpr bool kHasRepeats = true;
+  static constexpr i32 kMatchBits = 6;
+  /// A repeated offset makes a match at the stride almost free.
+  static constexpr i32 kCoveredBits = 5;
 };
 
 template <class Search>
 struct MatchShared {
   // A position, then more bits of its hash. The greatest entry is the earliest of the last step.
-  u32 table[1 << Search::kHashBits];
+  u32 tables[Search::kTables * Search::kTableSlots];
   // For each position that has a candidate. The padding spreads segments over the banks.
   u16 distances[kThreads][kSegmentBytes + 2];
   u32 candidates[kThreads];
-  // Each warp's table for the near candidates.
-  u16 near[kWarps][Search::kWeighs ? 1 << kNearHashBits : 1];
 };
 
 /// A chunk, read in aligned words. Requires `at < end`.
 struct Text {
+  /// Three of xxHash's.
+  struct Primes {
+    static constexpr u32 kFirst = 2654435761u, kSecond = 2246822519u, kThird = 3266489917u;
+  };
+
   const u8* data;
   u32 end;
 
@@ -70,15 +76,14 @@ struct Text {
     return words[0] >> 8 * skew | words[1] << 1 << (63 - 8 * skew);
   }
 
-  /// Mixes `kBytes` into the upper bits of a word.
-  template <u32 kBytes>
-  DEVICE_INLINE u32 hash(u32 at) const {
-    constexpr u64 kGoldenRatio = 0x9e3779b97f4a7c15;
-    constexpr u32 kShortGoldenRatio = 2654435761u;
-    if constexpr (kBytes == 4)
-      return four(at) * kShortGoldenRatio;
-    else
-      return (eight(at) << (64 - 8 * kBytes)) * kGoldenRatio >> 32;
+  /// Mixes the next four bytes into the upper bits of a word.
+  DEVICE_INLINE void hash(u32 at, u32 (&hashes)[1]) const { hashes[0] = four(at) * Primes::kFirst; }
+
+  /// The same for the next five bytes, and for the next ten.
+  DEVICE_INLINE void hash(u32 at, u32 (&hashes)[2]) const {
+    const u32 first = four(at) * Primes::kFirst, second = four(at + 4);
+    hashes[0] = first + u8(second) * Primes::kSecond;
+    hashes[1] = first + second * Primes::kSecond + u16(four(at + 8)) * Primes::kThird;
   }
 
   /// How many of the next eight bytes before the end repeat those `distance` earlier.
@@ -98,75 +103,64 @@ struct Text {
     } while (more == 8 && length < kOwnMatchBytes);
     return length;
   }
+
+  /// How many of the eight bytes before `at` repeat those `distance` earlier. It is 0 if those
+  /// would start before the chunk.
+  DEVICE_INLINE u32 agreement_before(u32 at, u32 distance) const {
+    if (at < distance + 8) return 0;
+    const u64 difference = eight(at - 8) ^ eight(at - 8 - distance);
+    const u32 high = difference >> 32;
+    return (high ? __clz(high) : 32 + __clz(u32(difference))) / 8;
+  }
 };
 
 /// Fills `distances` and `candidates` for the stripe. All threads call, and a barrier comes last.
 template <class Search>
 DEVICE_INLINE void block_find_candidates(MatchShared<Search>& shared, Text text, u32 stripe) {
-  constexpr u32 kPerThread = kStepBytes / kThreads;
+  constexpr u32 kPerThread = kStepBytes / kThreads, kTables = Search::kTables;
   const auto position_of = [](u32 entry) { return entry >> kTagBits ^ (kStepBytes - 1); };
   shared.candidates[threadIdx.x] = 0;
   for (u32 step = stripe; step < min(stripe + kStripeBytes, text.end); step += kStepBytes) {
-    u32 slots[kPerThread], entries[kPerThread], earlier[kPerThread];
+    u32 slots[kPerThread][kTables], entries[kPerThread][kTables], earlier[kPerThread][kTables];
 #pragma unroll
     for (u32 i = 0; i < kPerThread; i++) {
       const u32 at = step + i * kThreads + threadIdx.x;
-      const u32 hash = text.hash<Search::kHashedBytes>(min(at, text.end - 1));
-      // A tag is odd, so it equals no empty slot's.
-      entries[i] = (at ^ (kStepBytes - 1)) << kTagBits |
-                   u16(hash >> (32 - Search::kHashBits - kTagBits)) | 1;
-      slots[i] = hash >> (32 - Search::kHashBits);
-      earlier[i] = shared.table[slots[i]];
+      u32 hashes[kTables];
+      text.hash(min(at, text.end - 1), hashes);
+#pragma unroll
+      for (u32 table = 0; table < kTables; table++) {
+        const u64 scaled = u64(hashes[table]) * Search::kTableSlots;
+        // A tag is odd, so it equals no empty slot's.
+        entries[i][table] =
+            (at ^ (kStepBytes - 1)) << kTagBits | u32(scaled) >> (32 - kTagBits) | 1;
+        slots[i][table] = table * Search::kTableSlots + u32(scaled >> 32);
+        earlier[i][table] = shared.tables[slots[i][table]];
+      }
     }
     __syncthreads();
 #pragma unroll
-    for (u32 i = 0; i < kPerThread; i++) atomicMax(&shared.table[slots[i]], entries[i]);
+    for (u32 i = 0; i < kPerThread; i++) {
+#pragma unroll
+      for (u32 table = 0; table < kTables; table++)
+        atomicMax(&shared.tables[slots[i][table]], entries[i][table]);
+    }
     __syncthreads();
 #pragma unroll
     for (u32 i = 0; i < kPerThread; i++) {
-      const u32 at = step + i * kThreads + threadIdx.x, latest = shared.table[slots[i]];
-      const u32 entry = latest > entries[i] && u16(latest ^ entries[i]) == 0 ? latest : earlier[i];
-      const u32 distance = at - position_of(entry);
-      const bool has_one = u16(entry ^ entries[i]) == 0 && distance <= Search::kMaxDistance;
-      const u32 found = __ballot_sync(kFullWarp, has_one && at < text.end);
+      const u32 at = step + i * kThreads + threadIdx.x;
+      u32 distance = 0;
+#pragma unroll
+      for (u32 table = 0; table < kTables; table++) {
+        const u32 own = entries[i][table], latest = shared.tables[slots[i][table]];
+        const u32 entry = latest > own && u16(latest ^ own) == 0 ? latest : earlier[i][table];
+        const u32 back = at - position_of(entry);
+        if (u16(entry ^ own) == 0 && back <= Search::kMaxDistance) distance = back;
+      }
+      const u32 found = __ballot_sync(kFullWarp, distance > 0 && at < text.end);
       const u32 segment = (at - stripe) / kSegmentBytes;
       shared.distances[segment][lane_id()] = distance;
       if (lane_id() == 0) shared.candidates[segment] = found;
     }
   }
   __syncthreads();
-}
-
-/// The block's table knows only one position of each step. This gives each position of a warp's
-/// segments the nearest candidate within them instead, if there is one. One warp calls after
-/// `block_find_candidates`, and is synchronised last.
-template <class Search>
-DEVICE_INLINE void warp_prefer_near(MatchShared<Search>& shared, Text text, u32 stripe) {
-  // An entry is a position in the warp's segments, then more bits of its hash, which are never 0.
-  constexpr u32 kNearTagBits = 6, kNearTagMask = (1 << kNearTagBits) - 1;
-  static_assert(kSegmentBytes == kWarpLanes &&
-                kWarpLanes * kSegmentBytes << kNearTagBits <= 1 << 16);
-  u16* table = shared.near[warp_id()];
-  for (u32 i = lane_id(); i < 1 << kNearHashBits; i += kWarpLanes) table[i] = 0;
-  __syncwarp();
-  for (u32 row = 0; row < kWarpLanes; row++) {
-    const u32 segment = warp_id() * kWarpLanes + row, first = stripe + segment * kSegmentBytes;
-    if (first >= text.end) break;
-    const u32 at = first + lane_id(), place = row * kSegmentBytes + lane_id();
-    const u32 hash = text.hash<Search::kHashedBytes>(min(at, text.end - 1));
-    const u32 slot = hash >> (32 - kNearHashBits);
-    const u32 tag = max(hash >> (32 - kNearHashBits - kNearTagBits) & kNearTagMask, 1u);
-    const u32 own = place << kNearTagBits | tag;
-    // The lanes see the table as if they had entered it one after the other.
-    const u32 peers = __match_any_sync(kFullWarp, slot), earlier = peers & lanes_below();
-    const u32 nearest = __shfl_sync(kFullWarp, own, highest_bit(earlier | 1));
-    const u32 entry = earlier ? nearest : table[slot];
-    __syncwarp();
-    if (highest_bit(peers) == lane_id()) table[slot] = own;
-    const bool has_one = (entry & kNearTagMask) == tag && at < text.end;
-    if (has_one) shared.distances[segment][lane_id()] = place - (entry >> kNearTagBits);
-    const u32 found = __ballot_sync(kFullWarp, has_one);
-    if (lane_id() == 0) shared.candidates[segment] |= found;
-    __syncwarp();
-  }
 }

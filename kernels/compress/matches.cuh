@@ -4,8 +4,7 @@
 // are mended.
 #pragma once
 
-#include "common/reductions.cuh"
-#include "compress/candidates.cuh"
+#include "compress/strides.cuh"
 
 /// A match, and an estimate of the bits that it saves. One that saves none is not taken.
 struct WeighedMatch {
@@ -13,23 +12,20 @@ struct WeighedMatch {
   i32 gain;
 };
 
-/// The better of two matches at `at`: the candidate's, and that at the `repeat` distance unless it
-/// is 0. Any thread may call alone.
+/// The better of two matches at `place` of the segment from `first`: the stride's, and the
+/// candidate's unless its `distance` is 0. Any thread may call alone.
 template <class Search>
-DEVICE_INLINE WeighedMatch weigh_match(Text text, u32 at, u32 distance, u32 repeat) {
-  // A repeated distance earns a bonus, since the sequences after it can then repeat it too.
-  constexpr i32 kLiteralBits = 4, kRepeatBonusBits = 16;
-  const auto weigh = [&](u32 back, i32 cost) {
-    const u32 length = text.own_length(at, back);
-    return WeighedMatch{length, back,
-                        length < kMinMatchBytes ? 0 : kLiteralBits * i32(length) - cost};
-  };
-  const WeighedMatch found =
-      weigh(distance, distance == repeat ? -kRepeatBonusBits
-                                         : Search::kMatchBits + i32(highest_bit(distance)));
-  if (repeat == 0 || repeat == distance) return found;
-  const WeighedMatch repeated = weigh(repeat, -kRepeatBonusBits);
-  return repeated.gain > found.gain ? repeated : found;
+DEVICE_INLINE WeighedMatch weigh_match(Text text, u32 first, u32 place, u32 distance,
+                                       const Strided& strided) {
+  constexpr i32 kLiteralBits = 4;
+  const u32 near = strided.length_at(place);
+  const WeighedMatch regular = {near, strided.distance, kLiteralBits * i32(near)};
+  if (distance == 0 || distance == strided.distance) return regular;
+  const u32 length = text.own_length(first + place, distance);
+  const i32 gain = kLiteralBits * i32(length) - Search::kMatchBits - i32(highest_bit(distance));
+  const i32 covered = length < kOwnMatchBytes ? strided.covered_bytes(place, length) : 0;
+  const bool pays = length >= kMinMatchBytes && gain > Search::kCoveredBits * covered;
+  return pays && gain > regular.gain ? WeighedMatch{length, distance, gain} : regular;
 }
 
 /// The matches that start in a thread's segment.
@@ -76,22 +72,28 @@ struct Parse {
     find_end();
   }
 
-  /// Parses from `place`, and passes over a match if the next position has a better one. `repeat`
-  /// is the distance of the match before, or 0; the result is that for the next segment. A parse
-  /// that `is_final` puts the distances of its matches in place of the candidates'.
+  /// The same, but it passes over a match if the next position has a better one, and lets a match
+  /// take in the literals before it. The distances of its matches take the place of the
+  /// candidates'.
   template <class Search>
-  DEVICE_INLINE u32 run_lazily(MatchShared<Search>& shared, Text text, u32 place, u32 repeat,
-                               bool is_final) {
+  DEVICE_INLINE void run_lazily(MatchShared<Search>& shared, Text text, const Strided& strided,
+                                u32 place) {
     // Waiting costs a literal.
     constexpr i32 kWaitBits = 2;
     u16* distances = shared.distances[threadIdx.x];
-    u32 open = shared.candidates[threadIdx.x] & ~low_bits(place);
+    const u32 known = starts, candidates = shared.candidates[threadIdx.x];
+    u32 open = (candidates | u32(strided.starts)) & ~low_bits(place), parsed = place;
     starts = 0;
     // Each turn weighs one position. `held` is the match just before it, if that is undecided.
     for (WeighedMatch held = {0, 0, 0}; open;) {
       const u32 next = __ffs(open) - 1;
+      if (held.gain == 0 && known >> next & 1) {
+        starts |= known & ~low_bits(next);
+        break;
+      }
       open &= open - 1;
-      const WeighedMatch match = weigh_match<Search>(text, first + next, distances[next], repeat);
+      const WeighedMatch match = weigh_match<Search>(
+          text, first, next, candidates >> next & 1 ? distances[next] : 0, strided);
       const bool is_better = match.gain > (held.gain > 0 ? held.gain + kWaitBits : 0);
       if (is_better) {
         held = match;
@@ -99,14 +101,16 @@ struct Parse {
       }
       const bool may_improve = is_better && held.length < kOwnMatchBytes && open >> next & 2;
       if (held.gain == 0 || may_improve) continue;
-      add(place, held.length);
-      if (is_final) distances[place] = held.distance;
-      if (Search::kHasRepeats) repeat = held.distance;
-      open &= ~low_bits(place + held.length);
+      const u32 more =
+          place > parsed ? min(text.agreement_before(first + place, held.distance), place - parsed)
+                         : 0;
+      add(place - more, held.length + more);
+      distances[place - more] = held.distance;
+      parsed = place + held.length;
+      open &= ~low_bits(parsed);
       held.gain = 0;
     }
     find_end();
-    return repeat;
   }
 
   /// The warp follows the matches that its lanes gave up on, except those that others cover.
@@ -143,7 +147,6 @@ struct Parse {
 template <class Search>
 DEVICE_INLINE Parse block_parse(MatchShared<Search>& shared, Text text, u32 stripe) {
   block_find_candidates(shared, text, stripe);
-  if constexpr (Search::kWeighs) warp_prefer_near(shared, text, stripe);
   text.end = min(text.end, stripe + kStripeBytes);
   Parse parse = {stripe + threadIdx.x * kSegmentBytes, 0, 0, 0};
   // A segment really starts where the last match of the one before ends, so it is parsed twice.
@@ -152,8 +155,9 @@ DEVICE_INLINE Parse block_parse(MatchShared<Search>& shared, Text text, u32 stri
     return lane_id() > 0 && overrun < kSegmentBytes ? overrun : 0;
   };
   if constexpr (Search::kWeighs) {
-    const u32 repeat = warp_shift_up(parse.run_lazily(shared, text, 0, 0, false), 1);
-    parse.run_lazily(shared, text, warp_true_start(), lane_id() > 0 ? repeat : 0, true);
+    const Strided strided = warp_find_strided(text, parse.first);
+    parse.run_lazily(shared, text, strided, 0);
+    if (const u32 start = warp_true_start()) parse.run_lazily(shared, text, strided, start);
   } else {
     parse.run(shared, text, 0);
     if (const u32 start = warp_true_start()) parse.run(shared, text, start);

@@ -78,7 +78,8 @@ DEVICE_INLINE Coded block_put_stripe(FinderShared<Search>& shared, const u8* __r
 template <class Search, class Sink>
 DEVICE_INLINE Coded block_find_sequences(FinderShared<Search>& shared, Bytes in, Sink sink) {
   const Text text = {in.data, in.size - min(in.size, kTailBytes)};
-  for (u32 i = threadIdx.x; i < 1 << Search::kHashBits; i += kThreads) shared.matches.table[i] = 0;
+  for (u32 i = threadIdx.x; i < Search::kTables * Search::kTableSlots; i += kThreads)
+    shared.matches.tables[i] = 0;
   Coded coded = {0, 0};
   for (u32 stripe = 0; stripe < text.end && sink.holds(coded.written); stripe += kStripeBytes) {
     __syncthreads();
