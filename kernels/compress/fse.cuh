@@ -33,6 +33,14 @@ struct TableDescription {
   }
 };
 
+/// The largest count times `kMaxFseSymbols`, plus its symbol. All lanes call and get the result.
+DEVICE_INLINE u32 warp_largest(const Distribution& distribution) {
+  const auto of = [&](u32 half) {
+    return max(distribution.counts[half], 0) * kMaxFseSymbols + half * kWarpLanes + lane_id();
+  };
+  return warp_max(max(of(0), of(1)));
+}
+
 /// Scales the counts of `kMaxFseSymbols`, which add up to `total`, to a table in which each symbol
 /// that occurs has a state. One warp calls, and each lane gets its own counts.
 DEVICE_INLINE Distribution warp_normalize(const u32* counts, u32 total, u32 accuracy_log) {
@@ -44,8 +52,7 @@ DEVICE_INLINE Distribution warp_normalize(const u32* counts, u32 total, u32 accu
                          {scaled(counts[lane_id()]), scaled(counts[lane_id() + kWarpLanes])}};
   // The largest counts make up for the rounding, since a state more or less costs them least.
   for (i32 excess = warp_add(result.counts[0] + result.counts[1]) - size; excess != 0;) {
-    const u32 largest = warp_max(max(result.counts[0] * kMaxFseSymbols + lane_id(),
-                                     result.counts[1] * kMaxFseSymbols + lane_id() + kWarpLanes));
+    const u32 largest = warp_largest(result);
     const i32 count = largest / kMaxFseSymbols, taken = min(excess, max(count / 8, 1));
     result.set(largest % kMaxFseSymbols, count - taken);
     excess -= taken;
@@ -57,13 +64,15 @@ struct FseEncoder {
   static constexpr u32 kMaxStates = 512;
 
   struct alignas(8) Symbol {
-    u16 count;      // Its states. The decoder's ranks for them run from this to twice this.
-    u16 first;      // Where they start in `states`.
-    u16 bits;       // The bits that a state sheds to become one of those ranks.
-    u16 threshold;  // A state below this sheds a bit less.
+    // A state sheds bits to become one of the decoder's ranks for the symbol, which run from its
+    // count of states to twice that. Added to the state, this has their number in its upper half.
+    u32 shed;
+    i16 to_index;  // Added to the rank, this is an index in `states`.
+    u16 count;
   };
 
   u32 accuracy_log;
+  u32 commonest;  // The symbol with the most states.
   Symbol symbols[kMaxFseSymbols];
   u16 states[kMaxStates];
   u16 inverse[kMaxStates];  // Each state's index in `states`.
@@ -72,21 +81,22 @@ struct FseEncoder {
   /// One warp calls, and is synchronised last.
   DEVICE_INLINE void warp_build(const Distribution& distribution) {
     const u32 size = 1 << distribution.accuracy_log;
-    if (lane_id() == 0) accuracy_log = distribution.accuracy_log;
+    const u32 largest = warp_largest(distribution);
+    if (lane_id() == 0)
+      accuracy_log = distribution.accuracy_log, commonest = largest % kMaxFseSymbols;
     u32 placed = 0;
 #pragma unroll
     for (u32 half = 0; half < 2; half++) {
       const u32 count = distribution.counts[half] == kLessThanOne ? 1 : distribution.counts[half];
       const u32 end = placed + warp_inclusive_scan(count);
       const u32 bits = distribution.accuracy_log - highest_bit(count | 1);
-      symbols[half * kWarpLanes + lane_id()] = {u16(count), u16(end - count), u16(bits),
-                                                u16(count << bits)};
+      symbols[half * kWarpLanes + lane_id()] = {(bits << 16) - (count << bits),
+                                                i16(end - 2 * count), u16(count)};
       placed = warp_broadcast(end, kWarpLanes - 1);
     }
     __syncwarp();
-    warp_build_fse(inverse, scratch, distribution, [&](u32 symbol, u32 rank) {
-      return symbols[symbol].first + rank - symbols[symbol].count;
-    });
+    warp_build_fse(inverse, scratch, distribution,
+                   [&](u32 symbol, u32 rank) { return u32(symbols[symbol].to_index + i32(rank)); });
     for (u32 i = lane_id(); i < size; i += kWarpLanes) states[inverse[i]] = size + i;
     __syncwarp();
   }
@@ -112,16 +122,24 @@ struct FseEncoder {
   }
 
   /// The state for the symbol that is decoded last. Of the symbol's states, it reads the most bits.
-  DEVICE_INLINE u32 start(u32 symbol) const { return states[symbols[symbol].first]; }
+  DEVICE_INLINE u32 start(u32 symbol) const {
+    return states[symbols[symbol].to_index + symbols[symbol].count];
+  }
 
   /// Returns the state of `symbol` from which the decoder comes to `state`, and gives the bits that
   /// it reads for that to a counter or a writer.
   template <class Stream>
   DEVICE_INLINE u32 encode(Stream& stream, u32 state, u32 symbol) const {
     const Symbol entry = symbols[symbol];
-    const u32 bits = entry.bits - (state < entry.threshold);
+    const u32 bits = (state + entry.shed) >> 16;
     stream.put(state & low_bits(bits), bits);
-    return states[entry.first + (state >> bits) - entry.count];
+    return states[entry.to_index + i32(state >> bits)];
+  }
+
+  /// The same, for the state alone.
+  DEVICE_INLINE u32 next(u32 state, u32 symbol) const {
+    StreamBitCounter unused = {0};
+    return encode(unused, state, symbol);
   }
 
   /// Gives the state from which the decoder starts to a counter or a writer.

@@ -27,18 +27,30 @@ struct HuffmanBuilder {
   u32 lists[2][2 * kMaxSymbols];
   u16 places[kMaxBits][kMaxSymbols];  // Where each list has each of `sorted`.
   u8 lengths[kMaxSymbols];
+  // For each length, how many symbols have it, and a bit for each of them.
+  u32 length_counts[kMaxBits + 1];
+  u32 of_length[kMaxBits + 1][kMaxSymbols / 32];
 
   /// Fills `codes` from `counts`, of which at least two are above zero and none is above 2^17. All
   /// threads call after a barrier, and a barrier comes last.
   DEVICE_INLINE void block_build(const u32* counts, u32 symbols, u32 max_bits, CodeOrder order,
                                  CodeWord* codes) {
+    if (threadIdx.x <= kMaxBits) {
+      length_counts[threadIdx.x] = 0;
+      for (u32& word : of_length[threadIdx.x]) word = 0;
+    }
     const u32 used = block_sort(counts, symbols);
     block_merge(used, max_bits);
-    for (u32 symbol = threadIdx.x; symbol < symbols; symbol += kThreads)
-      lengths[symbol] = counts[symbol] ? length_of(ranks[symbol], used, max_bits) : 0;
+    for (u32 symbol = threadIdx.x; symbol < symbols; symbol += kThreads) {
+      const u32 length = counts[symbol] ? length_of(ranks[symbol], used, max_bits) : 0;
+      lengths[symbol] = length;
+      if (length == 0) continue;
+      atomicAdd(&length_counts[length], 1);
+      atomicOr(&of_length[length][symbol / 32], 1u << symbol % 32);
+    }
     __syncthreads();
     for (u32 symbol = threadIdx.x; symbol < symbols; symbol += kThreads)
-      codes[symbol] = code_of(symbol, symbols, order);
+      codes[symbol] = code_of(symbol, order);
     __syncthreads();
   }
 
@@ -95,17 +107,17 @@ struct HuffmanBuilder {
   }
 
   /// A code's value is the share of all codes that those before it take.
-  DEVICE_INLINE CodeWord code_of(u32 symbol, u32 symbols, CodeOrder order) const {
+  DEVICE_INLINE CodeWord code_of(u32 symbol, CodeOrder order) const {
     const u32 length = lengths[symbol];
     if (length == 0) return {0, 0};
     u32 share = 0;
-    for (u32 other = 0; other < symbols; other++) {
-      const u32 its = lengths[other];
-      const bool is_before =
-          its == length ? other < symbol : (its < length) == (order == CodeOrder::Deflate);
-      if (its > 0 && is_before) share += 1 << (kMaxBits - its);
+    for (u32 other = 1; other <= kMaxBits; other++) {
+      const bool is_before = order == CodeOrder::Deflate ? other < length : other > length;
+      if (is_before) share += length_counts[other] << (kMaxBits - other);
     }
-    const u32 value = share >> (kMaxBits - length);
+    u32 value = (share >> (kMaxBits - length)) +
+                __popc(of_length[length][symbol / 32] & low_bits(symbol % 32));
+    for (u32 word = 0; word < symbol / 32; word++) value += __popc(of_length[length][word]);
     return {u16(order == CodeOrder::Deflate ? __brev(value) >> (32 - length) : value), u16(length)};
   }
 };

@@ -26,7 +26,7 @@ struct Coded {
 /// get the result. A barrier has to pass before the next call.
 template <class Search, class Sink>
 DEVICE_INLINE Coded block_put_stripe(FinderShared<Search>& shared, const u8* __restrict__ in,
-                                     const Parse& parse, Sink sink, Coded coded) {
+                                     Text text, const Parse& parse, Sink sink, Coded coded) {
   const auto later = [](u32 a, u32 b) { return max(a, b); };
   const u32 covered = block_scan(shared.partials[0], parse.end, 0u, later).before;
   // The literals before a thread's first match are only known once all have found their last.
@@ -61,7 +61,7 @@ DEVICE_INLINE Coded block_put_stripe(FinderShared<Search>& shared, const u8* __r
       u8* __restrict__ to = sink.literals_at(at, literals);
 #pragma unroll 1
       for (u32 i = 0; i < literals; i += 4) {
-        const u32 word = Text{in, 0}.four(from + i);
+        const u32 word = text.four(from + i);
 #pragma unroll
         for (u32 byte = 0; byte < 4; byte++)
           if (i + byte < literals) to[i + byte] = word >> 8 * byte;
@@ -77,14 +77,14 @@ DEVICE_INLINE Coded block_put_stripe(FinderShared<Search>& shared, const u8* __r
 /// full. All threads call and get the result. It neither starts nor ends with a barrier.
 template <class Search, class Sink>
 DEVICE_INLINE Coded block_find_sequences(FinderShared<Search>& shared, Bytes in, Sink sink) {
-  const Text text = {in.data, in.size - min(in.size, kTailBytes)};
-  for (u32 i = threadIdx.x; i < Search::kTables * Search::kTableSlots; i += kThreads)
-    shared.matches.tables[i] = 0;
+  const Text text = Text::of(in);
+  for (u32(&table)[Search::kTableSlots] : shared.matches.tables)
+    for (u32 i = threadIdx.x; i < Search::kTableSlots; i += kThreads) table[i] = 0;
   Coded coded = {0, 0};
   for (u32 stripe = 0; stripe < text.end && sink.holds(coded.written); stripe += kStripeBytes) {
     __syncthreads();
     const Parse parse = block_parse(shared.matches, text, stripe);
-    coded = block_put_stripe(shared, in.data, parse, sink, coded);
+    coded = block_put_stripe(shared, in.data, text, parse, sink, coded);
   }
   return coded;
 }

@@ -31,16 +31,17 @@ DEVICE_INLINE u32 warp_vote_stride(Text text, u32 first) {
   constexpr u32 kLeastStride = 4, kSamples = 64, kSpacing = 13;
   // Values of up to nine bytes pass with just four bytes that repeat.
   constexpr u32 kMinVotes = 7;
+  if (first + kWarpLanes + kSamples * kSpacing > text.end) return 0;
   u32 votes = 0;
-  first += kLeastStride + kWarpLanes;
-#pragma unroll 8
+#pragma unroll 16
   for (u32 sample = 0; sample < kSamples; sample++) {
-    const u32 at = first + sample * kSpacing;
-    if (at < text.end) votes += text.four(at) == text.four(at - kLeastStride - lane_id());
+    const u32 word = text.four(first + kWarpLanes + sample * kSpacing - lane_id());
+    votes += word == warp_broadcast(word, 0);
   }
+  if (lane_id() < kLeastStride) votes = 0;
   // The stride's multiples get about as many votes, so the least of the leaders wins.
   const u32 most = warp_max(votes), leaders = __ballot_sync(kFullWarp, votes + votes / 8 >= most);
-  return most < kMinVotes ? 0 : kLeastStride + __ffs(leaders) - 1;
+  return most < kMinVotes ? 0 : __ffs(leaders) - 1;
 }
 
 /// The matches for each lane's segment, which starts at `first`. All lanes call.

@@ -1,7 +1,7 @@
 // Writes the sequences section of a zstd block (RFC 8878, 3.1.1.3.2).
 #pragma once
 
-#include "compress/fse.cuh"
+#include "compress/fse_states.cuh"
 #include "compress/listing.cuh"
 #include "zstd/sequence_tables.cuh"
 
@@ -65,13 +65,15 @@ struct SequencesEncoder {
   static constexpr u32 kMinDescribedSequences = 48;
   /// A thread takes at least this many sequences, over which a wrong guess of a state mostly fades.
   static constexpr u32 kMinOwnSequences = 16;
+  /// More states make lineitem 0.3% smaller, and take `StateFinder` two to five times the rounds.
+  static constexpr u32 kStatesPerSymbol = 16;
   static constexpr u32 kTwoByteCount = 128;
 
   u32 counts[kAlphabets][kMaxFseSymbols];
   FseEncoder tables[kAlphabets];
   TableDescription descriptions[kAlphabets];
   TableMode modes[kAlphabets];
-  u32 last_states[kThreads];
+  StateFinder<kCompressChunkBytes / kMinMatchBytes> finder;
   u32 partials[3][kWarps];
 
   /// Sequences are encoded from the last to the first, which is the order of their addresses.
@@ -115,14 +117,14 @@ struct SequencesEncoder {
   /// barrier, and a barrier has to follow.
   DEVICE_INLINE void warp_build(u32 alphabet, u32 count) {
     const u32* own = counts[alphabet];
-    const bool is_mixed =
-        __all_sync(kFullWarp, own[lane_id()] < count && own[lane_id() + kWarpLanes] < count);
+    const u32 used = warp_add((own[lane_id()] > 0) + (own[lane_id() + kWarpLanes] > 0));
+    const bool is_mixed = used > 1;
     const TableMode mode = count < kMinDescribedSequences ? TableMode::Predefined
                            : is_mixed                     ? TableMode::Compressed
                                                           : TableMode::Rle;
     // The smallest table has a state for each symbol that there can be.
-    const u32 accuracy_log =
-        min(highest_bit(max(count / 2, kMaxFseSymbols)), u32(kMaxAccuracyLogs[alphabet]));
+    const u32 states = max(min(count / 2, used * kStatesPerSymbol), kMaxFseSymbols);
+    const u32 accuracy_log = min(highest_bit(states), u32(kMaxAccuracyLogs[alphabet]));
     const Distribution distribution =
         mode == TableMode::Predefined
             ? Distribution{kPredefinedLogs[alphabet],
@@ -141,15 +143,17 @@ struct SequencesEncoder {
     }
   }
 
-  static DEVICE_INLINE ItemRange own_range(u32 count) {
-    return ItemRange::of(threadIdx.x, max(divide_up(count, kThreads), kMinOwnSequences), count);
+  /// The sequences of each thread. An odd number spreads the threads over the banks.
+  static DEVICE_INLINE u32 each_of(u32 count) {
+    return max(divide_up(count, kThreads), kMinOwnSequences) | 1;
   }
 
-  /// Gives this thread's share of the bit stream to a counter or a writer, and returns the states
-  /// after it. Everything is in the reverse of the order in which the decoder reads it.
+  /// Gives this thread's share of the bit stream to a counter or a writer. Everything is
+  /// in the reverse of the order in which the decoder reads it.
   template <class Stream>
-  DEVICE_INLINE States put_own(Stream& stream, const Listing& listing, States states) const {
-    const ItemRange own = own_range(listing.sequence_count);
+  DEVICE_INLINE void put_own(Stream& stream, const Listing& listing, States states) const {
+    const ItemRange own =
+        ItemRange::of(threadIdx.x, each_of(listing.sequence_count), listing.sequence_count);
 #pragma unroll 2
     for (u32 i = own.first; i < own.end; i++) {
       const CodedSequence sequence = coded(listing)[i];
@@ -169,34 +173,27 @@ struct SequencesEncoder {
       tables[kLiteralLengths].finish(stream, states.literals);
       stream.put(1, 1);
     }
-    return states;
   }
 
   /// Finds the section's size, and the states that each thread starts with. All threads call after
   /// a barrier.
-  ///
-  /// A state depends on all the sequences before it, but sheds its low bits at each. So every
-  /// thread starts from a guess, and goes again for as long as the thread before it ends elsewhere.
-  /// Each round settles at least one more thread, and the result is that of one serial encoder.
   DEVICE_INLINE SequencesPlan block_plan(const Listing& listing) {
     const u32 count = listing.sequence_count;
     if (count == 0) return {1, 1, 0, {0, 0, 0}};
-    const ItemRange own = own_range(count);
-    const CodedSequence before = coded(listing)[max(own.first, 1u) - 1];
-    const auto guess = [&](u32 alphabet) { return tables[alphabet].start(before.code(alphabet)); };
-    States states = {guess(kLiteralLengths), guess(kOffsets), guess(kMatchLengths)};
-    StreamBitCounter counter = {0};
-    bool is_stale = true;
-    do {
-      if (is_stale) {
-        counter.bits = 0;
-        last_states[threadIdx.x] = put_own(counter, listing, states).pack();
-      }
+    States states = {0, 0, 0};
+#pragma unroll 1
+    for (u32 alphabet = 0; alphabet < kAlphabets; alphabet++) {
+#pragma unroll 4
+      for (u32 i = threadIdx.x; i < count; i += kThreads)
+        finder.symbols[i] = coded(listing)[i].code(alphabet);
       __syncthreads();
-      is_stale =
-          own.first > 0 && own.first < count && last_states[threadIdx.x - 1] != states.pack();
-      if (is_stale) states = States::unpack(last_states[threadIdx.x - 1]);
-    } while (__syncthreads_or(is_stale));
+      const u32 state = finder.block_find(tables[alphabet], count, each_of(count));
+      if (alphabet == kLiteralLengths) states.literals = state;
+      if (alphabet == kOffsets) states.offset = state;
+      if (alphabet == kMatchLengths) states.match = state;
+    }
+    StreamBitCounter counter = {0};
+    put_own(counter, listing, states);
     const Scanned<u32> bits = block_scan(partials[0], counter.bits);
     u32 header_bytes = 2 + (count >= kTwoByteCount);
     for (u32 i = 0; i < kAlphabets; i++) header_bytes += descriptions[i].bytes;

@@ -114,6 +114,28 @@ fn sequences_that_are_nearly_all_alike() {
     assert_round_trips(&inputs);
 }
 
+/// Numbers of `width` bytes, of which the lowest `varied` are random.
+fn numbers(width: usize, varied: usize, rng: &mut Rng) -> Vec<u8> {
+    let byte = |place: usize| if place % width < varied { rng.u8(..) } else { 0 };
+    (0..CHUNK_BYTES + 3000).map(byte).collect()
+}
+
+/// All sequences can be alike here, so only the varied bytes take room. Where the width changes,
+/// long runs of one zstd code lie between others.
+#[test]
+fn values_of_one_width_take_little_more_than_their_varied_bytes() {
+    let mut rng = Rng::with_seed(seed());
+    let shapes = [(7, 3), (8, 2), (8, 3), (16, 5)];
+    let mut inputs = Vec::from(shapes.map(|(width, varied)| numbers(width, varied, &mut rng)));
+    let streams = compress_checked(&engine(), Codec::Zstd, &inputs);
+    for ((width, varied), (stream, input)) in shapes.into_iter().zip(streams.iter().zip(&inputs)) {
+        let least = input.len() * varied / width;
+        assert!(stream.len() * 100 < least * 106, "{width}: {} for {least}", stream.len());
+    }
+    inputs.push(inputs.iter().flat_map(|own| &own[..15_000]).copied().collect());
+    assert_round_trips(&inputs);
+}
+
 /// The pages of the sample file, with its dictionaries and without, and some prose.
 fn samples() -> [(&'static str, Vec<Vec<u8>>); 3] {
     let pages = |has_dictionaries| {
