@@ -11,12 +11,11 @@ use parquet::schema::types::ColumnDescriptor;
 use crate::abi::decode::{LevelLayout, ValueEncoding};
 use crate::abi::fault::Fault;
 use crate::decode::{level_layouts, value_encoding};
+use crate::format::LENGTH_BYTES;
 use crate::format::deltas::{cut_stream, prefixes_fit};
 use crate::format::runs::{Runs, packed_value, width_for, write_packed};
 use crate::format::{PageHeader, PageKind};
 use crate::scan::{Chunk, Page};
-
-const LENGTH_BYTES: usize = 4;
 
 pub struct Regular {
     pub page: CratePage,

@@ -10,9 +10,8 @@ use parquet::column::page::Page;
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
 use super::dictionary::index_bits;
+use crate::format::LENGTH_BYTES;
 use crate::format::runs::{Runs, width_for};
-
-const LENGTH_BYTES: usize = 4;
 
 pub struct Categories {
     column: ColumnDescPtr,

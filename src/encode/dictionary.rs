@@ -6,10 +6,8 @@ use super::prefixes::prefix_sums;
 use crate::abi::encode::PlainForm;
 use crate::abi::kernel;
 use crate::error::Result;
+use crate::format::LENGTH_BYTES;
 use crate::format::runs::width_for;
-
-/// A byte array has its length in front.
-pub const LENGTH_BYTES: u64 = 4;
 
 /// The bits of an index into a dictionary of so many entries. Some readers take no width of zero.
 pub fn index_bits(entries: u32) -> u32 {
@@ -31,7 +29,7 @@ impl Column<'_> {
     pub fn plain_bytes(&self, values: u32, string_bytes: u64) -> u64 {
         match self.task.values.form {
             PlainForm::Boolean => values.div_ceil(8).into(),
-            PlainForm::ByteArray => u64::from(values) * LENGTH_BYTES + string_bytes,
+            PlainForm::ByteArray => u64::from(values) * LENGTH_BYTES as u64 + string_bytes,
             _ => u64::from(values) * u64::from(self.task.values.plain_bytes),
         }
     }

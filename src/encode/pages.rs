@@ -5,7 +5,7 @@ use parquet::basic::Encoding;
 use parquet::bloom_filter::Sbbf;
 
 use super::compress::compress_pages;
-use super::dictionary::{LENGTH_BYTES, index_bits};
+use super::dictionary::index_bits;
 use super::entries::{Column, Role, Wave};
 use super::piece::{Bound, EncodedPage, EncodedPiece, Piece, stored_arrays};
 use crate::abi::encode::{
@@ -14,6 +14,7 @@ use crate::abi::encode::{
 use crate::abi::{Ptr, kernel};
 use crate::array::DeviceSpan;
 use crate::error::Result;
+use crate::format::LENGTH_BYTES;
 use crate::format::runs::width_for;
 use crate::select::Workspace;
 use pagelift_device::{HostPool, Stream, Table};
@@ -118,7 +119,7 @@ pub unsafe fn encode_on_device(
 fn hybrid_capacity(count: u32, bits: u64) -> u64 {
     u64::from(count.div_ceil(8)) * bits
         + u64::from(count / RUN_VALUES + 1) * HEADER_BYTES
-        + LENGTH_BYTES
+        + LENGTH_BYTES as u64
 }
 
 impl Wave<'_> {

@@ -16,3 +16,6 @@ pub use self::footer_check::{Algorithm, FooterCheck};
 pub use self::page_header::{PageHeader, PageKind, encoding};
 pub use self::repair::repair_footer;
 pub use self::writers::{ColumnTraits, Trust, Writer};
+
+/// The length in front of a `PLAIN` byte array, or of a V1 page's levels.
+pub const LENGTH_BYTES: usize = 4;
