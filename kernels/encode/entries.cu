@@ -93,14 +93,14 @@ DEVICE_INLINE bool is_storable_interval(const ValueList& list, u32 slot) {
   return nanoseconds % kNanosPerMilli == 0 && nanoseconds / kNanosPerMilli >> 32 == 0;
 }
 
-/// Writes the slot of each value, and the size of each byte array.
+/// Writes the slot of each value, unless that is its number, and the size of each byte array.
 DEVICE_INLINE void list_own_values(const Tasks<LeafTask>& table, NoShared&) {
   for_own_items(table, entry_count, [](LeafTask& leaf, u32 number) {
     u32 value = number, slot = number;
     if (leaf.levels) {
-      value = leaf.values_before[number];
+      value = slot = leaf.values_before[number];
       if (leaf.values_before[number + 1] == value) return;
-      leaf.values.slots[value] = slot = find_entry(leaf, number).slot;
+      if (leaf.values.slots) leaf.values.slots[value] = slot = find_entry(leaf, number).slot;
     }
     // A size that is cut makes the total too large for a page as well.
     if (leaf.bytes_before)

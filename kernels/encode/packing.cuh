@@ -25,16 +25,19 @@ DEVICE_INLINE u64 zigzag(i64 value) { return u64(value) << 1 ^ u64(value >> 63);
 /// Writes the `bits` bytes of eight values that have no more bits than that.
 template <class Get>
 DEVICE_INLINE void put_group(u8* to, u32 bits, Get get) {
-  u32 pending = 0, pending_bits = 0;
+  u64 pending = 0;
+  u32 pending_bits = 0;
+  const auto put = [&](u32 value, u32 count) {
+    pending |= u64(value) << pending_bits;
+#pragma unroll 1
+    for (pending_bits += count; pending_bits >= 8; pending_bits -= 8, pending >>= 8)
+      *to++ = pending;
+  };
 #pragma unroll
   for (u32 i = 0; i < kGroupValues; i++) {
-    u64 value = get(i);
-    for (u32 left = bits; left > 0;) {
-      const u32 taken = min(left, 8 - pending_bits);
-      pending |= (u32(value) & low_bits(taken)) << pending_bits;
-      value >>= taken, left -= taken, pending_bits += taken;
-      if (pending_bits == 8) *to++ = pending, pending = pending_bits = 0;
-    }
+    const auto value = get(i);
+    put(value, min(bits, 32u));
+    if (sizeof(value) > sizeof(u32) && bits > 32) put(u64(value) >> 32, bits - 32);
   }
 }
 
@@ -59,7 +62,11 @@ DEVICE_INLINE u32 block_put_hybrid(PackingShared& shared, u8* to, u32 count, u32
   if (count == 0) return 0;
   const u32 first_value = get(0);
   bool differs = false;
-  for (u32 i = threadIdx.x; i < count && !differs; i += kThreads) differs = get(i) != first_value;
+  for (u32 step = threadIdx.x; step < count && !differs; step += kGroupValues * kThreads) {
+#pragma unroll
+    for (u32 i = 0; i < kGroupValues; i++)
+      differs |= get(min(step + i * kThreads, count - 1)) != first_value;
+  }
   if (!__syncthreads_or(differs))
     return put_repeated_run(to, count, first_value, bits, threadIdx.x == 0);
 

@@ -5,11 +5,11 @@
 
 constexpr u32 kLengthBytes = 4;
 // Up to this length each lane copies its own bytes; the warp shares longer values.
-constexpr u32 kShortBytes = 32;
+constexpr u32 kShortBytes = 64;
 
 struct PageShared {
   PackingShared packing;
-  Extremes extremes[kWarps];
+  BoundsShared bounds;
 };
 
 DEVICE_INLINE void put_length(u8* to, u32 length) {
@@ -37,7 +37,12 @@ DEVICE_INLINE u32 block_put_byte_arrays(PackingShared& shared, u8* to, const Val
     const u32 start = done + sums.before + kLengthBytes;
     if (has_one) put_length(to + start - kLengthBytes, value.size);
     const bool is_long = value.size > kShortBytes;
-    for (u32 at = 0; !is_long && at < value.size; at++) to[start + at] = value.data[at];
+    for (u32 at = 0; !is_long && at < value.size; at += sizeof(u64)) {
+      const u64 word = word_at(value, at);
+#pragma unroll
+      for (u32 i = 0; i < sizeof(u64); i++)
+        if (at + i < value.size) to[start + at + i] = word >> 8 * i;
+    }
     for (u32 lanes = __ballot_sync(kFullWarp, is_long); lanes; lanes &= lanes - 1) {
       const Slice theirs = warp_broadcast(value, __ffs(lanes) - 1);
       group_copy<kWarpLanes>(lane_id(), to + warp_broadcast(start, __ffs(lanes) - 1), theirs.data,
@@ -92,11 +97,9 @@ DEVICE_INLINE u32 block_put_values(PackingShared& shared, u8* to, const BodyTask
                                    const ValueList& list) {
   const u32 first = page.first_value, count = page.value_count;
   if (page.encoding == BodyEncoding::Indices) {
-    const u32* indices = page.indices;
+    const PageIndices indices = {list, page.indices, first};
     if (threadIdx.x == 0) to[0] = page.index_bits;
-    return 1 + block_put_hybrid(shared, to + 1, count, page.index_bits, [&](u32 i) -> u32 {
-             return indices ? indices[first + i] : index_of(list.column, slot_of(list, first + i));
-           });
+    return 1 + block_put_hybrid(shared, to + 1, count, page.index_bits, indices);
   }
   if (page.encoding == BodyEncoding::DeltaBinaryPacked) {
     return block_put_deltas(shared, to, count, list.plain_bytes,
@@ -123,8 +126,7 @@ DEVICE_INLINE void encode_page(const Tasks<BodyTask>& table, PageShared& shared)
   if (threadIdx.x == 0) page.bytes = done;
   for (u32 i = threadIdx.x; page.bloom && i < page.value_count; i += kThreads)
     add_to_bloom(page.bloom, page.bloom_blocks, list, slot_of(list, page.first_value + i));
-  if (page.has_bounds)
-    block_report_bounds(shared.extremes, list, page.first_value, page.value_count, page);
+  if (page.has_bounds) block_report_bounds(shared.bounds, list, page);
 }
 
 // With a third block on a multiprocessor, NVRTC 13 spills registers.

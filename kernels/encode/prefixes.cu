@@ -5,18 +5,29 @@
 
 constexpr u32 kThreadNumbers = kPrefixTile / kThreads;
 
-/// Loads this thread's consecutive numbers of a tile, and returns their sum.
-DEVICE_INLINE u64 load_numbers(const PrefixTask& task, u64 first, u32 (&numbers)[kThreadNumbers]) {
+/// A thread's consecutive numbers, which it moves as vectors unless the array ends among them.
+struct alignas(sizeof(uint4)) OwnNumbers {
+  u32 at[kThreadNumbers];
+};
+
+/// Loads this thread's numbers of a tile, and returns their sum.
+DEVICE_INLINE u64 load_numbers(const PrefixTask& task, u64 first, OwnNumbers& numbers) {
+  if (first + kThreadNumbers <= task.count) {
+    numbers = *reinterpret_cast<const OwnNumbers*>(global(task.numbers) + first);
+  } else {
+#pragma unroll
+    for (u32 i = 0; i < kThreadNumbers; i++)
+      numbers.at[i] = first + i < task.count ? task.numbers[first + i] : 0;
+  }
   u64 sum = 0;
 #pragma unroll
-  for (u32 i = 0; i < kThreadNumbers; i++)
-    sum += numbers[i] = first + i < task.count ? task.numbers[first + i] : 0;
+  for (const u32 number : numbers.at) sum += number;
   return sum;
 }
 
 DEVICE_INLINE void sum_tile(const Tasks<PrefixTask>& table, u64 (&partials)[kWarps]) {
   const OwnTask<PrefixTask> own = own_task(table);
-  u32 numbers[kThreadNumbers];
+  OwnNumbers numbers;
   const u64 first = u64(own.block) * kPrefixTile + threadIdx.x * kThreadNumbers;
   const u64 total = block_scan(partials, load_numbers(own.task, first, numbers)).total;
   if (threadIdx.x == 0) own.task.tile_sums[own.block] = total;
@@ -34,13 +45,19 @@ DEVICE_INLINE void place_tiles(const Tasks<PrefixTask>& table, u64 (&partials)[k
 
 DEVICE_INLINE void write_tile(const Tasks<PrefixTask>& table, u64 (&partials)[kWarps]) {
   const OwnTask<PrefixTask> own = own_task(table);
-  u32 numbers[kThreadNumbers];
+  OwnNumbers numbers, sums;
   const u64 first = u64(own.block) * kPrefixTile + threadIdx.x * kThreadNumbers;
   u32 before = own.task.tile_sums[own.block] +
                block_scan(partials, load_numbers(own.task, first, numbers)).before;
 #pragma unroll
-  for (u32 i = 0; i < kThreadNumbers; before += numbers[i++])
-    if (first + i <= own.task.count) own.task.numbers[first + i] = before;
+  for (u32 i = 0; i < kThreadNumbers; before += numbers.at[i++]) sums.at[i] = before;
+  if (first + kThreadNumbers <= own.task.count) {
+    *reinterpret_cast<OwnNumbers*>(global(own.task.numbers) + first) = sums;
+    return;
+  }
+#pragma unroll
+  for (u32 i = 0; i < kThreadNumbers; i++)
+    if (first + i <= own.task.count) own.task.numbers[first + i] = sums.at[i];
 }
 
 KERNEL(sum_prefix_tiles, 4, sum_tile)

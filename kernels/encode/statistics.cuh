@@ -19,7 +19,19 @@ struct Extremes {
   u32 least, greatest, nans;
 };
 
-DEVICE_INLINE bool is_below(const Key& ours, const Key& theirs) {
+/// A page of indices with up to so many bits compares each of its entries once.
+constexpr u32 kMaxListedBits = 12;
+
+struct BoundsShared {
+  Extremes partials[kWarps];
+  u32 slots[1 << kMaxListedBits];  // For each entry of the dictionary, any slot that has it.
+};
+
+/// Values that agree in all the bytes of a bound count as equal.
+DEVICE_INLINE bool is_below(Key ours, Key theirs) {
+  static_assert(kReportedBoundBytes >= kMaxConvertedBytes);
+  ours.value.size = min(ours.value.size, u64(kReportedBoundBytes));
+  theirs.value.size = min(theirs.value.size, u64(kReportedBoundBytes));
   return ours.compare(theirs.value.size, [&](u64 i) { return theirs.word(i); }) == 0;
 }
 
@@ -68,20 +80,14 @@ DEVICE_INLINE Extremes thread_number_extremes(const ValueList& list, u32 first, 
   return own;
 }
 
-/// The same for values of any kind.
-DEVICE_INLINE Extremes thread_extremes(const ValueList& list, u32 first, u32 count) {
-  const Values& values = list.column.values;
-  const bool are_numbers =
-      !list.column.indices && (values.kind == KeyKind::Signed || values.kind == KeyKind::Unsigned ||
-                               values.kind == KeyKind::Float);
-  if (are_numbers && values.width == sizeof(u32))
-    return thread_number_extremes<u32>(list, first, count);
-  if (are_numbers && values.width == sizeof(u64))
-    return thread_number_extremes<u64>(list, first, count);
+/// The same for values of any kind, in the slots that `slot_at` gives. It may give `kNoSlot`.
+template <class SlotAt>
+DEVICE_INLINE Extremes thread_extremes(const ValueList& list, u32 count, SlotAt slot_at) {
   Extremes own = {kNoSlot, kNoSlot, 0};
   Key least, greatest, key;
   for (u32 i = threadIdx.x; i < count; i += kThreads) {
-    const u32 slot = slot_of(list, first + i);
+    const u32 slot = slot_at(i);
+    if (slot == kNoSlot) continue;
     key.load(list.column, slot);
     if (key.kind == KeyKind::Float && key.first_word == ~u64(0) << (64 - 8 * key.value.size)) {
       own.nans++;
@@ -94,12 +100,57 @@ DEVICE_INLINE Extremes thread_extremes(const ValueList& list, u32 first, u32 cou
   return own;
 }
 
+/// Fills `slots` with the entries that a page of indices uses. All threads call, and a barrier
+/// comes last.
+DEVICE_INLINE void block_list_entries(BoundsShared& shared, const ValueList& list,
+                                      const BodyTask& page) {
+  const u32 first = page.first_value, count = page.value_count;
+  const PageIndices indices = {list, page.indices, first};
+  for (u32 i = threadIdx.x; i < 1 << page.index_bits; i += kThreads) shared.slots[i] = kNoSlot;
+  __syncthreads();
+  constexpr u32 kLoads = 8;
+  for (u32 step = threadIdx.x; step < count; step += kLoads * kThreads) {
+    u32 loaded[kLoads];
+#pragma unroll
+    for (u32 i = 0; i < kLoads; i++) loaded[i] = indices(min(step + i * kThreads, count - 1));
+#pragma unroll
+    for (u32 i = 0; i < kLoads; i++) {
+      if (shared.slots[loaded[i]] == kNoSlot)
+        atomicMin(&shared.slots[loaded[i]],
+                  slot_of(list, first + min(step + i * kThreads, count - 1)));
+    }
+  }
+  __syncthreads();
+}
+
+/// All threads call, and each gets the extremes of a share of the page.
+DEVICE_INLINE Extremes block_share_extremes(BoundsShared& shared, const ValueList& list,
+                                            const BodyTask& page) {
+  const u32 first = page.first_value, count = page.value_count;
+  const Values& values = list.column.values;
+  const bool are_numbers =
+      !list.column.indices && (values.kind == KeyKind::Signed || values.kind == KeyKind::Unsigned ||
+                               values.kind == KeyKind::Float);
+  if (are_numbers && values.width == sizeof(u32))
+    return thread_number_extremes<u32>(list, first, count);
+  if (are_numbers && values.width == sizeof(u64))
+    return thread_number_extremes<u64>(list, first, count);
+  // Each NaN has to be counted.
+  const bool is_listed = page.encoding == BodyEncoding::Indices &&
+                         page.index_bits <= kMaxListedBits && values.kind != KeyKind::Float;
+  if (is_listed) block_list_entries(shared, list, page);
+  return thread_extremes(list, is_listed ? 1 << page.index_bits : count, [&](u32 i) {
+    return is_listed ? shared.slots[i] : slot_of(list, first + i);
+  });
+}
+
 /// All threads call it. It holds a barrier, after which it changes `report.has_bounds`.
-DEVICE_INLINE void block_report_bounds(Extremes (&partials)[kWarps], const ValueList& list,
-                                       u32 first, u32 count, BodyTask& report) {
-  const Extremes own = thread_extremes(list, first, count);
+DEVICE_INLINE void block_report_bounds(BoundsShared& shared, const ValueList& list,
+                                       BodyTask& report) {
+  const Extremes own = block_share_extremes(shared, list, report);
   const Extremes all =
-      block_scan(partials, own, Extremes{kNoSlot, kNoSlot, 0}, JoinExtremes{list.column}).total;
+      block_scan(shared.partials, own, Extremes{kNoSlot, kNoSlot, 0}, JoinExtremes{list.column})
+          .total;
   if (threadIdx.x == 0) report.has_bounds = all.least != kNoSlot, report.nan_count = all.nans;
   if (all.least == kNoSlot) return;
   put_bound(report.least, list, all.least);

@@ -47,6 +47,18 @@ DEVICE_INLINE u64 index_of(const TestedColumn& column, u32 slot) {
   return column.indices ? load_integer(column.indices, column.index_bytes, slot) : slot;
 }
 
+/// Gives the index of each value of a page: that in a dictionary which has been `built`, or else
+/// the array's own key.
+struct PageIndices {
+  const ValueList& list;
+  const u32* built;
+  u32 first;
+
+  DEVICE_INLINE u32 operator()(u32 i) const {
+    return built ? built[first + i] : index_of(list.column, slot_of(list, first + i));
+  }
+};
+
 DEVICE_INLINE bool has_value(const TestedColumn& column, u32 slot) {
   return column.values.kind != KeyKind::Nulls && is_valid(column.index_validity, slot) &&
          is_valid(column.values.validity, index_of(column, slot));
@@ -63,6 +75,17 @@ DEVICE_INLINE Slice arrow_bytes(const ValueList& list, u32 slot) {
   const u64 index = index_of(list.column, slot);
   if (list.form == PlainForm::ByteArray && !is_valid(values.validity, index)) return {nullptr, 0};
   return bytes_of(values, index);
+}
+
+/// Eight bytes of a value, filled up with zeros. Requires `at < value.size`. It loads only aligned
+/// words that hold some of them, which an array's padding covers.
+DEVICE_INLINE u64 word_at(Slice value, u64 at) {
+  const u32 skew = misalignment(value.data + at, sizeof(u64));
+  const u32 bytes = min(value.size - at, u64(sizeof(u64)));
+  const u64* words = reinterpret_cast<const u64*>(value.data + at - skew);
+  u64 word = words[0] >> 8 * skew;
+  if (skew + bytes > sizeof(u64)) word |= words[1] << (64 - 8 * skew);
+  return word & ~u64(0) >> (64 - 8 * bytes);
 }
 
 DEVICE_INLINE u32 plain_size(const ValueList& list, Slice value) {

@@ -43,6 +43,8 @@ pub struct Column<'a> {
     pub string_bytes: u32,
     nodes: Vec<PathNode>,
     has_levels: bool,
+    /// The slots of its innermost array.
+    slots: u32,
     /// Whether an array has nulls that its field forbids, unless they lie below a null.
     has_required_nulls: bool,
 }
@@ -58,6 +60,12 @@ impl Column<'_> {
     pub fn count(&self, count: u64) -> Result<u32> {
         let too_large = |_| Error::TooLarge { column: self.piece.1.leaf.name().into() };
         i32::try_from(count).map(i32::cast_unsigned).map_err(too_large)
+    }
+
+    /// Whether its values are other than all its slots in their order. Only list views reorder them.
+    fn needs_slots(&self) -> bool {
+        let is_view = |node: &PathNode| node.sizes.0 != 0;
+        self.has_levels && (self.task.value_count != self.slots || self.nodes.iter().any(is_view))
     }
 
     /// The places of its lists among its nodes, from the innermost up.
@@ -124,6 +132,7 @@ impl<'a> Wave<'a> {
             string_bytes: 0,
             nodes: Vec::new(),
             has_levels: false,
+            slots: 0,
             has_required_nulls: false,
         };
         let (rows, mut field) = (column.count(array.len as u64)?, &leaf.field);
@@ -148,7 +157,7 @@ impl<'a> Wave<'a> {
             });
             (array, field) = (&array.children[0], &tree::children(field.data_type())[0]);
         }
-        column.count(array.len as u64)?;
+        column.slots = column.count(array.len as u64)?;
         let has_nulls = array.children.iter().chain([array]).any(|own| own.null_count > 0);
         column.has_required_nulls |= has_nulls && !field.is_nullable();
         column.has_levels = role != Role::Entries && (has_nulls || !column.nodes.is_empty());
@@ -281,11 +290,11 @@ impl<'a> Wave<'a> {
         let is_string = |column: &Column| column.task.values.form == PlainForm::ByteArray;
         let is_interval = |column: &Column| column.task.values.form == PlainForm::MonthDayNano;
         let places =
-            self.places(|column| column.has_levels || is_string(column) || is_interval(column));
+            self.places(|column| column.needs_slots() || is_string(column) || is_interval(column));
         for &place in &places {
             let (column, count) = (&self.columns[place], self.columns[place].task.value_count);
             let arrays = (
-                self.numbers_if(column.has_levels, count)?,
+                self.numbers_if(column.needs_slots(), count)?,
                 self.numbers_if(is_string(column), count)?,
             );
             let task = &mut self.columns[place].task;

@@ -11,7 +11,7 @@ use pagelift_device::Table;
 /// have wrapped if a total has more than 32 bits.
 ///
 /// # Safety
-/// Each array is the workspace's, and has a place for one more number than its count.
+/// Each array is a whole allocation of the workspace's, and has a place for one more number than its count.
 pub unsafe fn prefix_sums(
     arrays: impl Iterator<Item = (Ptr<u32>, u32)>,
     workspace: &Workspace,

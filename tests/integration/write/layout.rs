@@ -5,6 +5,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use arrow::array::*;
+use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{Field, Int8Type, Int32Type, IntervalMonthDayNano, Schema};
 use pagelift::Error;
 use pagelift::write::WriteBuilder;
@@ -150,6 +151,21 @@ fn a_chunk_larger_than_the_budget_is_written_in_pieces() {
     let path = written(&engine, &table, |write| write.compression(Compression::SNAPPY));
     assert!(table.get_array_memory_size() > 2 << 20 && metadata(&path).num_row_groups() == 1);
     assert_holds([&path], &table);
+}
+
+/// Lists have as many values as slots here. The kernels then list no slots, unless views reorder them.
+#[test]
+fn lists_that_use_every_slot_keep_their_values() {
+    let words: ArrayRef = Arc::new(StringArray::from_iter_values(["a", "bb", "", "dddd"]));
+    for items in [ascending(4), words] {
+        let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+        let ends = OffsetBuffer::from_lengths([3, 0, 1]);
+        let lists = ListArray::new(item.clone(), ends, items.clone(), None);
+        let views =
+            ListViewArray::new(item, vec![1, 0, 0].into(), vec![3, 0, 1].into(), items, None);
+        let table = named([("lists", Arc::new(lists) as ArrayRef), ("views", Arc::new(views))]);
+        assert_holds([&written(&engine(), &table, |write| write)], &table);
+    }
 }
 
 #[test]

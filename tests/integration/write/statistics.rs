@@ -7,12 +7,13 @@ use arrow::array::*;
 use arrow::datatypes::DataType;
 use fastrand::Rng;
 use parquet::bloom_filter::Sbbf;
+use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::properties::WriterProperties;
 
 use super::support::{metadata, written};
 use crate::datasets::support::cast;
 use crate::support::files::{column, flat_types, named, write};
-use crate::support::{engines, seed};
+use crate::support::{engine, engines, seed};
 
 /// The least and the greatest value, and whether each is exact.
 type Bounds = Option<([Vec<u8>; 2], [bool; 2])>;
@@ -78,6 +79,32 @@ fn long_strings_are_cut_between_characters_and_rounded_outward() {
     assert_eq!(bounds, Some(([long[..64].into(), vec![4]], [false; 2])));
     // Nothing of 64 bytes is above these.
     assert_eq!(our_bounds(Arc::new(BinaryArray::from_iter_values([[255; 99]]))).0, None);
+}
+
+/// The kernels compare a small dictionary's entries in place of the values, and only those that the
+/// page uses.
+#[test]
+fn each_page_of_indices_has_the_bounds_of_its_own_values() {
+    let mut rng = Rng::with_seed(seed());
+    for kinds in [3, 1500] {
+        let word = |row: usize| format!("{} word {}", [5, 9, 1][row / 4096], rng.u32(..kinds));
+        let words = Vec::from_iter((0..3 * 4096).map(word));
+        let plain: ArrayRef = Arc::new(StringArray::from_iter_values(&words));
+        let keyed = DataType::Dictionary(DataType::Int16.into(), DataType::Utf8.into());
+        for values in [cast(&plain, &keyed), plain] {
+            let path = written(&engine(), &named([("x", values)]), |write| write.page_rows(4096));
+            let metadata = metadata(&path);
+            assert!(metadata.row_group(0).column(0).dictionary_page_offset().is_some());
+            let indexes = metadata.page_index_for_row_group(0);
+            let Some(ColumnIndexMetaData::BYTE_ARRAY(index)) = indexes.column_index(0) else {
+                panic!("there is no index of byte arrays")
+            };
+            for (page, own) in words.chunks(4096).enumerate() {
+                assert_eq!(index.min_value(page), own.iter().min().map(String::as_bytes));
+                assert_eq!(index.max_value(page), own.iter().max().map(String::as_bytes));
+            }
+        }
+    }
 }
 
 #[test]
