@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 use super::chunk::page_header;
 use super::dictionaries::CheckedEntries;
 use super::file::Framed;
@@ -16,6 +18,8 @@ use crate::error::{Error, Result};
 
 /// Only a chunk's first piece can build a dictionary, so one piece may take this fraction of the budget.
 const PIECE_DIVISOR: u64 = 2;
+/// The CRCs of a piece are shared among threads, each of which takes at least so many pages.
+const PAGES_PER_THREAD: usize = 32;
 
 /// The piece of all rows of a leaf.
 fn whole_piece((number, leaf): (usize, &Arc<Leaf>), group: &[Rows]) -> Piece {
@@ -85,7 +89,12 @@ pub fn run_wave(engine: &Engine, plan: &Plan, pieces: &[Piece]) -> Result<Vec<Fr
         page_header(page.encoding, page.entries, page.uncompressed_bytes, &page.body, plan.has_crcs)
     };
     let frame = |piece: EncodedPiece| {
-        let headers = piece.pages.iter().map(header).collect();
+        let headers = if piece.pages.len() < 2 * PAGES_PER_THREAD {
+            piece.pages.iter().map(header).collect()
+        } else {
+            let pages = piece.pages.par_iter().with_min_len(PAGES_PER_THREAD);
+            engine.threads().install(|| pages.map(header).collect())
+        };
         (piece, headers)
     };
     Ok(encoded.into_iter().map(frame).collect())
