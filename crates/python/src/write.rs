@@ -127,8 +127,28 @@ pub enum Source<'py> {
     Column(PyRef<'py, Column>),
     /// An Arrow array of its type, its address on the device, and its rows.
     Tensor(Bound<'py, PyAny>, u64, usize),
+    Foreign(ForeignArray<'py>),
     Host(Bound<'py, PyAny>),
 }
+
+/// Another library's memory on the device, which lasts as long as its Python object.
+#[derive(FromPyObject, Clone, Copy)]
+struct ForeignSpan {
+    ptr: u64,
+    size: u64,
+}
+
+/// Another library's array in Arrow's layout: an Arrow array of its type, its rows, its nulls, its
+/// validity, its buffers and its children. An empty buffer may be `None`.
+#[derive(FromPyObject)]
+pub struct ForeignArray<'py>(
+    Bound<'py, PyAny>,
+    usize,
+    usize,
+    Option<ForeignSpan>,
+    Vec<Option<ForeignSpan>>,
+    Vec<Source<'py>>,
+);
 
 /// Copies a tensor, so that its owner may change it as soon as the call has returned.
 ///
@@ -182,6 +202,25 @@ impl Writer {
         interruptible(py, &self.cancellation, || work(writer.lock().as_mut().ok_or_else(closed)?))
     }
 
+    /// Copies an array, so that its owner may change it as soon as the call has returned.
+    fn copy_foreign(&self, py: Python<'_>, array: &ForeignArray<'_>) -> PyResult<DeviceArray> {
+        let ForeignArray(model, rows, nulls, validity, buffers, children) = array;
+        let engine = self.engine.get()?;
+        let copied = |span: &ForeignSpan| {
+            // SAFETY: `_write.py` has compared the span's device with ours, and keeps its owner.
+            detached(py, || unsafe { copy(engine, DeviceSpan::new(span.ptr, span.size)) })
+        };
+        let validity = validity.as_ref().map(copied).transpose()?;
+        let empty = ForeignSpan { ptr: 0, size: 0 };
+        let buffers = buffers.iter().map(|span| copied(&span.unwrap_or(empty)));
+        let buffers = buffers.collect::<PyResult<_>>()?;
+        let children = children.iter().map(|child| Ok(self.chunks(py, child)?.remove(0)));
+        let children = children.collect::<PyResult<_>>()?;
+        let data_type = import_array(model)?.data_type().clone();
+        // SAFETY: `_write_cudf.py` takes the parts from a valid column without an offset.
+        Ok(unsafe { array_of(data_type, *rows, *nulls, validity, buffers, children) })
+    }
+
     /// The arrays of a column's rows, in their order.
     fn chunks(&self, py: Python<'_>, source: &Source<'_>) -> PyResult<Vec<DeviceArray>> {
         let engine = self.engine.get()?;
@@ -192,6 +231,7 @@ impl Writer {
                 // SAFETY: `_write.py` takes all three from a contiguous tensor on this device, which it keeps.
                 detached(py, || unsafe { tensor_array(engine, &data_type, address, rows) })
             }
+            Source::Foreign(array) => self.copy_foreign(py, array),
             Source::Host(array) => {
                 let array: ArrayRef = import_array(array)?;
                 detached(py, || place_rows(engine, &array.to_data(), 0..array.len()))

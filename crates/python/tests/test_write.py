@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+from types import SimpleNamespace
 
 import duckdb
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
+from pagelift._write_sources import Columns
 
 
 def plain(table):
@@ -95,6 +97,10 @@ def test_options_have_pyarrows_names(device, rows, tmp_path):
         ({"row_group_size": -1}, ValueError, "row_group_size"),
         ({"use_dictionary": ["wort"]}, ValueError, "word"),
         ({"column_encoding": "delta"}, ValueError, "DELTA_BINARY_PACKED"),
+        ({"compression": 5}, TypeError, "compression=5"),
+        ({"bloom_filter_options": ["id"]}, TypeError, "column: True"),
+        ({"bloom_filter_options": {"id": {"fp": 0.1}}}, ValueError, "fpp"),
+        ({"bloom_filter_options": {"id": 0.1}}, ValueError, "fpp"),
         ({"partition_cols": ["vector"]}, ValueError, "cannot name a folder"),
     ],
 )
@@ -122,6 +128,56 @@ def test_tensors_columns_and_arrays_make_one_table(device, rows, folder, tmp_pat
     assert plain(read.select(names)) == plain(rows.select(names))
     with pytest.raises(ValueError, match="rows|length"):
         pagelift.write_table({"id": table["id"], "short": [1]}, path)
+
+
+def test_another_librarys_buffers_are_copied_on_the_device(device, rows, folder, tmp_path):
+    """cuDF's columns come this way, and test_write_cudf.py needs a card."""
+
+    def span(tensor):
+        return None if tensor is None else SimpleNamespace(ptr=tensor.address, size=tensor.nbytes)
+
+    def described(column, own):
+        buffers = [span(buffer) for buffer in column.buffers()]
+        children = [described(child, own.field(0).type) for child in column.children()]
+        validity = span(column.validity())
+        return pa.nulls(0, own), column.num_rows, column.null_count, validity, buffers, children
+
+    names, path = ["maybe", "word", "ragged"], tmp_path / "t.parquet"
+    table = pagelift.read_table(folder, columns=names, device=device)
+    natives = [described(column._native, column.type) for column in table.columns]
+    with pagelift.ParquetWriter(path, table.schema, device=device) as writer:
+        writer._add([Columns(table.schema, {table.device}, natives, table)])
+    assert plain(pq.read_table(path)) == plain(rows.select(names))
+
+
+def test_one_level_is_for_the_codecs_that_have_levels(rows, tmp_path):
+    path, codecs = tmp_path / "t.parquet", {"id": "snappy", "word": "gzip"}
+    options = {"compression": codecs, "compression_level": 3, "use_dictionary": np.False_}
+    pagelift.write_table(rows, path, device="cpu", **options)
+    assert [chunks(path)[name].compression for name in codecs] == ["SNAPPY", "GZIP"]
+    assert not chunks(path)["word"].has_dictionary_page
+
+
+def test_a_masked_array_keeps_its_nulls(device, tmp_path):
+    values = np.ma.array([[1, 2], [3, 4]], mask=[[0, 1], [0, 0]])
+    pagelift.write_table({"x": values, "y": values[:, 1]}, tmp_path / "t.parquet", device=device)
+    expected = {"x": [[1, None], [3, 4]], "y": [None, 4]}
+    assert pq.read_table(tmp_path / "t.parquet").to_pydict() == expected
+
+
+@pytest.mark.parametrize(
+    ("data", "error", "words"),
+    [
+        ({"x": "abc"}, ValueError, "'x' is one value"),
+        ({"x": np.array(1)}, ValueError, "'x' is one value"),
+        ({1: [1]}, TypeError, "has to be a string"),
+        (pa.table({"x": [1]}, metadata={b"key": b"\xff"}), ValueError, "b'key' is not UTF-8"),
+    ],
+)
+def test_what_is_no_table_is_named(tmp_path, data, error, words):
+    with pytest.raises(error, match=words):
+        pagelift.write_table(data, tmp_path / "t.parquet", device="cpu")
+    assert not os.listdir(tmp_path)
 
 
 def test_a_tensor_may_be_reused_once_it_has_been_handed_over(device, tmp_path):

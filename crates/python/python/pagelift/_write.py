@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pyarrow as pa
 
 from . import _native
-from ._batches import BatchReader
 from ._engine import engine
 from ._write_options import FOLDER_OPTIONS, WriteOptions, native_options
-from ._write_sources import Columns, parts_of
+from ._write_sources import Columns, data_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -32,6 +31,15 @@ class Written(NamedTuple):
     host_pages: int
 
 
+def _check_metadata(schema: pa.Schema) -> None:
+    for key, value in (schema.metadata or {}).items():
+        try:
+            key.decode(), value.decode()
+        except UnicodeDecodeError:
+            message = f"Parquet's metadata is text, and the schema's entry {key!r} is not UTF-8"
+            raise ValueError(message) from None
+
+
 class ParquetWriter:
     """Writes tables of one schema as they come. Nothing appears before `close`."""
 
@@ -39,6 +47,7 @@ class ParquetWriter:
         self._native: _native.Writer | None = None
         self.schema = pa.schema(schema)
         self.written: Written | None = None
+        _check_metadata(self.schema)
         is_folder = any(options.get(name) for name in FOLDER_OPTIONS)
         if isinstance(where, str | os.PathLike):
             where = os.path.expanduser(where)
@@ -80,7 +89,7 @@ class ParquetWriter:
     def write_table(self, table: Any) -> None:
         """Adds whatever `pagelift.write_table` takes. Small tables share a row group."""
         with self._attempt():
-            self._add(parts_of(table)[1])
+            self._add(data_of(table, self.schema).parts)
 
     write = write_batch = write_table
 
@@ -118,16 +127,14 @@ def write_table(table: Any, where: Any, **options: "Unpack[WriteOptions]") -> Wr
     """Writes Parquet, on the device that has the data.
 
     Args:
-        table: A `pagelift.Table`, the batches of `iter_batches`, a table, frame or stream with
-            `__arrow_c_stream__`, or a dictionary of tensors, columns and arrays.
+        table: A `pagelift.Table`, the batches of `iter_batches`, a cuDF frame, anything with
+            `__arrow_c_stream__`, or a dictionary of tensors, columns, series and arrays.
         where: A path, a URL or an open file. It names a folder if it is one, if it ends with a
             slash, or with `partition_cols` or a limit on files.
     """
-    schema, parts = parts_of(table)
-    if isinstance(parts, list) and parts and isinstance(parts[0], Columns):
-        options.setdefault("device", min(parts[0].devices))
-    elif isinstance(table, BatchReader):
-        options.setdefault("device", table.device)
+    schema, parts, device = data_of(table)
+    if device is not None:
+        options.setdefault("device", device)
     with ParquetWriter(where, schema, **options) as writer:
         writer._add(parts)
     return writer.close()

@@ -1,5 +1,6 @@
-"""What can be written: our tables, Arrow data on the host, and dictionaries of tensors."""
+"""What can be written: our tables, Arrow data on the host, cuDF's frames, and dictionaries of tensors."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -31,6 +32,20 @@ class Columns:
     owner: object = field(repr=False)
 
 
+class Data(NamedTuple):
+    """What a write is given. A stream is not read before its parts are."""
+
+    schema: pa.Schema
+    parts: Iterable[Columns | pa.RecordBatch]
+    # It is `None` for data on the host.
+    device: str | None
+
+
+def _is_cudf(value: Any, kind: str) -> bool:
+    """Whoever has one of cuDF's objects has imported it."""
+    return isinstance(value, getattr(sys.modules.get("cudf"), kind, ()))
+
+
 def _device_tensor(name: str, value: Any) -> _Part | None:
     if isinstance(value, Tensor) and value.device != "cpu":
         shape, kind, address, device = value.shape, value.dtype, value.address, value.device
@@ -58,14 +73,19 @@ def _tensor_type(name: str, shape: tuple[int, ...], kind: object) -> pa.DataType
     return own
 
 
-def _host_array(value: Any) -> pa.Array:
+def _host_array(name: str, value: Any) -> pa.Array:
+    if isinstance(value, str | bytes) or getattr(value, "ndim", None) == 0:
+        raise ValueError(f"column {name!r} is one value, and needs one for each row")
     if isinstance(value, Column):
         value = value.to_pyarrow()
     if isinstance(value, pa.ChunkedArray):
         return value.combine_chunks()
     if isinstance(value, pa.Array) or not hasattr(value, "__dlpack__"):
         return pa.array(value)
-    values = value.__array__()
+    import numpy as np
+
+    # Unlike `__array__`, this keeps the mask of a masked array.
+    values = np.asanyarray(value)
     array = pa.array(values.reshape(-1))
     for size in reversed(values.shape[1:]):
         array = pa.FixedSizeListArray.from_arrays(array, size)
@@ -73,13 +93,20 @@ def _host_array(value: Any) -> pa.Array:
 
 
 def _part(name: str, value: Any) -> _Part:
+    if not isinstance(name, str):
+        raise TypeError(f"a column's name has to be a string, and {name!r} is not")
     if isinstance(value, Column) and value.device != "cpu":
         return _Part(value.type, value.device, value._native)
+    if _is_cudf(value, "Series"):
+        from ._write_cudf import Converter, current_card
+
+        own = Converter(value)
+        return _Part(own.type, current_card(), own.native(own.copy(0, len(value))))
     # Training code may hand over a tensor that still records gradients.
     value = value.detach() if getattr(value, "requires_grad", False) else value
     if tensor := _device_tensor(name, value):
         return tensor
-    array = _host_array(value)
+    array = _host_array(name, value)
     return _Part(array.type, None, array)
 
 
@@ -103,19 +130,28 @@ def _of_table(table: Table) -> list[Columns | pa.RecordBatch]:
     return [Columns(table.schema, {table.device}, natives, table)]
 
 
-def parts_of(data: Any) -> tuple[pa.Schema, Iterable[Columns | pa.RecordBatch]]:
-    """A stream is not read before its parts are."""
+def _of_frame(frame: Any, wanted: pa.Schema | None) -> Data:
+    from ._write_cudf import current_card, of_frame
+
+    (schema, parts), card = of_frame(frame, wanted), current_card()
+    return Data(schema, (Columns(schema, {card}, natives, frame) for natives in parts), card)
+
+
+def data_of(data: Any, wanted: pa.Schema | None = None) -> Data:
+    """`wanted` settles the widths that cuDF's types leave open."""
     if isinstance(data, Table):
-        return data.schema, _of_table(data)
+        return Data(data.schema, _of_table(data), None if data.device == "cpu" else data.device)
     if isinstance(data, BatchReader):
-        return data.schema, (part for table in data for part in _of_table(table))
+        return Data(data.schema, (part for table in data for part in _of_table(table)), data.device)
+    if _is_cudf(data, "DataFrame"):
+        return _of_frame(data, wanted)
     if isinstance(data, Mapping):
         own = _of_mapping(data)
-        return own.schema, [own]
+        return Data(own.schema, [own], min(own.devices) if isinstance(own, Columns) else None)
     if hasattr(data, "__arrow_c_stream__"):
         stream = pa.RecordBatchReader.from_stream(data)
-        return stream.schema, stream
+        return Data(stream.schema, stream, None)
     raise TypeError(
-        f"a {type(data).__name__} cannot be written; give a pagelift.Table, Arrow data or a "
-        "dictionary of tensors"
+        f"a {type(data).__name__} cannot be written; give a pagelift.Table, Arrow data, a cuDF "
+        "frame or a dictionary of tensors"
     )
