@@ -46,14 +46,28 @@ def bytes_in(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.iterdir())
 
 
+def card_bytes_in_use() -> int:
+    """On the first card, by all processes. It gives the calling thread that card's context."""
+    driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    if (
+        driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+        or driver.cuCtxSetCurrent(context)
+        or driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
+    ):
+        raise RuntimeError("the driver does not say how much memory is free")
+    return total.value - free.value
+
+
 @contextmanager
-def resident_peak(row: Row) -> Iterator[None]:
-    """Samples the resident memory of this process, which includes pinned memory."""
-    pages, done = [0], threading.Event()
+def memory_peaks(row: Row, has_card: bool) -> Iterator[None]:
+    """Samples the card's memory, and this process's resident memory, which includes pinned memory."""
+    samples, done = [(0, 0)], threading.Event()
 
     def sample() -> None:
         while not done.wait(0.005):
-            pages.append(int(Path("/proc/self/statm").read_text().split()[1]))
+            pages = int(Path("/proc/self/statm").read_text().split()[1])
+            samples.append((pages * mmap.PAGESIZE, card_bytes_in_use() if has_card else 0))
 
     sampler = pool.submit(sample)
     try:
@@ -61,7 +75,7 @@ def resident_peak(row: Row) -> Iterator[None]:
     finally:
         done.set()
     sampler.result()
-    row["resident_mb"] = max(pages) * mmap.PAGESIZE // 10**6
+    row["resident_mb"], row["card_mb"] = (max(own) // 10**6 for own in zip(*samples, strict=True))
 
 
 class Drain:
@@ -193,7 +207,7 @@ def stream_part(case: Case, codec: str) -> Row:
     def stream(copies: int) -> Row:
         row: Row = {}
         options: Row = {"compression": codec, "device": table.device, "scratch": TIGHT_BYTES}
-        with resident_peak(row):
+        with memory_peaks(row, table.device.startswith("cuda")):
             start = time.perf_counter()
             with pagelift.ParquetWriter(Drain(), table.schema, **options) as writer:
                 for _ in range(copies):
