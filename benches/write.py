@@ -61,7 +61,7 @@ def card_bytes_in_use() -> int:
 
 @contextmanager
 def memory_peaks(row: Row, has_card: bool) -> Iterator[None]:
-    """Samples the card's memory, and this process's resident memory, which includes pinned memory."""
+    """Samples the card's memory, and our resident memory, which includes pinned memory."""
     samples, done = [(0, 0)], threading.Event()
 
     def sample() -> None:

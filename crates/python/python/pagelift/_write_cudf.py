@@ -42,7 +42,7 @@ def _can_become(own: pa.DataType, wanted: pa.DataType, series: cudf.Series) -> b
 
 
 class Converter:
-    """A series, and the Arrow type that it is written as: `wanted` if it can be, or else its own."""
+    """A series, and its Arrow type in the file: `wanted` if it can be, or else its own."""
 
     def __init__(self, series: cudf.Series, wanted: pa.DataType | None = None) -> None:
         own = _arrow_type(series.dtype)
@@ -66,7 +66,7 @@ def _cast(column: plc.Column, to: pa.DataType) -> plc.Column:
 
 
 def _native(column: plc.Column, own: pa.DataType, entries: pa.Array | None = None) -> object:
-    """An array's type, rows and nulls, its validity and buffers as cuDF's spans, and its children."""
+    """An array's type, rows and nulls, the spans of its validity and buffers, and its children."""
     own, rows = getattr(own, "storage_type", own), column.size()
     if not rows or pa.types.is_null(own):
         return pa.nulls(rows, own)

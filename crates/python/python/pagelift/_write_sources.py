@@ -1,4 +1,4 @@
-"""What can be written: our tables, Arrow data on the host, cuDF's frames, and dictionaries of tensors."""
+"""What can be written: our tables, Arrow data, cuDF's frames, and dictionaries of tensors."""
 
 import sys
 from collections.abc import Iterable, Mapping
