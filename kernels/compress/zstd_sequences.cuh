@@ -65,7 +65,7 @@ struct SequencesEncoder {
   static constexpr u32 kMinDescribedSequences = 48;
   /// A thread takes at least this many sequences, over which a wrong guess of a state mostly fades.
   static constexpr u32 kMinOwnSequences = 16;
-  /// More states make lineitem 0.3% smaller, and take `StateFinder` two to five times the rounds.
+  /// More states make lineitem 0.3% smaller, and take `StateFinder` two to six times the rounds.
   static constexpr u32 kStatesPerSymbol = 16;
   static constexpr u32 kTwoByteCount = 128;
 
@@ -148,8 +148,8 @@ struct SequencesEncoder {
     return max(divide_up(count, kThreads), kMinOwnSequences) | 1;
   }
 
-  /// Gives this thread's share of the bit stream to a counter or a writer. Everything is
-  /// in the reverse of the order in which the decoder reads it.
+  /// Gives this thread's share of the bit stream to a counter or a writer. Everything is in the
+  /// reverse of the order in which the decoder reads it.
   template <class Stream>
   DEVICE_INLINE void put_own(Stream& stream, const Listing& listing, States states) const {
     const ItemRange own =
