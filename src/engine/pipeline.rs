@@ -224,10 +224,11 @@ impl Resources {
             self.arena.budget() / needed <= WAVES_AT_ONCE && wanted <= self.arena.budget() / 4;
         let passing = job.passing_bytes(wave).filter(|bytes| is_tight && 2 * bytes <= needed);
         let portion = if passing.is_some() { Portion::First } else { Portion::All };
+        // A wave waits for this turn without a lease, whose room the one that runs may need.
+        let decode_time = (progress.probe == Probe::Decode).then(|| progress.decode_time.lock());
         let lease = self.arena.lease_portion(passing.unwrap_or(wanted), portion)?;
         progress.note_scratch(lease.arena_bytes_in_use);
 
-        let decode_time = (progress.probe == Probe::Decode).then(|| progress.decode_time.lock());
         let mut worker = Worker {
             stream,
             marks,

@@ -1,10 +1,14 @@
 //! The scratch budget is a hard limit, and nobody waits for ever on it.
 
-use arrow::array::RecordBatch;
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use arrow::array::{Int16Array, RecordBatch};
 use arrow::datatypes::DataType;
 use arrow::ipc::CompressionType;
 use fastrand::Rng;
-use pagelift::internal::free_bytes;
+use pagelift::internal::{decode_time, free_bytes};
 use pagelift::{DeviceChoice, Engine, Error, ReadBuilder};
 use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::WriterProperties;
@@ -177,4 +181,25 @@ fn reads_that_fail_or_are_dropped_leak_nothing() {
     assert!(matches!(reader.last(), Some(Err(Error::Io { .. }))));
     assert_eq!(free_bytes(&engine).unwrap(), before);
     assert_reads(engine.read([&file]), &table);
+}
+
+#[test]
+fn waves_that_are_timed_one_by_one_leave_room_for_each_other() {
+    const BUDGET: u64 = 200_000;
+    let mut rng = Rng::with_seed(5);
+    // A compressed wave leases its pages first, and the rest later. The others fill the budget.
+    let files = Vec::from_iter((0..60).map(|number| {
+        let (codec, rows) = match number % 10 {
+            0 => (Compression::SNAPPY, 8000),
+            _ => (Compression::UNCOMPRESSED, rng.i16(4100..8000)),
+        };
+        let values = Int16Array::from_iter_values((0..rows).map(|row| row / 9));
+        let properties = WriterProperties::builder().set_dictionary_enabled(false);
+        write(&table(vec![Arc::new(values)], false), properties.set_compression(codec))
+    }));
+    let read = engine_with(BUDGET).read(&files).unit_rows(8000).read_ahead(16);
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || sender.send(decode_time(read)));
+    let time = receiver.recv_timeout(Duration::from_secs(120)).expect("the waves wait for ever");
+    assert!(time.unwrap() > Duration::ZERO);
 }
