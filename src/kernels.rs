@@ -6,12 +6,7 @@ use crate::abi::kernel;
 
 #[allow(missing_docs)]
 pub static KERNELS: Kernels = Kernels {
-    common_modules: &[
-        kernel::deliver_parcel.id.module,
-        kernel::index_pages.id.module,
-        kernel::write_fixed.id.module,
-        kernel::write_strings.id.module,
-    ],
+    common: &[kernel::deliver_parcel.id, kernel::describe_buffers.id],
     #[cfg(feature = "precompiled")]
     binaries: include!(concat!(env!("OUT_DIR"), "/binaries.rs")),
     ..pagelift_device::include_kernels!(kernel)

@@ -84,7 +84,7 @@ impl EngineBuilder {
     }
 
     /// Opens the device. On CUDA, kernels that are neither precompiled nor cached on disk are
-    /// compiled and cached: those that every read needs now, and the others at their first use.
+    /// compiled and cached when a read or a write first needs them.
     ///
     /// # Errors
     /// [`Error::Unavailable`] if a device that was asked for by name cannot be used.

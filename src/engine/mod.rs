@@ -5,6 +5,7 @@ pub mod arrays;
 mod builder;
 mod choice;
 mod compression;
+mod forecast;
 mod instance;
 pub mod measure;
 mod metrics;

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use arrow::datatypes::SchemaRef;
 
 use super::advice::advise;
+use super::forecast::likely_kernels;
 use super::instance::Engine;
 use super::metrics::Metrics;
 use super::opening::Scans;
@@ -300,6 +301,9 @@ impl Reader {
 
     /// Waits for the next unit to end. The inner `None` is one that was given up.
     pub(super) fn next_ended(&mut self) -> Option<(Started, Option<Decoded>)> {
+        if let Some(device) = self.engine.kernel_device().filter(|_| self.planned_rows == 0) {
+            device.prepare(&likely_kernels(&self.scan, self.settings.checksums));
+        }
         while self.started.len() <= self.settings.read_ahead
             && let Some(planned) = self.held_back.take().or_else(|| self.plan_next())
         {

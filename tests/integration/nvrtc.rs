@@ -11,10 +11,24 @@ fn every_kernel_compiles() {
     let nvrtc = Nvrtc::find(u32::MAX).unwrap();
     let newest = if nvrtc.version().unwrap() >= (12, 8) { 120 } else { 90 };
     for architecture in [75, 90, 120].into_iter().filter(|&architecture| architecture <= newest) {
-        KERNELS.modules.par_iter().for_each(|module| {
+        KERNELS.modules.par_iter().for_each(|&module| {
             let binary = nvrtc.compile(module, &[KERNELS.sources], architecture).unwrap();
             assert!(binary.starts_with(b"\x7fELF"), "{module} for sm_{architecture}");
         });
+    }
+}
+
+#[test]
+#[ignore = "it needs NVRTC; CI runs it"]
+fn a_kernel_compiles_without_the_others_of_its_module() {
+    let ids = Vec::from_iter(KERNELS.ids.iter().filter(|id| id.module == "lz/snappy.cu"));
+    let wanted = **ids.iter().find(|id| id.name == "snappy_stitch").unwrap();
+    let binary = Nvrtc::find(u32::MAX).unwrap().compile(wanted, &[KERNELS.sources], 90).unwrap();
+    let text = String::from_utf8_lossy(&binary);
+    for id in ids {
+        for symbol in [format!("\0{}\0", id.name), format!("\0{}_shared_bytes\0", id.name)] {
+            assert_eq!(text.contains(&symbol), *id == wanted, "{symbol:?}");
+        }
     }
 }
 

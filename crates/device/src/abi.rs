@@ -144,7 +144,7 @@ macro_rules! shared {
 }
 
 /// A kernel without its argument type: what a device needs to find it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct KernelId {
     /// The path of its module under `kernels/`.
     pub module: &'static str,

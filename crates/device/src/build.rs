@@ -40,7 +40,12 @@ fn list_sources(kernels: &Path, out: &Path, header_name: &str) -> Built<Vec<(Str
 
 /// Compiles the modules whose sources [`embed`] has written, for all [`TARGETS`], and writes
 /// `binaries.rs` for [`Kernels::binaries`](crate::Kernels::binaries).
-pub fn precompile(kernels: &Path, out: &Path, header_name: &str, modules: &[&str]) -> Built {
+pub fn precompile(
+    kernels: &Path,
+    out: &Path,
+    header_name: &str,
+    modules: &[&'static str],
+) -> Built {
     println!("cargo::rerun-if-env-changed=PAGELIFT_NVRTC");
     // A driver for CUDA 12 cannot load the work of NVRTC 13, and 12.8 is the first to know sm_120.
     let is_suitable = |nvrtc: &Nvrtc| matches!(nvrtc.version(), Ok((12, 8..)));
@@ -53,9 +58,9 @@ pub fn precompile(kernels: &Path, out: &Path, header_name: &str, modules: &[&str
         sources.push((&*name.leak(), &*fs::read_to_string(path)?.leak()));
     }
     let sources: Sources = sources.leak();
-    let compile = |(module, target): (&str, Target)| {
+    let compile = |(module, target): (&'static str, Target)| {
         // Line information would take most of a binary.
-        let binary = nvrtc.compile_for(target, module, &[sources], &[])?;
+        let binary = nvrtc.compile_for(target, module.into(), &[sources], &[])?;
         let path = out.join(format!("{}.{target:?}", module.replace('/', "-")));
         fs::write(&path, binary)?;
         let target = format!("pagelift_device::cuda::Target::{target:?}");

@@ -22,9 +22,9 @@ pub struct Entry {
 pub struct Kernels {
     pub sources: Sources,
     pub modules: &'static [&'static str],
-    /// The modules that nearly all work needs. A card compiles them side by side when it is opened,
-    /// and each of the others at the first launch of one of its kernels.
-    pub common_modules: &'static [&'static str],
+    /// Small kernels that nearly all work needs. A card compiles them while it is opened, which shows
+    /// that NVRTC knows it, and each of the others when it is prepared or first launched.
+    pub common: &'static [KernelId],
     pub ids: &'static [KernelId],
     /// There are none unless the build script has precompiled them.
     pub binaries: Binaries,
@@ -40,7 +40,7 @@ macro_rules! include_kernels {
         $crate::Kernels {
             sources: include!(concat!(env!("OUT_DIR"), "/sources.rs")),
             modules: $list::MODULES,
-            common_modules: &[],
+            common: &[],
             ids: $list::KERNELS,
             binaries: &[],
             #[cfg(feature = "emulator")]
@@ -55,11 +55,5 @@ macro_rules! include_kernels {
 impl fmt::Debug for Kernels {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Kernels").field("modules", &self.modules).finish_non_exhaustive()
-    }
-}
-
-impl Kernels {
-    pub(crate) fn names_in(&self, module: &str) -> Vec<&'static str> {
-        self.ids.iter().filter(|id| id.module == module).map(|id| id.name).collect()
     }
 }

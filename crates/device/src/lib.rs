@@ -88,6 +88,8 @@ pub struct Calls {
     /// Events that were recorded, of which every wait has one.
     pub records: u64,
     pub allocations: u64,
+    /// Launches of kernels that are neither common nor prepared, each of which might have compiled.
+    pub unprepared_launches: u64,
     /// The most device memory that has been allocated at once.
     pub peak_bytes: u64,
 }
@@ -109,6 +111,9 @@ pub trait Device: Send + Sync + std::fmt::Debug {
     /// Makes a module of another crate ready to launch, unless it is. It may include the sources that
     /// the device was opened with.
     fn load(&self, kernels: &Kernels, module: &'static str) -> Result<()>;
+    /// Makes kernels of the device's own crate ready side by side, where their launches would do that
+    /// one after another. Those that take longest to compile should come first.
+    fn prepare(&self, kernels: &[KernelId]);
 
     fn allocate(&self, bytes: u64, heap: Heap) -> Result<u64>;
     /// At once, or else `after` the work that is queued on a stream.

@@ -31,10 +31,10 @@ fn fill(cache: &KernelCache) -> String {
     let Some(folder) = cache.folder.as_deref().map(Path::display) else {
         return "no folder for it; set PAGELIFT_CACHE to one".into();
     };
-    if let Err(error) = modules.par_iter().try_for_each(|module| cache.binary(module).map(drop)) {
+    if let Err(error) = modules.par_iter().try_for_each(|&module| cache.binary(module).map(drop)) {
         return format!("not filled, because {error}");
     }
-    if modules.iter().all(|module| cache.compiled(module).is_some()) {
+    if modules.iter().all(|&module| cache.compiled(module).is_some()) {
         format!("filled, in {folder}")
     } else {
         format!("not filled; make {folder} writable, or set PAGELIFT_CACHE")

@@ -119,7 +119,7 @@ fn a_binary_that_does_not_load_leaves_the_cache() {
 }
 
 #[test]
-fn only_the_modules_in_use_are_compiled_and_the_program_says_so() {
+fn only_the_kernels_in_use_are_compiled_and_the_program_says_so() {
     let machine = Machine::new();
     let notices = |output: Output| {
         String::from_utf8_lossy(&output.stderr).matches("compiling kernels").count()
@@ -127,14 +127,15 @@ fn only_the_modules_in_use_are_compiled_and_the_program_says_so() {
     assert_eq!(notices(machine.read("cuda", &[])), 1);
     assert_eq!(notices(machine.read("cuda", &[])), 0);
     let has = |codec| machine.cached().iter().any(|path| path.to_str().unwrap().contains(codec));
-    assert!(has("parquet-fixed") && !has("lz-snappy") && !has("zstd-"));
+    assert!(has("deliver_parcel") && !has("parquet-") && !has("lz-") && !has("zstd-"));
 
     // No kernel runs, so what this read returns means nothing.
     let (sample, file) = (reference(SAMPLE.as_ref()), WriterProperties::builder());
     let file = write(&sample.project(&[0]).unwrap(), file.set_compression(Compression::SNAPPY));
     let read = ["read", file.to_str().unwrap(), "--device", "cuda"];
     assert_eq!(notices(machine.run(&read, &[])), 1);
-    assert!(has("lz-snappy") && !has("zstd-"));
+    assert!(has("snappy_whole") && has("write_fixed"));
+    assert!(!["snappy_execute", "_strings", "_levels", "zstd-"].into_iter().any(has));
     assert_eq!(notices(machine.run(&read, &[])), 0);
 }
 
@@ -146,7 +147,7 @@ fn without_nvrtc_the_card_is_only_opened_once_doctor_has_filled_the_cache() {
     assert_fails(&machine.read("auto", &no_nvrtc), 0, "using the CPU");
     let report = machine.run(&["doctor"], &[]);
     assert!(String::from_utf8_lossy(&report.stdout).contains("filled, in"), "{report:?}");
-    assert_eq!(machine.cached().len(), KERNELS.modules.len());
+    assert_eq!(machine.cached().len(), KERNELS.modules.len() + KERNELS.common.len());
     machine.assert_reads(&no_nvrtc);
 }
 

@@ -8,7 +8,7 @@ use arrow::datatypes::{Field, Int32Type, Schema};
 use pagelift::internal::{StoredScan, concat, device_of, read_table};
 use pagelift::{DeviceChoice, Engine, ReadBuilder};
 use pagelift_device::Calls;
-use parquet::basic::Compression;
+use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 
 use crate::program::SAMPLE;
@@ -62,6 +62,33 @@ fn ten_columns_and_two_thousand_take_the_same_calls() {
             few.launches > 0 && many.allocations <= few.allocations + 2,
             "{number}: {few:?}, {many:?}"
         );
+    }
+}
+
+#[test]
+fn the_footer_tells_which_kernels_to_prepare() {
+    let codecs = [
+        Compression::UNCOMPRESSED,
+        Compression::SNAPPY,
+        Compression::LZ4,
+        Compression::LZ4_RAW,
+        Compression::GZIP(Default::default()),
+        Compression::ZSTD(Default::default()),
+    ];
+    let texts = (0..12_000).map(|row| format!("{:050}", row * row));
+    let long = table(vec![Arc::new(StringArray::from_iter_values(texts))], false);
+    let plain = |codec| snappy().set_dictionary_enabled(false).set_compression(codec);
+    let deltas = plain(Compression::SNAPPY)
+        .set_column_encoding("c0".into(), Encoding::DELTA_BINARY_PACKED)
+        .set_column_encoding("c1".into(), Encoding::DELTA_BYTE_ARRAY);
+    let files = codecs.map(|codec| write(&long, plain(codec)));
+    for file in files.iter().chain([&write(&mixed(3, 40), deltas)]) {
+        let filtered = |engine: &Engine| {
+            engine.read([file]).filter("c0 IS NOT NULL AND c0 <> '31'".parse().unwrap())
+        };
+        for calls in [calls_of(|own| own.read([file]), 64 << 20), calls_of(filtered, 64 << 20)] {
+            assert!(calls.launches > 0 && calls.unprepared_launches == 0, "{file:?}: {calls:?}");
+        }
     }
 }
 

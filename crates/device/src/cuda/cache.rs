@@ -11,13 +11,13 @@ use sha2::{Digest, Sha256};
 
 use super::driver::driver_version;
 use super::nvrtc::{Nvrtc, OPTIONS};
-use super::precompiled;
+use super::{Program, precompiled};
 use crate::error::Result;
 use crate::{Kernels, Sources};
 
 static ON_COMPILE: OnceLock<fn()> = OnceLock::new();
 
-/// The compiled modules for one architecture.
+/// The compiled programs for one architecture.
 #[derive(Debug)]
 pub struct KernelCache {
     /// For these sources on this architecture and driver; `None` if the user has no cache folder.
@@ -64,7 +64,7 @@ impl KernelCache {
         }
     }
 
-    /// Has every cache of the process call `announce` before it compiles a module.
+    /// Has every cache of the process call `announce` before it compiles a program.
     pub fn on_compile(announce: fn()) {
         let _ = ON_COMPILE.set(announce);
     }
@@ -78,10 +78,12 @@ impl KernelCache {
         }
     }
 
-    /// A module's binary, if it can be had without NVRTC. The disk comes first, since it has the
+    /// A program's binary, if it can be had without NVRTC. The disk comes first, since it has the
     /// replacement of a precompiled one that the driver has refused.
-    pub fn compiled(&self, module: &str) -> Option<Vec<u8>> {
-        self.read(module).or_else(|| self.precompiled(module).map(<[u8]>::to_vec))
+    pub fn compiled(&self, program: impl Into<Program>) -> Option<Vec<u8>> {
+        let program = program.into();
+        let precompiled = || self.precompiled(program.module).filter(|_| program.kernel.is_none());
+        self.read(program).or_else(|| precompiled().map(<[u8]>::to_vec))
     }
 
     /// The binary for this architecture that the build carries.
@@ -89,23 +91,25 @@ impl KernelCache {
         precompiled::find(self.kernels.binaries, module, self.architecture)
     }
 
-    /// A module's binary. One that is missing or damaged is compiled and stored.
-    pub fn binary(&self, module: &str) -> Result<Vec<u8>> {
-        self.compiled(module).map_or_else(|| self.compile(module), Ok)
+    /// A program's binary. One that is missing or damaged is compiled and stored.
+    pub fn binary(&self, program: impl Into<Program>) -> Result<Vec<u8>> {
+        let program = program.into();
+        self.compiled(program).map_or_else(|| self.compile(program), Ok)
     }
 
-    /// Gives a module's [`Self::binary`] to `load`. If that refuses it, as a driver may the work of
+    /// Gives a program's [`Self::binary`] to `load`. If that refuses it, as a driver may the work of
     /// another machine's NVRTC, it is compiled anew. One that does not load is never kept.
     pub fn load<T>(
         &self,
-        module: &str,
+        program: impl Into<Program>,
         binary: &[u8],
         load: impl Fn(&[u8]) -> Result<T>,
     ) -> Result<T> {
-        let evict = || drop(self.path(module).map(fs::remove_file));
+        let program = program.into();
+        let evict = || drop(self.path(program).map(fs::remove_file));
         load(binary).or_else(|refusal| {
             evict();
-            load(&self.compile(module).map_err(|_| refusal)?).inspect_err(|_| evict())
+            load(&self.compile(program).map_err(|_| refusal)?).inspect_err(|_| evict())
         })
     }
 
@@ -118,34 +122,35 @@ impl KernelCache {
         Ok(self.nvrtc.get_or_init(|| found))
     }
 
-    fn compile(&self, module: &str) -> Result<Vec<u8>> {
+    fn compile(&self, program: Program) -> Result<Vec<u8>> {
         let nvrtc = self.nvrtc()?;
-        tracing::info!(module, architecture = self.architecture, "compiling kernels");
+        tracing::info!(%program, architecture = self.architecture, "compiling kernels");
         if let Some(announce) = ON_COMPILE.get() {
             announce();
         }
         let sources = [self.kernels.sources, self.more_sources];
-        let binary = nvrtc.compile(module, &sources, self.architecture)?;
-        if let Err(error) = self.write(module, &binary) {
-            tracing::warn!(%error, module, "could not cache a compiled kernel");
+        let binary = nvrtc.compile(program, &sources, self.architecture)?;
+        tracing::debug!(%program, "compiled kernels");
+        if let Err(error) = self.write(program, &binary) {
+            tracing::warn!(%error, %program, "could not cache a compiled kernel");
         }
         Ok(binary)
     }
 
-    fn path(&self, module: &str) -> Option<PathBuf> {
-        Some(self.folder.as_ref()?.join(module.replace('/', "-")).with_extension("bin"))
+    fn path(&self, program: Program) -> Option<PathBuf> {
+        Some(self.folder.as_ref()?.join(program.file_name()))
     }
 
-    fn read(&self, module: &str) -> Option<Vec<u8>> {
-        let entry = fs::read(self.path(module)?).ok()?;
+    fn read(&self, program: Program) -> Option<Vec<u8>> {
+        let entry = fs::read(self.path(program)?).ok()?;
         let (digest, binary) = entry.split_at_checked(Sha256::output_size())?;
         (Sha256::digest(binary)[..] == *digest).then(|| binary.to_vec())
     }
 
     /// Other processes see the whole entry or none of it.
-    fn write(&self, module: &str, binary: &[u8]) -> io::Result<()> {
+    fn write(&self, program: Program, binary: &[u8]) -> io::Result<()> {
         let (folder, path) =
-            self.folder.as_ref().zip(self.path(module)).ok_or(io::ErrorKind::NotFound)?;
+            self.folder.as_ref().zip(self.path(program)).ok_or(io::ErrorKind::NotFound)?;
         fs::create_dir_all(folder)?;
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(&Sha256::digest(binary))?;

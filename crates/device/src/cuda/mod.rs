@@ -1,37 +1,41 @@
 //! The CUDA device, through the driver API.
 
+/// Makes the context current and calls the driver. `out` passes a place for its result first.
+macro_rules! call {
+    ($cuda:expr, $function:ident(out $(, $argument:expr)*)) => {
+        $cuda.context.enter(|| query(stringify!($function), |out| api::$function(out $(, $argument)*)))
+    };
+    ($cuda:expr, $function:ident($($argument:expr),*)) => {
+        $cuda.context.enter(|| check(stringify!($function), api::$function($($argument),*)))
+    };
+}
+
 mod api;
 mod cache;
 mod driver;
+mod loader;
 mod nvrtc;
 mod precompiled;
+mod program;
 mod sys;
 
-use std::collections::HashMap;
 use std::ffi::c_uint;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Mutex, RwLock};
-use rayon::prelude::*;
-
 use self::api::Status;
 pub use self::cache::KernelCache;
 pub use self::driver::{Card, driver_version};
 use self::driver::{Context, check, query};
+use self::loader::{Function, Loaded};
 pub use self::nvrtc::Nvrtc;
 pub use self::precompiled::{Binaries, TARGETS, Target};
+pub use self::program::Program;
 use super::allocator::allocate_from;
 use super::{Device, DeviceAllocator, EventHandle, Heap, Kernels, Priority, StreamHandle};
 use crate::abi::{BLOCK_THREADS, KernelId};
 use crate::error::{Error, Result};
-
-#[derive(Debug, Clone, Copy)]
-struct Function {
-    handle: sys::CUfunction,
-    shared_bytes: u32,
-}
 
 #[derive(Debug)]
 pub struct Cuda {
@@ -39,10 +43,7 @@ pub struct Cuda {
     kernels: &'static Kernels,
     cache: KernelCache,
     multiprocessors: u32,
-    modules: Mutex<HashMap<&'static str, sys::CUmodule>>,
-    /// A module's lock is held while it is loaded, so that others can be compiled meanwhile.
-    loading: Mutex<HashMap<&'static str, Arc<Mutex<()>>>>,
-    functions: RwLock<HashMap<&'static str, Function>>,
+    loaded: Loaded,
     /// `None` on a card that has no memory pools, such as some virtual ones.
     pool: Option<sys::CUmemoryPool>,
     /// Nothing else is queued here, so a free takes effect at once.
@@ -58,18 +59,8 @@ unsafe impl Send for Cuda {}
 // SAFETY: the driver API is thread-safe.
 unsafe impl Sync for Cuda {}
 
-/// Makes the context current and calls the driver. `out` passes a place for its result first.
-macro_rules! call {
-    ($cuda:expr, $function:ident(out $(, $argument:expr)*)) => {
-        $cuda.context.enter(|| query(stringify!($function), |out| api::$function(out $(, $argument)*)))
-    };
-    ($cuda:expr, $function:ident($($argument:expr),*)) => {
-        $cuda.context.enter(|| check(stringify!($function), api::$function($($argument),*)))
-    };
-}
-
 impl Cuda {
-    /// Opens a card and loads the modules that are compiled. Of the others, it compiles the common
+    /// Opens a card and loads the kernels that are compiled. Of the others, it compiles the common
     /// ones on the current thread pool, and fails if there is no NVRTC for the rest.
     ///
     /// The pool keeps up to `cache_limit` of freed memory; by default a quarter of the card.
@@ -81,105 +72,28 @@ impl Cuda {
     ) -> Result<Self> {
         let card = Card::find(ordinal)?;
         let cache = KernelCache::new(kernels, card.architecture);
-        let binary = |module: &&str| match cache.compiled(module) {
-            None if kernels.common_modules.contains(module) => cache.binary(module).map(Some),
-            None => cache.nvrtc().map(|_| None),
-            compiled => Ok(compiled),
-        };
-        let (binaries, context) = rayon::join(
-            || kernels.modules.par_iter().map(binary).collect::<Result<Vec<_>>>(),
-            || Context::retain(&card),
-        );
+        let (binaries, context) =
+            rayon::join(|| loader::first_binaries(kernels, &cache), || Context::retain(&card));
         let mut cuda = Self {
             multiprocessors: card.attribute(sys::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             card,
             kernels,
             cache,
-            modules: Mutex::default(),
-            loading: Mutex::default(),
-            functions: RwLock::default(),
+            loaded: Loaded::default(),
             pool: None,
             freeing: null_mut(),
             allocator,
             ordinal,
             context: context?,
         };
-        for (module, binary) in kernels.modules.iter().zip(binaries?) {
-            if let Some(binary) = binary {
-                cuda.load_module(kernels, module, &cuda.cache, &binary)?;
-            }
+        for (program, binary) in binaries? {
+            cuda.load_program(kernels, program, &cuda.cache, &binary)?;
         }
         cuda.freeing = cuda.create_stream(Priority::Usual)?.as_raw();
         if cuda.card.attribute(sys::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0 {
             cuda.create_pool(cache_limit.unwrap_or(cuda.card.memory_bytes / 4))?;
         }
         Ok(cuda)
-    }
-
-    /// Loads a module unless it is loaded, and compiles it unless it is in the cache.
-    fn load_once(
-        &self,
-        kernels: &Kernels,
-        module: &'static str,
-        cache: &KernelCache,
-    ) -> Result<()> {
-        let lock = self.loading.lock().entry(module).or_default().clone();
-        let _loading = lock.lock();
-        if self.modules.lock().contains_key(module) {
-            return Ok(());
-        }
-        self.load_module(kernels, module, cache, &cache.binary(module)?)
-    }
-
-    fn load_module(
-        &self,
-        kernels: &Kernels,
-        module: &'static str,
-        cache: &KernelCache,
-        binary: &[u8],
-    ) -> Result<()> {
-        let load = |binary: &[u8]| self.load_binary(binary, &kernels.names_in(module));
-        let handle = cache.load(module, binary, load)?;
-        self.modules.lock().insert(module, handle);
-        Ok(())
-    }
-
-    /// The first call for a kernel of this device's own crate may have to compile its module.
-    fn function(&self, kernel: KernelId) -> Result<Function> {
-        let find = || self.functions.read().get(kernel.name).copied();
-        if let Some(function) = find() {
-            return Ok(function);
-        }
-        if self.kernels.modules.contains(&kernel.module) {
-            self.load_once(self.kernels, kernel.module, &self.cache)?;
-        }
-        find().ok_or_else(|| Error::Internal(format!("{} has not been loaded", kernel.module)))
-    }
-
-    fn load_binary(&self, binary: &[u8], kernels: &[&'static str]) -> Result<sys::CUmodule> {
-        // SAFETY: the binary is NVRTC's output, from the build or checked by the cache.
-        let handle = unsafe { call!(self, cuModuleLoadData(out, binary.as_ptr().cast())) }?;
-        for &kernel in kernels {
-            let (name, size_name) = (format!("{kernel}\0"), format!("{kernel}_shared_bytes\0"));
-            // SAFETY: the names end in a zero, and `KERNEL` defines the second as a `u32`.
-            let function = unsafe {
-                let function = call!(self, cuModuleGetFunction(out, handle, name.as_ptr().cast()))?;
-                let size = call!(
-                    self,
-                    cuModuleGetGlobal_v2(out, null_mut(), handle, size_name.as_ptr().cast())
-                )?;
-                let mut shared_bytes = 0u32;
-                call!(
-                    self,
-                    cuMemcpyDtoH_v2((&raw mut shared_bytes).cast(), size, size_of::<u32>())
-                )?;
-                let limit = sys::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-                call!(self, cuFuncSetAttribute(function, limit, shared_bytes as i32))?;
-                Function { handle: function, shared_bytes }
-            };
-            self.functions.write().insert(kernel, function);
-        }
-        Ok(handle)
     }
 
     fn create_pool(&mut self, mut cache_limit: u64) -> Result<()> {
@@ -217,9 +131,7 @@ impl Drop for Cuda {
             if let Some(pool) = self.pool {
                 release(call!(self, cuMemPoolDestroy(pool)));
             }
-            for &module in self.modules.lock().values() {
-                release(call!(self, cuModuleUnload(module)));
-            }
+            self.unload_all();
         }
     }
 }
@@ -274,11 +186,15 @@ impl Device for Cuda {
     }
 
     fn load(&self, kernels: &Kernels, module: &'static str) -> Result<()> {
-        if self.modules.lock().contains_key(module) {
+        if self.has_loaded(module.into()) {
             return Ok(());
         }
         let cache = KernelCache::new(self.kernels, self.card.architecture).with(kernels.sources);
-        self.load_once(kernels, module, &cache)
+        self.load_once(kernels, module.into(), &cache)
+    }
+
+    fn prepare(&self, kernels: &[KernelId]) {
+        self.load_side_by_side(kernels);
     }
 
     fn allocate(&self, bytes: u64, heap: Heap) -> Result<u64> {

@@ -9,6 +9,7 @@ use std::ptr::null_mut;
 use libloading::Library;
 use parking_lot::Mutex;
 
+use super::Program;
 use super::driver::unavailable;
 use super::precompiled::Target;
 use crate::Sources;
@@ -22,7 +23,8 @@ const LIBRARIES: [(u32, &str); 2] = [(13, "libnvrtc.so.13"), (12, "libnvrtc.so.1
 
 static ADDED_FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
-type Program = *mut c_void;
+/// An `nvrtcProgram`.
+type Handle = *mut c_void;
 type Strings = *const *const c_char;
 
 /// A loaded copy of NVRTC.
@@ -129,16 +131,21 @@ impl Nvrtc {
         Ok((major, minor))
     }
 
-    /// Compiles a module to a CUBIN for `architecture`, which is 90 for sm_90.
-    pub fn compile(&self, module: &str, sources: &[Sources], architecture: u32) -> Result<Vec<u8>> {
-        self.compile_for(Target::Cubin(architecture), module, sources, &["-lineinfo"])
+    /// Compiles a program to a CUBIN for `architecture`, which is 90 for sm_90.
+    pub fn compile(
+        &self,
+        program: impl Into<Program>,
+        sources: &[Sources],
+        architecture: u32,
+    ) -> Result<Vec<u8>> {
+        self.compile_for(Target::Cubin(architecture), program.into(), sources, &["-lineinfo"])
     }
 
-    /// Compiles a module for any target. PTX ends in a zero, as the driver requires.
+    /// Compiles a program for any target. PTX ends in a zero, as the driver requires.
     pub(crate) fn compile_for(
         &self,
         target: Target,
-        module: &str,
+        program: Program,
         sources: &[Sources],
         more_options: &[&str],
     ) -> Result<Vec<u8>> {
@@ -148,7 +155,7 @@ impl Nvrtc {
         };
         let names = CStrings::new(sources.iter().copied().flatten().map(|(name, _)| *name))?;
         let texts = CStrings::new(sources.iter().copied().flatten().map(|(_, text)| *text))?;
-        let main = CStrings::new([format!("#include \"{module}\"\n").as_str()])?;
+        let main = CStrings::new([program.source().as_str()])?;
         let options = CStrings::new(
             OPTIONS
                 .iter()
@@ -158,7 +165,7 @@ impl Nvrtc {
         )?;
 
         type Create = unsafe extern "C" fn(
-            *mut Program,
+            *mut Handle,
             *const c_char,
             *const c_char,
             c_int,
@@ -168,50 +175,50 @@ impl Nvrtc {
         // SAFETY: the types are those in nvrtc.h, and the strings outlive the program.
         unsafe {
             let create = self.function::<Create>("nvrtcCreateProgram")?;
-            let compile = self.function::<unsafe extern "C" fn(Program, c_int, Strings) -> c_int>(
+            let compile = self.function::<unsafe extern "C" fn(Handle, c_int, Strings) -> c_int>(
                 "nvrtcCompileProgram",
             )?;
-            let destroy = self
-                .function::<unsafe extern "C" fn(*mut Program) -> c_int>("nvrtcDestroyProgram")?;
-            let mut program = null_mut();
+            let destroy =
+                self.function::<unsafe extern "C" fn(*mut Handle) -> c_int>("nvrtcDestroyProgram")?;
+            let mut handle = null_mut();
             create(
-                &mut program,
+                &mut handle,
                 main.pointers[0],
                 std::ptr::null(),
                 texts.count(),
                 texts.pointers.as_ptr(),
                 names.pointers.as_ptr(),
             );
-            let result = match compile(program, options.count(), options.pointers.as_ptr()) {
-                0 => self.output(program, product),
-                status => self.output(program, "ProgramLog").and_then(|log| {
+            let result = match compile(handle, options.count(), options.pointers.as_ptr()) {
+                0 => self.output(handle, product),
+                status => self.output(handle, "ProgramLog").and_then(|log| {
                     let log = String::from_utf8_lossy(&log);
                     Err(unavailable(format!(
-                        "NVRTC gave status {status} for {module} on {architecture}: {}",
+                        "NVRTC gave status {status} for {program} on {architecture}: {}",
                         log.trim_end_matches('\0')
                     )))
                 }),
             };
-            destroy(&mut program);
+            destroy(&mut handle);
             result
         }
     }
 
     /// # Safety
-    /// `program` is null or alive, and `nvrtcGet{what}` fills a buffer of `nvrtcGet{what}Size`.
-    unsafe fn output(&self, program: Program, what: &str) -> Result<Vec<u8>> {
+    /// `handle` is null or alive, and `nvrtcGet{what}` fills a buffer of `nvrtcGet{what}Size`.
+    unsafe fn output(&self, handle: Handle, what: &str) -> Result<Vec<u8>> {
         let mut size = 0;
         // SAFETY: the caller's promise; a failed call leaves the buffer empty and is not followed
         // up.
         unsafe {
-            self.function::<unsafe extern "C" fn(Program, *mut usize) -> c_int>(&format!(
+            self.function::<unsafe extern "C" fn(Handle, *mut usize) -> c_int>(&format!(
                 "nvrtcGet{what}Size"
-            ))?(program, &mut size);
+            ))?(handle, &mut size);
             let mut bytes = vec![0; size];
             if size > 0 {
-                self.function::<unsafe extern "C" fn(Program, *mut u8) -> c_int>(&format!(
+                self.function::<unsafe extern "C" fn(Handle, *mut u8) -> c_int>(&format!(
                     "nvrtcGet{what}"
-                ))?(program, bytes.as_mut_ptr());
+                ))?(handle, bytes.as_mut_ptr());
             }
             Ok(bytes)
         }

@@ -9,7 +9,7 @@ mod memory;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -49,6 +49,7 @@ struct State {
     random: fastrand::Rng,
     last_handle: usize,
     calls: Calls,
+    prepared: HashSet<KernelId>,
     passed_at: HashMap<EventHandle, Instant>,
     /// As on a card, the first failure is permanent.
     failure: Option<String>,
@@ -127,6 +128,7 @@ impl Emulator {
                 random,
                 last_handle: 0,
                 calls: Calls::default(),
+                prepared: kernels.common.iter().copied().collect(),
                 passed_at: HashMap::new(),
                 failure: None,
             }),
@@ -136,6 +138,9 @@ impl Emulator {
 
     fn enqueue(&self, stream: StreamHandle, work: Work) -> Result<()> {
         let mut state = self.0.lock();
+        if matches!(&work, Work::Launch { kernel, .. } if !state.prepared.contains(kernel)) {
+            state.calls.unprepared_launches += 1;
+        }
         let calls = &mut state.calls;
         *if matches!(work, Work::Record(_)) { &mut calls.records } else { &mut calls.launches } +=
             1;
@@ -223,6 +228,10 @@ impl Device for Emulator {
 
     fn subdivide(&self, address: u64, ranges: &[Range<u64>]) {
         self.0.lock().memory.subdivide(address, ranges);
+    }
+
+    fn prepare(&self, kernels: &[KernelId]) {
+        self.0.lock().prepared.extend(kernels);
     }
 
     fn calls(&self) -> Calls {

@@ -233,7 +233,7 @@ fn settings_that_do_not_fit_are_named() {
 fn nvrtc_compiles_every_kernel() {
     let nvrtc = Nvrtc::find(u32::MAX).unwrap();
     let cases: Vec<_> =
-        KERNELS.modules.iter().flat_map(|module| [(module, 75), (module, 90)]).collect();
+        KERNELS.modules.iter().flat_map(|&module| [(module, 75), (module, 90)]).collect();
     cases.into_par_iter().for_each(|(module, architecture)| {
         assert!(
             nvrtc
