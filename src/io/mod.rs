@@ -23,7 +23,7 @@ use self::local::is_cold;
 pub use self::parallel::{map_files, map_waiting};
 use self::quota::Quota;
 pub use self::reader::SourceReader;
-pub use self::remote::{ByteSource, Fetched, MAX_GAP_BYTES};
+pub use self::remote::{ByteSource, Fetched, MAX_GAP_BYTES, MAX_REQUEST_BYTES, request_bytes};
 pub use self::source::{Backing, Identity, OpenSource, Source};
 pub use self::stager::Stager;
 pub use self::storage::{FileSystem, Listed};

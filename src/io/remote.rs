@@ -16,7 +16,22 @@ use crate::cancel::Cancellation;
 pub const MAX_GAP_BYTES: u64 = 64 << 10;
 /// A longer range becomes several requests, which can run side by side. A connection to a
 /// store takes about three times as long for this as for its first byte.
-const MAX_REQUEST_BYTES: u64 = 4 << 20;
+pub const MAX_REQUEST_BYTES: u64 = 4 << 20;
+/// A shorter request is mostly the wait for its first byte.
+const MIN_REQUEST_BYTES: u64 = 1 << 20;
+/// A request has at most this fraction of the bytes from the start of its read up to it,
+const START_DIVISOR: u64 = 32;
+/// and this of those from it to the end.
+const END_DIVISOR: u64 = 64;
+
+/// The size of the requests for some bytes of a read, which count in both `from_start` and `to_end`.
+///
+/// Nothing is decoded before the first requests are answered, and connections idle beside the last
+/// ones. So those are short, and quick.
+pub fn request_bytes(from_start: u64, to_end: u64) -> u64 {
+    let bytes = (from_start / START_DIVISOR).min(to_end / END_DIVISOR);
+    bytes.clamp(MIN_REQUEST_BYTES, MAX_REQUEST_BYTES)
+}
 
 /// One file in the caller's own storage, for [`Input::source`](crate::Input::source).
 ///
@@ -88,8 +103,8 @@ impl Remote {
         found
     }
 
-    fn fetch(&self, ranges: Vec<Range<u64>>) -> io::Result<Vec<Arc<Piece>>> {
-        let requests = plan_requests(ranges);
+    fn fetch(&self, ranges: Vec<Range<u64>>, request_bytes: u64) -> io::Result<Vec<Arc<Piece>>> {
+        let requests = plan_requests(ranges, request_bytes);
         if requests.is_empty() {
             return Ok(Vec::new());
         }
@@ -109,9 +124,10 @@ impl Remote {
             .collect())
     }
 
-    pub fn hold(&self, mut ranges: Vec<Range<u64>>) -> io::Result<Fetched> {
+    /// `request_bytes` is above zero, and at most [`MAX_REQUEST_BYTES`].
+    pub fn hold(&self, mut ranges: Vec<Range<u64>>, request_bytes: u64) -> io::Result<Fetched> {
         let mut hold = Fetched(ranges.iter_mut().flat_map(|range| self.find(range)).collect());
-        let fetched = self.fetch(ranges)?;
+        let fetched = self.fetch(ranges, request_bytes)?;
         let mut pieces = self.pieces.lock();
         pieces.retain(|_, piece| piece.strong_count() > 0);
         pieces.extend(
@@ -126,7 +142,9 @@ impl Remote {
     /// What is not held is fetched.
     pub fn read_at(&self, mut offset: u64, mut into: &mut [u8]) -> io::Result<()> {
         let mut rest = offset..offset + into.len() as u64;
-        for piece in self.find(&mut rest).into_iter().chain(self.fetch(vec![rest])?) {
+        for piece in
+            self.find(&mut rest).into_iter().chain(self.fetch(vec![rest], MAX_REQUEST_BYTES)?)
+        {
             let bytes = &piece.bytes[(offset - piece.range.start) as usize..];
             let (part, later) = into.split_at_mut(bytes.len().min(into.len()));
             part.copy_from_slice(&bytes[..part.len()]);
@@ -148,10 +166,10 @@ pub fn join_near(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
     ranges
 }
 
-fn plan_requests(ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+fn plan_requests(ranges: Vec<Range<u64>>, request_bytes: u64) -> Vec<Range<u64>> {
     let cut = |range: Range<u64>| {
-        let starts = range.clone().step_by(MAX_REQUEST_BYTES as usize);
-        starts.map(move |start| start..range.end.min(start + MAX_REQUEST_BYTES))
+        let starts = range.clone().step_by(request_bytes as usize);
+        starts.map(move |start| start..range.end.min(start + request_bytes))
     };
     join_near(ranges).into_iter().flat_map(cut).collect()
 }

@@ -175,9 +175,18 @@ impl Source {
 
     /// Fetches these ranges of a remote source together. Reads find them while the result lives.
     pub fn hold(&self, ranges: impl IntoIterator<Item = Range<u64>>) -> Result<Fetched> {
+        self.hold_in_requests(ranges, remote::MAX_REQUEST_BYTES)
+    }
+
+    /// The same, in requests of a size that [`remote::request_bytes`] has given.
+    pub fn hold_in_requests(
+        &self,
+        ranges: impl IntoIterator<Item = Range<u64>>,
+        request_bytes: u64,
+    ) -> Result<Fetched> {
         let Storage::Remote(remote) = &self.storage else { return Ok(Fetched::default()) };
         let ranges = ranges.into_iter().map(|range| range.start..range.end.min(self.bytes));
-        remote.hold(ranges.collect()).map_err(|cause| self.error(cause))
+        remote.hold(ranges.collect(), request_bytes).map_err(|cause| self.error(cause))
     }
 
     pub fn open(&self) -> Result<OpenSource<'_>> {

@@ -14,7 +14,7 @@ use super::indexes::Indexes;
 use crate::error::Result;
 use crate::format::limits::MAX_OUTPUT_BYTES;
 use crate::io::GroupExtent;
-use crate::io::{Fetched, MAX_GAP_BYTES};
+use crate::io::{Fetched, MAX_GAP_BYTES, MAX_REQUEST_BYTES};
 use crate::rows::RowSet;
 
 /// The headers of a row group of up to this size come from one read of it.
@@ -52,6 +52,8 @@ pub struct RowGroup {
     chunks: Vec<OnceLock<Arc<[Arc<Chunk>]>>>,
     /// The bytes of a remote file's chunks.
     holds: Mutex<Vec<Fetched>>,
+    /// The size of the requests for them.
+    pub(super) request_bytes: u64,
     /// Held by the unit that finds out where the rows of repeated columns start.
     pub survey: Mutex<()>,
 }
@@ -75,6 +77,7 @@ impl RowGroup {
             row_bytes: RowBytes::default(),
             chunks: file.columns.iter().map(|_| OnceLock::new()).collect(),
             holds: Mutex::default(),
+            request_bytes: MAX_REQUEST_BYTES,
             survey: Mutex::default(),
         };
         group.row_bytes = group.row_bytes(0..file.columns.len());
@@ -117,6 +120,7 @@ impl RowGroup {
         let span = GroupExtent { index: self.index, rows: self.rows, first_row: self.first_row };
         Arc::new(Self {
             skips_pages: true,
+            request_bytes: self.request_bytes,
             ..Self::new(&self.file, self.file_number, span, wanted)
         })
     }
@@ -210,7 +214,7 @@ impl RowGroup {
         let open = source.open()?;
         let mut headers = HeaderReader::new(&open, file.file.footer_start);
         if let Some(holds) = &mut holds {
-            holds.push(source.hold(ranges())?);
+            holds.push(source.hold_in_requests(ranges(), self.request_bytes)?);
         } else if let Some(window) = source.is_file().then(|| self.window(ranges())).flatten() {
             headers.load(window)?;
         }

@@ -13,6 +13,7 @@ use super::message_rows::MessageRows;
 use super::open::File;
 use crate::filter::Predicate;
 use crate::format::limits::MAX_OUTPUT_BYTES;
+use crate::io::request_bytes;
 use crate::rows::RowSet;
 use crate::schema::tree;
 
@@ -229,6 +230,9 @@ pub struct Units {
     rest_of_message: Option<MessageRows>,
     limits: UnitLimits,
     total_rows: u64,
+    /// The wanted rows of the row groups before `next_group`, and of all.
+    earlier_rows: u64,
+    group_rows: u64,
     /// A dictionary array can keep its stored dictionary only within one row group.
     joins_groups: bool,
 }
@@ -249,6 +253,8 @@ impl Units {
         Self {
             scan: scan.clone(),
             total_rows: scan.total_rows(),
+            earlier_rows: 0,
+            group_rows: scan.groups.iter().map(|own| own.rows.count()).fold(0, u64::saturating_add),
             next_group: 0,
             rest: VecDeque::new(),
             rest_of_message: None,
@@ -269,9 +275,13 @@ impl Units {
             let GroupRows { file_number, group, rows } = self.scan.groups.get(self.next_group)?;
             let file = self.scan.files[*file_number].file.as_parquet()?;
             self.next_group += 1;
-            let segment = |wanted: RowSet| Segment {
-                rows: wanted.hull(),
-                group: Arc::new(RowGroup::new(file, *file_number, *group, wanted)),
+            let rows_to_end = self.group_rows - self.earlier_rows;
+            self.earlier_rows = self.earlier_rows.saturating_add(rows.count());
+            let segment = |wanted: RowSet| {
+                let mut group = RowGroup::new(file, *file_number, *group, wanted);
+                let bytes = |rows: u64| (rows as f64 * group.row_bytes.stored) as u64;
+                group.request_bytes = request_bytes(bytes(self.earlier_rows), bytes(rows_to_end));
+                Segment { rows: group.wanted.hull(), group: Arc::new(group) }
             };
             let whole = segment(rows.clone());
             match rows.ranges() {

@@ -14,10 +14,9 @@ use super::request::{block_on, on_own_task, without_secrets};
 use crate::cancel::Cancellation;
 use crate::io::ByteSource;
 
-/// For each call; several units make theirs at once.
-const CONCURRENT_REQUESTS: usize = 64;
 /// Those of the whole process. Each takes a socket, of which it may only have about a thousand.
-static REQUESTS: Semaphore = Semaphore::const_new(256);
+const CONCURRENT_REQUESTS: usize = 256;
+static REQUESTS: Semaphore = Semaphore::const_new(CONCURRENT_REQUESTS);
 
 #[derive(Clone)]
 pub struct Object(Arc<Inner>, Option<Bytes>);

@@ -78,6 +78,7 @@ fn a_hundred_objects_have_64_requests_in_flight_on_one_thread() {
 struct Counting {
     bytes: Vec<u8>,
     given: AtomicU64,
+    longest: AtomicU64,
     held: Arc<AtomicU64>,
     most_held: AtomicU64,
 }
@@ -104,6 +105,7 @@ impl ByteSource for Counting {
     fn read_ranges(&self, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
         let give = |&Range { start, end }: &Range<u64>| {
             self.given.fetch_add(end - start, Ordering::Relaxed);
+            self.longest.fetch_max(end - start, Ordering::Relaxed);
             let held = self.held.fetch_add(end - start, Ordering::Relaxed) + end - start;
             self.most_held.fetch_max(held, Ordering::Relaxed);
             Bytes::from_owner(Held(
@@ -144,6 +146,14 @@ fn only_the_pages_that_survive_a_filter_are_fetched() {
         let given = source.given.load(Ordering::Relaxed);
         assert!(given < bytes.len() as u64 / 6, "{given} of {}", bytes.len());
     }
+}
+
+#[test]
+fn a_small_read_takes_short_requests() {
+    let table = named([("x", numbers(400_000))]);
+    let (source, inputs) = counting(&encode(&table, usize::MAX));
+    assert_batches(&engine().read(inputs).read_all().unwrap(), &table);
+    assert_eq!(source.longest.load(Ordering::Relaxed), 1 << 20);
 }
 
 #[test]
