@@ -197,7 +197,7 @@ def test_polars_gpu_engine_takes_batches_on_the_card(folder, executor, monkeypat
     expected = [query.collect() for query in queries]
     # The engine has no limit on a plugin's scan, and hands this query back to the CPU.
     assert scan.select("id").head(2).collect(engine="gpu")["id"].to_list() == [0, 1]
-    monkeypatch.setattr(_polars_gpu, "_FRAME_BYTES", 20_000)
+    monkeypatch.setattr(_polars_gpu, "_CARD_DIVISOR", _polars_gpu.frame_bytes() // 2000)
     monkeypatch.delattr(pagelift.Column, "to_pyarrow")
     for query, rows in zip(queries, expected, strict=True):
         assert_frame_equal(query.collect(engine=engine), rows, check_row_order=False)

@@ -225,11 +225,18 @@ def test_options_and_sources(files):
 
 @pytest.mark.parametrize("frame_bytes", [1 << 30, 1000, 100])
 def test_the_gpu_engine_gets_as_many_frames_as_it_was_told(files, device, frame_bytes, monkeypatch):
-    monkeypatch.setattr(_polars_gpu, "_FRAME_BYTES", frame_bytes)
     monkeypatch.setattr(_polars_gpu, "_frame", lambda table, schema: table.to_polars())
     batches = pagelift.iter_batches(files, columns=["id"], batch_size=70, device=device)
-    frames = _polars_gpu.DeviceFrames(batches, ROWS, {"id": pl.Int64()})
+    frames = _polars_gpu.DeviceFrames(batches, ROWS, {"id": pl.Int64()}, frame_bytes)
     count, taken = len(frames), list(frames)
     assert len(taken) == count >= 8 * ROWS / frame_bytes
     assert max(map(len, taken)) < frame_bytes / 8 + 70
     assert pl.concat(taken)["id"].to_list() == list(range(ROWS))
+
+
+@pytest.mark.parametrize(("column", "count"), [("number", 2), ("text", 48)])
+def test_a_frame_has_no_more_rows_or_text_than_cudf_counts(tmp_path, column, count, monkeypatch):
+    monkeypatch.setattr(_polars_gpu, "_MAX_ITEMS", 500)
+    pq.write_table(pa.table({"number": range(1000), "text": ["x" * 20] * 1000}), tmp_path / "a")
+    batches = pagelift.iter_batches(tmp_path / "a", columns=[column], batch_size=100, device="cpu")
+    assert count <= len(_polars_gpu.DeviceFrames(batches, 1000, {}, 1 << 30)) <= count + 1

@@ -1,16 +1,22 @@
 """Batches for Polars' GPU engine, cudf-polars, as its own frames on the card."""
 
 import inspect
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
 
 from ._batches import BatchReader
-from ._table import Table
+from ._table import Column, Table
 
-# The engine works on one frame at a time, and pays for each. Batches are joined up to this size.
-_FRAME_BYTES = 1 << 30
+# The engine works on one frame at a time, and pays for each, so batches are joined. A query's
+# intermediate columns take several times its frame, which may have this fraction of the card.
+_CARD_DIVISOR = 16
+# Rows, and the offsets of strings and lists, are counted in 31 bits. This is half of that, since
+# the size of a frame is only estimated.
+_MAX_ITEMS = 1 << 30
 
 
 def is_called_by_gpu_engine() -> bool:
@@ -25,6 +31,25 @@ def is_called_by_gpu_engine() -> bool:
     return frame is not None
 
 
+def frame_bytes() -> int:
+    """The size of a frame on the engine's card."""
+    import rmm
+
+    _, total_bytes = rmm.mr.available_device_memory()
+    return int(total_bytes) // _CARD_DIVISOR
+
+
+def _frame_count(first: Table, rows: int, frame_bytes: int) -> int:
+    """The frames for so many rows, if all are like those of the first batch."""
+    items = max([len(first), *(own.nbytes for own in first.columns if _has_offsets(own))])
+    share = max(first.nbytes / frame_bytes, items / _MAX_ITEMS)
+    return max(math.ceil(share * rows / max(len(first), 1)), 1)
+
+
+def _has_offsets(column: Column) -> bool:
+    return not (pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type))
+
+
 class DeviceFrames(Iterator[Any]):
     """The streaming executor first takes all frames of a source, unless it is told their number.
 
@@ -32,11 +57,12 @@ class DeviceFrames(Iterator[Any]):
     batch that reaches its share of the rows, and the last has all that are left.
     """
 
-    def __init__(self, batches: BatchReader, rows: int, schema: Mapping[str, pl.DataType]) -> None:
+    def __init__(
+        self, batches: BatchReader, rows: int, schema: Mapping[str, pl.DataType], frame_bytes: int
+    ) -> None:
         self._batches, self._rows, self._schema = batches, rows, schema
         self._held = [first for first in [next(batches, None)] if first is not None]
-        total_bytes = sum(own.nbytes * rows // max(len(own), 1) for own in self._held)
-        self._count = max(-(-total_bytes // _FRAME_BYTES), len(self._held))
+        self._count = sum(_frame_count(first, rows, frame_bytes) for first in self._held)
         self._frames_given, self._rows_read = 0, sum(map(len, self._held))
 
     def __len__(self) -> int:
@@ -61,13 +87,16 @@ class DeviceFrames(Iterator[Any]):
 
 def _frame(table: Table, schema: Mapping[str, pl.DataType]) -> Any:
     import pylibcudf as plc
-    from cudf_polars.containers import Column, DataFrame, DataType
+    from cudf_polars import containers
 
     stream = plc.utils.CUDF_DEFAULT_STREAM
     converted = dict(zip(table.column_names, table.to_pylibcudf().columns(), strict=True))
-    types = {name: DataType(own) for name, own in schema.items()}
-    columns = [Column(_cast(converted[name], own), own, name=name) for name, own in types.items()]
-    return DataFrame(columns, stream, len(table))
+    types = {name: containers.DataType(own) for name, own in schema.items()}
+    columns = [
+        containers.Column(_cast(converted[name], own), own, name=name)
+        for name, own in types.items()
+    ]
+    return containers.DataFrame(columns, stream, len(table))
 
 
 def _cast(column: Any, to: Any) -> Any:

@@ -11,7 +11,7 @@ from ._batches import BatchReader
 from ._engine import Size
 from ._native import FooterCache
 from ._polars_filter import comparable_types, to_sql
-from ._polars_gpu import DeviceFrames, is_called_by_gpu_engine
+from ._polars_gpu import DeviceFrames, frame_bytes, is_called_by_gpu_engine
 from ._read import Options, Source, Split, iter_batches, partition_values, read_schema, read_table
 
 if TYPE_CHECKING:
@@ -68,9 +68,8 @@ def scan_parquet(
         rows = read_table(files, columns=[], device=device, scratch=scratch, **counting)
         if not rows.device.startswith("cuda"):
             return host_frames(shown, None, None)
-        return DeviceFrames(
-            start(shown, None, None), len(rows), {own: schema[own] for own in shown}
-        )
+        own = {name: schema[name] for name in shown}
+        return DeviceFrames(start(shown, None, None), len(rows), own, frame_bytes())
 
     def host_frames(
         shown: list[str], predicate: pl.Expr | None, limit: int | None
