@@ -175,6 +175,11 @@ impl Column {
         self.part(&tensor.buffer, &tensor.element, &tensor.shape)
     }
 
+    /// Joins its batches now, which its first use would otherwise do.
+    fn join(&self, py: Python<'_>) -> PyResult<()> {
+        self.whole(py).map(drop)
+    }
+
     fn validity(&self, py: Python<'_>) -> PyResult<Option<Tensor>> {
         let array = self.whole(py)?;
         let bitmap = array.validity().filter(|_| array.null_count() > 0);

@@ -190,10 +190,13 @@ def test_finished_row_groups_are_not_read_again(path, monkeypatch):
     assert len(left) <= sum(map(len, tables)) < len(left) + 120
 
 
-@pytest.mark.parametrize(("prefetch", "windows"), [(0, 1), (1, 2), (2, 3), (7, 5)])
-def test_a_window_is_one_read_and_few_are_ahead(tmp_path, prefetch, windows, monkeypatch):
+@pytest.mark.parametrize(
+    ("size", "prefetch", "windows"),
+    [(2, 0, 1), (2, 1, 2), (2, 2, 3), (2, 7, 5), ("320", 1, 2), ("320", 2, 5)],
+)
+def test_a_window_is_one_read_and_few_are_ahead(tmp_path, size, prefetch, windows, monkeypatch):
     pq.write_table(pa.table({"id": range(200)}), tmp_path / "0.parquet", 10)
-    dataset = ParquetDataset(tmp_path, 5, shuffle=True, shuffle_window=2, prefetch=prefetch)
+    dataset = ParquetDataset(tmp_path, 5, shuffle=True, shuffle_window=size, prefetch=prefetch)
     started, submit = [], ThreadPoolExecutor.submit
 
     def spy(pool, work, *arguments):

@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, replace
 from multiprocessing.context import get_spawning_popen
@@ -24,7 +25,7 @@ from ._progress import Progress, State
 from ._reads import Reads
 from ._schedule import Epoch, Run, Share, Stage, Window
 from ._survey import Survey, survey
-from ._windows import permutation, read_ahead
+from ._windows import Ahead, permutation, read_ahead
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -109,7 +110,7 @@ class ParquetDataset(IterableDataset[Batch]):
         self._batch_size, self._drop_last = batch_size, drop_last
         self._seed = str(seed) if shuffle else None
         self._rank, self._world_size = rank, world_size
-        self._device, self._prefetch = device, prefetch
+        self._device, self._ahead = device, Ahead.of(prefetch, self._window_bytes)
         self._parent, self._progress = Placement(), Progress()
         self._surveyed: Survey | None = None
         self._iteration: _Iteration | None = None
@@ -253,18 +254,23 @@ class ParquetDataset(IterableDataset[Batch]):
         windows = windows or [Window(range(1), range(0))]
         pieces = (list(epoch.pieces(window.rows)) for window in windows)
         joins = self._layout.transform is None
-        with closing(read_ahead(reads, self._survey(), pieces, self._prefetch, joins)) as tables:
-            rows = (self._rows(next(tables), window, number) for window in windows)
+        is_on_card = reads.device.startswith("cuda") and torch.cuda.is_available()
+        device = torch.device(reads.device if is_on_card else "cpu")
+        with closing(read_ahead(reads, self._survey(), pieces, self._ahead, joins)) as tables:
+            rows = (self._rows(next(tables), window, number, device) for window in windows)
             yield from batches(rows, runs, copies=get_worker_info() is not None)
 
-    def _rows(self, tables: list[Table], window: Window, number: int) -> Rows:
-        names, blocks = convert(self._layout, self._survey(), tables, self._seed is not None)
+    def _rows(
+        self, tables: Future[list[Table]], window: Window, number: int, device: torch.device
+    ) -> Rows:
+        """The order is made while the tables are still on their way."""
         order: Order = window.places
         if self._seed is not None:
             seed = f"{self._seed} {number} {window.rows.start}"
-            whole = permutation(len(window.rows), seed, blocks[0].device)
+            whole = permutation(len(window.rows), seed, device)
             order = whole[window.places.start : window.places.stop]
-        return Rows(names, blocks, order)
+        is_gathered = self._seed is not None
+        return Rows(*convert(self._layout, self._survey(), tables.result(), is_gathered), order)
 
 
 def _counted(batches: Iterator[Batch], turns: range, iteration: _Iteration) -> Iterator[Batch]:

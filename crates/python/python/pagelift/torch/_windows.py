@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import groupby
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,19 +19,38 @@ from ._survey import Survey
 # One window's reads start while the window before it is being joined.
 _JOINING_THREADS = 2
 # A window takes longer to arrive than to upload, so with only one under way the link would idle.
-_WINDOWS_AHEAD = 2
+_MIN_WINDOWS_AHEAD = 2
+# Some 20 ms pass from asking for a window to asking for the next in its place, in which the link
+# carries about this much. So small windows need more under way.
+_BYTES_AHEAD = 1 << 30
+_MAX_WINDOWS_AHEAD = 4
+
+
+class Ahead(NamedTuple):
+    """The least that is under way beside the window in use."""
+
+    pieces: int
+    windows: int
+
+    @staticmethod
+    def of(prefetch: int, window_bytes: int | None) -> "Ahead":
+        fitting = min(_BYTES_AHEAD // window_bytes, _MAX_WINDOWS_AHEAD) if window_bytes else 0
+        windows = prefetch if prefetch < _MIN_WINDOWS_AHEAD else max(fitting, _MIN_WINDOWS_AHEAD)
+        return Ahead(prefetch, windows)
 
 
 def read_ahead(
-    reads: Reads, survey: Survey, windows: Iterable[list[Piece]], prefetch: int, joins: bool
-) -> Generator[list[Table], None, None]:
-    """The tables of each window, with at least `prefetch` further pieces under way meanwhile.
+    reads: Reads, survey: Survey, windows: Iterable[list[Piece]], least: Ahead, joins: bool
+) -> Generator[Future[list[Table]], None, None]:
+    """The tables of each window, with further ones under way meanwhile.
 
     With `joins`, a window is one table, and its whole splits are one read, which pays once for its
     start and keeps the card full. No tensor is made here, so all are made on the caller's stream.
     """
     categories = [leaf.name for leaf in survey.leaves if leaf.is_category]
     vocabularies = [(name, survey.vocabularies[name]) for name in categories]
+    # Flat numbers are copied from their batches into a matrix, which joins them.
+    to_join = {own.place for own in survey.leaves if joins and (own.path or own.is_bytes)}
     readers = ThreadPoolExecutor(THREADS, "pagelift-read")
     joiners = ThreadPoolExecutor(_JOINING_THREADS, "pagelift-window")
 
@@ -53,13 +73,16 @@ def read_ahead(
     def join(parts: list[Future[Table]]) -> list[Table]:
         tables = [part.result()._native for part in parts]
         tables = [tables[0].followed_by(tables[1:])] if joins else tables
-        return [Table(own.recoded(vocabularies) if vocabularies else own) for own in tables]
+        tables = [own.recoded(vocabularies) if vocabularies else own for own in tables]
+        for place in to_join:
+            tables[0].column(place).join()
+        return [Table(own) for own in tables]
 
     ahead: deque[tuple[int, Future[list[Table]]]] = deque()
 
     def has_enough() -> bool:
         later = [count for count, _ in ahead][1:]
-        return sum(later) >= prefetch and len(later) >= min(prefetch, _WINDOWS_AHEAD)
+        return sum(later) >= least.pieces and len(later) >= least.windows
 
     try:
         for pieces in windows:
@@ -67,9 +90,9 @@ def read_ahead(
             ahead.append((len(pieces), joined))
             del joined
             while ahead and has_enough():
-                yield ahead.popleft()[1].result()
+                yield ahead.popleft()[1]
         while ahead:
-            yield ahead.popleft()[1].result()
+            yield ahead.popleft()[1]
     finally:
         for pool in (readers, joiners):
             pool.shutdown(cancel_futures=True)
