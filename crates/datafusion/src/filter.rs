@@ -12,7 +12,7 @@ use datafusion::physical_plan::joins::HashTableLookupExpr;
 use datafusion::scalar::ScalarValue;
 use pagelift::{Filter, Literal, Operand};
 
-use crate::join::may_match;
+use crate::join::{Covers, may_match};
 
 type Expr = Arc<dyn PhysicalExpr>;
 
@@ -23,6 +23,7 @@ pub struct Filters {
     /// The plan applies these anyway, so the scan may apply any part. They include the bounds that
     /// joins and sorts publish while they run.
     pub hints: Vec<Expr>,
+    pub covers: Covers,
 }
 
 impl Filters {
@@ -41,13 +42,19 @@ pub struct Translated {
 
 /// Only the columns of `schema` are used, by name. `None` if that leaves nothing to test. The
 /// more `rows` a file has, the more closely a join's keys are followed.
-pub fn translate(predicate: &Expr, schema: &Schema, rows: u64) -> Option<Translated> {
-    Translator { schema, rows }.condition(predicate, false)
+pub fn translate(
+    predicate: &Expr,
+    schema: &Schema,
+    rows: u64,
+    covers: &Covers,
+) -> Option<Translated> {
+    Translator { schema, rows, covers }.condition(predicate, false)
 }
 
 struct Translator<'a> {
     schema: &'a Schema,
     rows: u64,
+    covers: &'a Covers,
 }
 
 impl<'a> Translator<'a> {
@@ -82,7 +89,7 @@ impl<'a> Translator<'a> {
                 |data_type: &DataType| data_type.is_integer() && *data_type != DataType::UInt64;
             let (name, _) = self.column(key).filter(|(_, own)| fits(own) && !is_negated)?;
             return Some(Translated {
-                filter: may_match(name, lookup.pruning_bitmap()?, self.rows)?,
+                filter: may_match(name, lookup.pruning_bitmap()?, self.rows, self.covers)?,
                 is_exact: false,
             });
         }

@@ -150,7 +150,8 @@ impl Opener {
             Vec::new(),
         );
         for (number, predicate) in self.filters.all().enumerate() {
-            let translated = translate(&snapshot_physical_expr(predicate.clone())?, &alike, rows);
+            let snapshot = snapshot_physical_expr(predicate.clone())?;
+            let translated = translate(&snapshot, &alike, rows, &self.filters.covers);
             if number < self.filters.exact.len()
                 && !translated.as_ref().is_some_and(|translated| translated.is_exact)
             {

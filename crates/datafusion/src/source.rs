@@ -138,7 +138,7 @@ impl FileSource for PageliftSource {
     ) -> Result<FilterPushdownPropagation<Arc<dyn FileSource>>> {
         let (mut source, mut answers) = (self.clone(), Vec::new());
         for filter in filters {
-            let is_exact = translate(&filter, self.schema.file_schema(), 0)
+            let is_exact = translate(&filter, self.schema.file_schema(), 0, &self.filters.covers)
                 .is_some_and(|translated| translated.is_exact);
             answers.push(if is_exact { PushedDown::Yes } else { PushedDown::No });
             let kept = if is_exact { &mut source.filters.exact } else { &mut source.filters.hints };
