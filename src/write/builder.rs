@@ -10,7 +10,7 @@ use super::output::{Files, Output};
 use super::partitions::Partitioner;
 use super::plan::{Override, Plan};
 use super::template::Template;
-use super::writer::{GroupLimits, Writer};
+use super::writer::{GroupLimits, MAX_GROUP_ROWS, Writer};
 use crate::cancel::Cancellation;
 use crate::encode::Settings;
 use crate::engine::Engine;
@@ -137,7 +137,7 @@ impl WriteBuilder {
 
     /// The rows of a row group. By default it ends at 1,048,576 rows, or at 512 MiB of Arrow data.
     pub fn row_group_rows(mut self, rows: u64) -> Self {
-        (self.limits.rows, self.limits.bytes) = (rows.min(i32::MAX as u64), u64::MAX);
+        (self.limits.rows, self.limits.bytes) = (rows.min(MAX_GROUP_ROWS), u64::MAX);
         self
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 
@@ -32,6 +33,8 @@ const QUEUED_WAVES: usize = 6;
 const MAX_WAITING_BYTES: u64 = 1 << 30;
 /// Rows from the host are uploaded in parts of about this size.
 const UPLOAD_BYTES: usize = 64 << 20;
+/// Many readers count a row group's rows in 32 bits.
+pub const MAX_GROUP_ROWS: u64 = i32::MAX as u64;
 
 #[derive(Debug, Clone)]
 pub struct GroupLimits {
@@ -72,6 +75,8 @@ pub struct Writer {
     plan: Arc<Plan>,
     partitioner: Partitioner,
     limits: GroupLimits,
+    /// The rows of a row group, where the caller has set the limits aside.
+    resized_rows: Option<u64>,
     cancellation: Cancellation,
     waiting: BTreeMap<String, Waiting>,
     steps: VecDeque<Step>,
@@ -105,6 +110,7 @@ impl Writer {
             plan,
             partitioner,
             limits,
+            resized_rows: None,
             cancellation,
             waiting,
             steps,
@@ -151,12 +157,18 @@ impl Writer {
         })
     }
 
+    /// Ends the row groups that are open, and gives later ones so many rows. With `None`, they have
+    /// the size that the builder gave them.
+    pub fn restart_row_groups(&mut self, rows: Option<NonZeroU64>) -> Result<()> {
+        self.attempt(Self::flush_all)?;
+        self.resized_rows = rows.map(|rows| rows.get().min(MAX_GROUP_ROWS));
+        Ok(())
+    }
+
     /// Writes the rows that are left and the footers, and gives the files their names.
     pub fn finish(mut self) -> Result<Written> {
         self.attempt(|writer| {
-            for subfolder in Vec::from_iter(writer.waiting.keys().cloned()) {
-                writer.flush(&subfolder)?;
-            }
+            writer.flush_all()?;
             writer.advance(0)?;
             writer.files()?.commit()
         })
@@ -212,11 +224,9 @@ impl Writer {
             let row_bytes = batch.size_bytes() as f64 / batch.num_rows.max(1) as f64;
             while !rows.is_empty() {
                 let GroupLimits { rows: usual_rows, bytes, file_rows, .. } = self.limits;
-                let (max_rows, max_bytes) = self
-                    .limits
-                    .first_groups
-                    .front()
-                    .map_or((usual_rows, bytes), |&rows| (rows, u64::MAX));
+                let given = self.resized_rows.or(self.limits.first_groups.front().copied());
+                let (max_rows, max_bytes) =
+                    given.map_or((usual_rows, bytes), |rows| (rows, u64::MAX));
                 let own = self.waiting.entry(subfolder.clone()).or_default();
                 let by_rows = max_rows.min(file_rows - own.earlier_rows % file_rows) - own.rows;
                 let room = by_rows
@@ -239,6 +249,11 @@ impl Writer {
         let overdue = self.waiting.iter().filter(|(_, own)| is_overdue(own));
         let overdue = Vec::from_iter(overdue.map(|(subfolder, _)| subfolder.clone()));
         overdue.iter().try_for_each(|subfolder| self.flush(subfolder))
+    }
+
+    fn flush_all(&mut self) -> Result<()> {
+        let subfolders = Vec::from_iter(self.waiting.keys().cloned());
+        subfolders.iter().try_for_each(|subfolder| self.flush(subfolder))
     }
 
     /// Makes a row group of a subfolder's waiting rows, if it has any.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -308,6 +309,10 @@ impl Writer {
             }
             Ok(())
         })
+    }
+
+    fn restart_row_groups(&self, py: Python<'_>, rows: Option<NonZeroU64>) -> PyResult<()> {
+        self.add(py, |writer| writer.restart_row_groups(rows))
     }
 
     /// Returns each file's path, rows and bytes; all pages; and those that the CPU has worked on.

@@ -86,10 +86,20 @@ class ParquetWriter:
                         f"the columns are on {where}, but the writer has device={self.device!r}"
                     )
 
-    def write_table(self, table: Any) -> None:
-        """Adds whatever `pagelift.write_table` takes. Small tables share a row group."""
-        with self._attempt():
+    def write_table(self, table: Any, row_group_size: int | None = None) -> None:
+        """Adds whatever `pagelift.write_table` takes.
+
+        Small tables share a row group. With `row_group_size`, this one gets its own, of up to so
+        many rows each.
+        """
+        if row_group_size is not None and row_group_size < 1:
+            raise ValueError(f"row_group_size={row_group_size}: expected at least 1")
+        with self._attempt() as native:
+            if row_group_size:
+                native.restart_row_groups(row_group_size)
             self._add(data_of(table, self.schema).parts)
+            if row_group_size:
+                native.restart_row_groups(None)
 
     write = write_batch = write_table
 
