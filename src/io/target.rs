@@ -1,8 +1,8 @@
 //! Files that take their name only when they are complete.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, BufWriter, IoSlice, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
@@ -61,8 +61,11 @@ pub fn create_beside(path: &Path) -> io::Result<NamedTempFile> {
         return Err(io::Error::other("it is not a regular file"));
     }
     // The umask applies to a new file. One that replaces another starts private.
-    let mode = Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 });
-    let file = tempfile::Builder::new().permissions(mode).tempfile_in(path.with_file_name(""))?;
+    let mut options = File::options();
+    options.read(true).write(true).create_new(true).mode(if old.is_some() { 0o600 } else { 0o666 });
+    // Unlike `tempfile_in`, this leaves the hidden name out of its errors, and keeps their numbers.
+    let file =
+        tempfile::Builder::new().make_in(path.with_file_name(""), |hidden| options.open(hidden))?;
     if let Some(old) = old {
         // Only root may give a file away, and others only to a group of their own.
         let _ = fchown(&file, Some(old.uid()), Some(old.gid()))

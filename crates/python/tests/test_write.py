@@ -110,6 +110,28 @@ def test_a_wrong_option_is_named(rows, tmp_path, options, error, words):
     assert not os.listdir(tmp_path)
 
 
+def test_one_table_can_have_row_groups_of_its_own(device, rows, tmp_path):
+    path = tmp_path / "t.parquet"
+    with pagelift.ParquetWriter(path, rows.schema, device=device, row_group_size=50) as writer:
+        writer.write_table(rows[:70])
+        with pytest.raises(ValueError, match="row_group_size=0"):
+            writer.write_table(rows, row_group_size=0)
+        writer.write_table(rows[70:300], row_group_size=100)
+        writer.write_table(rows[300:330])
+        writer.write_table(rows[330:360])
+    footer = pq.read_metadata(path)
+    sizes = [footer.row_group(number).num_rows for number in range(footer.num_row_groups)]
+    assert sizes == [50, 20, 100, 100, 30, 50, 10]
+    assert plain(pq.read_table(path)) == plain(rows[:360])
+
+
+def test_a_missing_folder_is_named_by_the_callers_path(rows, tmp_path):
+    path = tmp_path / "absent" / "t.parquet"
+    with pytest.raises(FileNotFoundError) as raised:
+        pagelift.write_table(rows, path, device="cpu")
+    assert str(raised.value).count("absent") == 1 and str(path) in str(raised.value)
+
+
 def test_tensors_columns_and_arrays_make_one_table(device, rows, folder, tmp_path):
     table, path = pagelift.read_table(folder, device=device), tmp_path / "t.parquet"
     cube = torch.arange(6.0 * rows.num_rows, requires_grad=True).reshape(-1, 2, 3)
