@@ -16,6 +16,11 @@ pub struct Spread {
 }
 
 impl Spread {
+    pub fn of_one(time: Duration) -> Self {
+        let seconds = time.as_secs_f64();
+        Self { median: seconds, min: seconds, max: seconds }
+    }
+
     /// Of at least one run, after one to warm up.
     pub fn of(runs: u16, mut run: impl FnMut() -> pagelift::Result<Duration>) -> Result<Self> {
         let mut times = Vec::new();

@@ -83,7 +83,11 @@ impl Bench<'_> {
     pub fn measure(&self, candidate: Candidate, file: &Path, writer: String) -> Result<Outcome> {
         let on_cpu = self.cpu.read([file]);
         let census = Census::take(&StoredScan::open(&on_cpu)?)?;
-        let cpu_read_seconds = Spread::of(self.runs, || read_time(&on_cpu))?;
+        // Beside a card, more runs of the CPU reader would take most of the sweep's time.
+        let cpu_read_seconds = match self.engines[0].device() {
+            DeviceChoice::Cpu => Spread::of(self.runs, || read_time(&on_cpu))?,
+            _ => Spread::of_one(read_time(&on_cpu)?),
+        };
         let (mut reads, mut checker) = (Vec::new(), self.cpu);
         for engine in self.engines {
             let budget = engine.memory_usage()?.scratch_budget;
