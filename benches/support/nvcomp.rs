@@ -48,7 +48,7 @@ impl Nvcomp {
             Codec::Gzip => "Gzip",
             other => panic!("nvCOMP is not compared on {other}"),
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: each caller names `T` after the header's declaration of this verb.
         *unsafe { self.library.get(format!("nvcompBatched{name}Decompress{verb}")) }.unwrap()
     }
 

@@ -180,7 +180,7 @@ impl DeviceBatch {
     /// # Safety
     /// The stream is of the batch's card, and outlives all of its buffers.
     pub unsafe fn use_on(&self, stream: StreamHandle) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the stream outlives all buffers of the batch, and so each of them.
         self.columns
             .iter()
             .flat_map(DeviceArray::all_buffers)

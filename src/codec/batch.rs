@@ -103,7 +103,8 @@ impl Decompression {
             Capacity::share(&**device, 1),
             Bump::new(scratch.address(), scratch.len()),
         );
-        // SAFETY: the caller's promise.
+        // SAFETY: the schedule lies in the scratch, whose size was checked above. The stream and
+        // the spans are valid by this function's contract.
         unsafe {
             let stream = Stream::borrowed(device, stream)?;
             schedule

@@ -39,7 +39,8 @@ impl ListedBatch {
         (0..self.count).for_each(|_| jobs.push(0, 0, 0, self.capacity));
         let scratch = Bump::new(scratch, self.scratch_bytes());
         let schedule = Schedule::new(Cow::Owned(jobs), Capacity::unsplit(device), scratch);
-        // SAFETY: the caller's promise.
+        // SAFETY: the schedule takes no more than `scratch_bytes`, and `list` sets the spans before
+        // the kernels run.
         unsafe {
             schedule
                 .parcels()

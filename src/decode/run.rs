@@ -96,7 +96,8 @@ impl UnitDecoder {
         if levels.is_empty() {
             return Ok(nested);
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the pages are in the wave's scratch, and their decompression is earlier on the
+        // stream.
         unsafe { levels.count(&mut values.pages, stream) }?;
         let nested_of = |piece: &Piece| match &self.targets[piece.output] {
             Target::Nested(nested) => nested,
@@ -129,7 +130,7 @@ impl UnitDecoder {
         nested: &PieceOutputs,
         stream: &Stream,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the reports are in the wave's scratch, which lasts until `run_wave` returns.
         let reports = unsafe { values.collect(stream) }?;
         let (mut slabs, mut strings) = (Slabs::new(stream.guard_bytes()), Vec::new());
         for (place, piece) in values.wave.pieces.iter().enumerate() {
@@ -189,7 +190,8 @@ unsafe fn launch_tiles(
     tile_count: u32,
     args: DecodeArgs,
 ) -> Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: only the first tile differs from `args`, whose pointers are valid by this function's
+    // contract.
     unsafe {
         Ok(stream.launch(
             kernel,
@@ -212,7 +214,8 @@ impl ValueLayout<'_> {
         let (args, string_tiles) = (&self.args, self.args.tile_count - self.fixed_tiles);
         let has =
             |is_it: fn(&PagePlan) -> bool| self.wave.pages.iter().any(|page| is_it(&page.plan));
-        // SAFETY: the caller's promise.
+        // SAFETY: each kernel reads the descriptors that have been sent, or an earlier kernel's
+        // output.
         unsafe {
             if has(PagePlan::has_large_levels) {
                 stream.launch(kernel::mark_large_levels, args.page_count, args)?;
@@ -261,7 +264,7 @@ impl ValueLayout<'_> {
     /// The wave's scratch is valid.
     unsafe fn collect(&self, stream: &Stream) -> Result<Vec<ColumnReport>> {
         let DecodeArgs { reports, faults, .. } = self.args;
-        // SAFETY: the caller's promise. The faults follow the reports.
+        // SAFETY: the reports, and the faults that follow them, are in the wave's scratch.
         let fetched = unsafe {
             stream.fetch(
                 Ptr::<u8>::at(reports.0),

@@ -246,7 +246,7 @@ impl Work for UnitDecoder {
     }
 
     unsafe fn run(&self, wave: usize, worker: &mut Worker) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the worker's scratch and `self`, which owns the wave, last until the next wait.
         unsafe { self.run_wave(&self.waves[wave], worker) }
     }
 

@@ -183,7 +183,7 @@ pub fn drain(engine: &Engine) -> Result<()> {
 pub unsafe fn download(engine: &Engine, span: DeviceSpan) -> Result<Buffer> {
     let mut host = MutableBuffer::from_len_zeroed(span.len() as usize);
     synchronize(engine)?;
-    // SAFETY: the caller's promise; `host` has the span's size.
+    // SAFETY: the span is the device's, its work has just finished, and `host` has its size.
     unsafe {
         match engine.new_stream()? {
             Some(stream) => stream.download_into(host.as_slice_mut(), Ptr::at(span.address()))?,
@@ -201,7 +201,7 @@ pub unsafe fn download(engine: &Engine, span: DeviceSpan) -> Result<Buffer> {
 /// # Safety
 /// The span is memory of the engine's device.
 pub unsafe fn copy(engine: &Engine, span: DeviceSpan) -> Result<DeviceBuffer> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the wait has ended all work on the span.
     synchronize(engine).and_then(|()| unsafe { copy_ready(engine, span) })
 }
 
@@ -215,7 +215,7 @@ pub unsafe fn copy_ready(engine: &Engine, span: DeviceSpan) -> Result<DeviceBuff
             // SAFETY: the caller vouches for the span until this returns.
             stream.settle(|| unsafe { copies.launch(&stream) }).map(|()| copy)
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: without a stream the device is the CPU, so the span is host memory.
         None => unsafe { download(engine, span) }.map(DeviceBuffer::from_host),
     }
 }

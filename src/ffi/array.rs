@@ -102,8 +102,10 @@ unsafe extern "C" fn release(array: *mut ArrowArray) {
 
 impl Drop for ArrowArray {
     fn drop(&mut self) {
-        // SAFETY: it has not been released.
-        self.release.into_iter().for_each(|release| unsafe { release(self) });
+        if let Some(release) = self.release {
+            // SAFETY: the callback is still set, so this has not been released.
+            unsafe { release(self) }
+        }
     }
 }
 

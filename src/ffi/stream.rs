@@ -71,8 +71,10 @@ impl ArrowDeviceArrayStream {
 
 impl Drop for ArrowDeviceArrayStream {
     fn drop(&mut self) {
-        // SAFETY: it has not been released.
-        self.release.into_iter().for_each(|release| unsafe { release(self) });
+        if let Some(release) = self.release {
+            // SAFETY: the callback is still set, so this has not been released.
+            unsafe { release(self) }
+        }
     }
 }
 
@@ -84,11 +86,12 @@ unsafe fn answer<T>(
     out: *mut T,
     make: impl FnOnce(&mut Reader, Wait) -> Result<T>,
 ) -> c_int {
-    // SAFETY: the caller's promise.
+    // SAFETY: until the stream is released its private data is a `Private`, which no other thread
+    // uses meanwhile.
     let Private { reader, wait, failure } = unsafe { &mut *(*stream).private_data.cast() };
     if failure.is_none() {
         match catch_internal(|| make(reader, *wait)) {
-            // SAFETY: the caller's promise.
+            // SAFETY: the interface lets `out` be overwritten without a drop.
             Ok(value) => unsafe { out.write(value) },
             Err(error) => {
                 let message = CString::new(error.to_string().replace('\0', "\\0"));

@@ -76,7 +76,8 @@ impl SelectionJob {
             Candidates::Arrays(arrays) => arrays,
             Candidates::Pages(decoder) => {
                 for wave in 0..decoder.wave_count() {
-                    // SAFETY: the caller's promise. A wave's work has finished before the next starts.
+                    // SAFETY: the worker's scratch outlives its stream's work, and a wave's work
+                    // has finished before the next starts.
                     unsafe { decoder.run(wave, worker) }?;
                 }
                 decoder.assemble(worker.stream, None)?
@@ -84,8 +85,8 @@ impl SelectionJob {
         };
         let (_range, start) = (nvtx::range!("pagelift select"), Instant::now());
         let arrays = selection.conform(stored, Some(worker.stream))?;
-        // SAFETY: the caller's promise. The arrays and the mask have the same rows, and the arrays
-        // are dropped after the workspace.
+        // SAFETY: the arrays and the mask have the same rows, and the arrays are dropped after the
+        // workspace.
         let (columns, rows) = unsafe {
             let workspace = Workspace::new(worker.stream);
             let masks = workspace.upload_masks(selection.covers.iter().map(|cover| &cover.mask))?;
@@ -131,8 +132,8 @@ impl Work for SelectionJob {
     unsafe fn run(&self, _wave: usize, worker: &mut Worker) -> Result<()> {
         let candidates = self.candidates.lock().take().expect("its one wave runs once");
         let room = Bump::new(worker.scratch.take::<u8>(self.room_bytes).0, self.room_bytes);
-        // SAFETY: the caller's promise. What comes from the room is dropped in `select`, or copied;
-        // and the pipeline takes the room back after each wave.
+        // SAFETY: what comes from the room is dropped in `select`, or copied; and the pipeline
+        // takes the room back after each wave.
         let batch = unsafe {
             worker.stream.lend(Some(room));
             self.select(candidates, worker)

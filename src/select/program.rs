@@ -232,7 +232,8 @@ impl<'a> Program<'a> {
             steps.push(step);
         }
         let args = TestArgs { mask, steps: steps_at, first_step: self.first_step, unused: 0 };
-        // SAFETY: the lists have the lengths that were reserved; and the caller's promise.
+        // SAFETY: the lists have the lengths that were reserved, and point into `arrays`, which
+        // outlive the workspace.
         unsafe {
             workspace.stream.send(vec![
                 Parcel::new(parents_at, &parents),

@@ -110,7 +110,7 @@ impl PackedArray {
     unsafe fn unpack(&self) -> Result<DeviceArray> {
         let validity = self.validity.as_ref().map(PackedBuffer::unpack).transpose()?;
         let buffers = self.buffers.iter().map(PackedBuffer::unpack).collect::<Result<_>>()?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the parts are a valid array's, or the whole is validated before its first use.
         unsafe {
             let children =
                 self.children.iter().map(|child| child.unpack()).collect::<Result<_>>()?;

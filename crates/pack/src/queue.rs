@@ -49,7 +49,7 @@ impl Pending {
 unsafe fn on_host<'a>(span: DeviceSpan) -> &'a mut [u8] {
     match span.is_empty() {
         true => &mut [],
-        // SAFETY: the caller's promise.
+        // SAFETY: the span is not empty, so its address is not null, and nothing else uses it.
         false => unsafe {
             std::slice::from_raw_parts_mut(
                 with_exposed_provenance_mut(span.address() as usize),
@@ -64,7 +64,7 @@ unsafe fn on_host<'a>(span: DeviceSpan) -> &'a mut [u8] {
 unsafe fn shared_on_host<'a>(span: DeviceSpan) -> &'a [u8] {
     match span.is_empty() {
         true => &[],
-        // SAFETY: the caller's promise.
+        // SAFETY: the span is not empty, so its address is not null, and nothing writes to it.
         false => unsafe {
             std::slice::from_raw_parts(
                 with_exposed_provenance_mut(span.address() as usize),
@@ -94,7 +94,8 @@ impl Plan {
         stream: StreamHandle,
     ) -> Result<Pending> {
         self.check_compression(input.len(), output.len())?;
-        // SAFETY: the caller's promise, and the sizes have been checked.
+        // SAFETY: `check_compression` has checked the sizes, and the spans last until the work
+        // ends.
         unsafe {
             let Some(device) = self.device() else {
                 return self
@@ -146,7 +147,8 @@ impl Plan {
         stream: StreamHandle,
     ) -> Result<Pending> {
         let (elements, bytes) = self.check_decompression(packed.len(), elements, output.len())?;
-        // SAFETY: the caller's promise, and the sizes have been checked.
+        // SAFETY: `check_decompression` has checked the sizes, and the spans last until the work
+        // ends.
         unsafe {
             let Some(device) = self.device() else {
                 return self
@@ -193,7 +195,8 @@ impl Plan {
         let is_aligned =
             matches!(self.format, Format::Container(_)) || raw.address().is_multiple_of(width);
         require!(is_aligned, "zfp's elements have to be at a multiple of {width} bytes");
-        // SAFETY: the caller's promise.
+        // SAFETY: the scratch has the bytes that were required above, and the stream is the
+        // device's.
         unsafe { Operation::new(device, scratch.slice(0..needed), stream) }
     }
 
@@ -208,7 +211,7 @@ impl Plan {
     ) -> Result<u64> {
         let (mut raw, mut packed) =
             (vec![0; input.len() as usize], vec![0; self.max_compressed_size() as usize]);
-        // SAFETY: the caller's promise; the vectors outlive the waits.
+        // SAFETY: the vectors are as large as the copies, and outlive the waits.
         unsafe {
             let stream = Stream::borrowed(device, handle)?;
             stream.settle(|| {

@@ -121,7 +121,8 @@ pub unsafe fn decompress(
         )));
     }
     let scratch = engine.allocate(batch.scratch_bytes().min(budget))?;
-    // SAFETY: the caller's promise; the other buffers are new, and outlive the wait.
+    // SAFETY: the inputs last until this returns, and the other buffers are new and outlive the
+    // wait.
     let results = unsafe { batch.launch(scratch.span(), StreamHandle::DEFAULT) }?.wait()?;
     let whole = Tensor::new(engine, &output, &DataType::UInt8, &[output.len()]);
     let tensor =

@@ -29,7 +29,7 @@ pub fn check(call: &str, status: Status) -> Result<()> {
 pub unsafe fn query<T>(name: &str, call: impl FnOnce(*mut T) -> Status) -> Result<T> {
     let mut value = MaybeUninit::uninit();
     check(name, call(value.as_mut_ptr()))?;
-    // SAFETY: the caller's promise.
+    // SAFETY: `check` has shown that the call succeeded, so it has written the value.
     Ok(unsafe { value.assume_init() })
 }
 

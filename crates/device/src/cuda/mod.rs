@@ -152,7 +152,7 @@ fn raw_event(event: EventHandle) -> sys::CUevent {
 }
 
 // SAFETY, for every block below: the safe methods pass only this device's own handles, and the
-// unsafe ones pass on their caller's promise to the driver call of the same meaning.
+// unsafe ones have the contract of the one driver call that each of them makes.
 #[allow(clippy::undocumented_unsafe_blocks, reason = "documented once, above")]
 impl Device for Cuda {
     fn model(&self) -> Option<&str> {

@@ -112,7 +112,7 @@ impl Nvrtc {
     /// # Safety
     /// `T` is the function's type in nvrtc.h.
     unsafe fn function<T: Copy>(&self, name: &str) -> Result<T> {
-        // SAFETY: the caller's promise.
+        // SAFETY: each caller names `T` after the declaration in nvrtc.h.
         let symbol = unsafe { self.library.get::<T>(name) };
         symbol
             .map(|symbol| *symbol)
@@ -208,8 +208,8 @@ impl Nvrtc {
     /// `handle` is null or alive, and `nvrtcGet{what}` fills a buffer of `nvrtcGet{what}Size`.
     unsafe fn output(&self, handle: Handle, what: &str) -> Result<Vec<u8>> {
         let mut size = 0;
-        // SAFETY: the caller's promise; a failed call leaves the buffer empty and is not followed
-        // up.
+        // SAFETY: the buffer has the size that NVRTC gave. A failed call leaves it empty, and is
+        // not followed up.
         unsafe {
             self.function::<unsafe extern "C" fn(Handle, *mut usize) -> c_int>(&format!(
                 "nvrtcGet{what}Size"

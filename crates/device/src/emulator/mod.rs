@@ -213,7 +213,8 @@ impl Device for Emulator {
         state.memory.free(address);
         drop(state);
         if let Some(allocator) = &self.1 {
-            // SAFETY: the caller's promise.
+            // SAFETY: `allocate` took the address from this allocator, and the stream's work has
+            // just been run.
             unsafe { allocator.deallocate(address, bytes, after.unwrap_or(StreamHandle::DEFAULT)) };
         }
     }

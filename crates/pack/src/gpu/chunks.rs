@@ -150,7 +150,7 @@ impl Operation {
             scheme: passes.map_or(SAMPLED_SCHEME, Passes::scheme),
             ..self.chunk_args(container, packed, &(0..count), raw)
         };
-        // SAFETY: the caller's promise; each block has its slot.
+        // SAFETY: `packed` has room for any outcome, and the scratch has a slot for each block.
         unsafe {
             self.begin(packed.address(), container.header(), 8 * HEADER_BYTES, true)?;
             if container.codec == Codec::Cascaded && passes.is_none() {
@@ -177,7 +177,8 @@ impl Operation {
         elements: &Range<u64>,
         raw: u64,
     ) -> Result<()> {
-        // SAFETY: the caller's promise; the room starts with a chunk's.
+        // SAFETY: `packed` holds the index, `raw` has room for the elements, and the scratch starts
+        // with room for one chunk.
         unsafe {
             self.begin(packed.address(), container.header(), 8 * HEADER_BYTES, false)?;
             for piece in container.pieces(elements) {
@@ -207,7 +208,7 @@ impl Operation {
         raw: u64,
     ) -> pagelift::Result<()> {
         if let Some(kernel) = decompressor(container) {
-            // SAFETY: the caller's promise.
+            // SAFETY: `packed` holds the index, and `raw` has room for these chunks.
             return unsafe {
                 self.launch(
                     kernel,
@@ -229,7 +230,7 @@ impl Operation {
                 raw + (round.start - chunks.start) * container.chunk_bytes(),
             );
             let (count, mut jobs) = (round.count() as u64, Ptr::NULL);
-            // SAFETY: the caller's promise; the round fits the scratch.
+            // SAFETY: the round fits the scratch, and `raw` has room for its chunks.
             unsafe {
                 let outcomes = listed(container, count).launch(
                     &*self.device,

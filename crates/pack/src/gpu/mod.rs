@@ -32,6 +32,10 @@ pub fn load<Args: Pod>(device: &dyn Device, kernel: Kernel<Args>) -> Result<()> 
 }
 
 /// One operation on a stream.
+///
+/// # Safety of the unsafe methods
+/// The stream, the scratch and every span or address are the device's, and stay valid until the
+/// queued work has finished.
 #[derive(Debug)]
 pub struct Operation {
     device: Arc<dyn Device>,
@@ -50,7 +54,7 @@ impl Operation {
     ) -> Result<Self> {
         let state = scratch.address().next_multiple_of(SCRATCH_ALIGNMENT);
         let room = DeviceSpan::new(state + SCRATCH_ALIGNMENT, scratch.len() - STATE_BYTES);
-        // SAFETY: the caller's promise.
+        // SAFETY: the stream is the device's, and outlives the operation's work.
         let stream = unsafe { Stream::borrowed(device, stream) }?;
         Ok(Self { device: device.clone(), stream, state: Ptr::at(state), room })
     }
@@ -64,7 +68,8 @@ impl Operation {
     ) -> pagelift::Result<()> {
         match blocks {
             0 => Ok(()),
-            // SAFETY: the caller's promise, and `Args` is this kernel's argument type.
+            // SAFETY: `Args` is this kernel's argument type, and its pointers outlive the
+            // operation's work.
             _ => unsafe {
                 Ok(self.device.launch(
                     kernel.id,
@@ -91,7 +96,7 @@ impl Operation {
             header_bits,
             writes: writes.into(),
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: `packed` has room for a header, and the state is in the operation's scratch.
         Ok(unsafe { self.launch(pack_begin, 1, &args) }?)
     }
 
@@ -103,7 +108,7 @@ impl Operation {
     /// have taken.
     pub unsafe fn finish(&self, queued: Result<()>) -> Result<u64> {
         let mut state = PackState::zeroed();
-        // SAFETY: the caller's promise; `state` outlives the wait.
+        // SAFETY: the scratch lasts until this wait, and so does `state`.
         let fetch = || unsafe {
             self.device.download(bytes_of_mut(&mut state), self.state.0, self.stream.handle())
         };

@@ -73,7 +73,7 @@ impl Operation {
         let args = self.zfp_args(zfp, origins, blocks);
         let launched =
             (blocks.end - blocks.start).div_ceil(zfp.group_blocks() * u64::from(args.warps));
-        // SAFETY: the caller's promise.
+        // SAFETY: the launch covers only these blocks, whose elements and bytes `origins` holds.
         Ok(unsafe { self.launch(kernels(zfp)[0], launched, &args) }?)
     }
 
@@ -91,7 +91,7 @@ impl Operation {
             ..self.zfp_args(zfp, origins, &blocks)
         };
         let launched = (blocks.end - blocks.start).div_ceil(WARP_LANES * u64::from(args.warps));
-        // SAFETY: the caller's promise.
+        // SAFETY: the launch covers only the blocks of these elements, which `origins` holds.
         Ok(unsafe { self.launch(kernels(zfp)[1], launched, &args) }?)
     }
 }
