@@ -100,19 +100,18 @@ impl Pages {
         for page in
             reader.get_row_group(0).unwrap().get_column_page_reader(0).unwrap().map(Result::unwrap)
         {
-            match page.is_dictionary_page() {
-                true => {
-                    sample.dictionary =
-                        Some(Page::dictionary(page.num_values() as usize, page.buffer()))
-                }
-                false => sample.input.extend(
+            if page.is_dictionary_page() {
+                sample.dictionary =
+                    Some(Page::dictionary(page.num_values() as usize, page.buffer()))
+            } else {
+                sample.input.extend(
                     [
                         &(page.num_values() as u16).to_le_bytes()[..],
                         &rows.to_le_bytes(),
                         page.buffer(),
                     ]
                     .concat(),
-                ),
+                )
             }
         }
         sample

@@ -212,9 +212,10 @@ impl PagePlan {
 
     /// Its V2 levels, and its header unless the host opens it.
     pub fn staged_before_body(&self) -> u64 {
-        match self.body.is_host {
-            true => self.page.header.level_bytes().into(),
-            false => self.body.file_range.start - self.page.offset,
+        if self.body.is_host {
+            self.page.header.level_bytes().into()
+        } else {
+            self.body.file_range.start - self.page.offset
         }
     }
 

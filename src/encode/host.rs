@@ -164,11 +164,10 @@ fn take_over(
     let (body, entries): (&[u8], _) = restated
         .as_ref()
         .map_or((page.buffer(), page.num_values()), |(body, count)| (body, *count));
-    let (rows, values) = match page.is_data_page() {
-        true => count_levels(&leaf.stored, page)
-            .map(|(rows, values, _)| (rows, values))
-            .ok_or_else(lost)?,
-        false => (0, entries),
+    let (rows, values) = if page.is_data_page() {
+        count_levels(&leaf.stored, page).map(|(rows, values, _)| (rows, values)).ok_or_else(lost)?
+    } else {
+        (0, entries)
     };
     // A page without bounds has no statistics at all.
     let statistics = page.statistics();

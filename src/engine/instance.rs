@@ -246,9 +246,10 @@ impl Engine {
         let Some(resources) = self.0.pipeline.as_ref().map(Pipeline::resources) else {
             return batch.download(None);
         };
-        match batch.device().is_some_and(|device| Arc::ptr_eq(device, &resources.device)) {
-            true => batch.download(Some((&*resources.streams.take()?, &resources.host_pool))),
-            false => batch.download(None),
+        if batch.device().is_some_and(|device| Arc::ptr_eq(device, &resources.device)) {
+            batch.download(Some((&*resources.streams.take()?, &resources.host_pool)))
+        } else {
+            batch.download(None)
         }
     }
 

@@ -98,9 +98,12 @@ impl Predicate {
                 }))
             }
         };
-        self.fold(&mut test, &|parts: Vec<BooleanBuffer>, needs_all| match needs_all {
-            true => parts.iter().fold(BooleanBuffer::new_set(rows), |all, part| &all & part),
-            false => parts.iter().fold(BooleanBuffer::new_unset(rows), |any, part| &any | part),
+        self.fold(&mut test, &|parts: Vec<BooleanBuffer>, needs_all| {
+            if needs_all {
+                parts.iter().fold(BooleanBuffer::new_set(rows), |all, part| &all & part)
+            } else {
+                parts.iter().fold(BooleanBuffer::new_unset(rows), |any, part| &any | part)
+            }
         })
     }
 }

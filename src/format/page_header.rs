@@ -142,9 +142,10 @@ impl PageHeader {
             encoding,
             crc,
         };
-        match header.level_bytes() <= header.compressed_bytes.min(header.uncompressed_bytes) {
-            true => Ok(header),
-            false => Err(ThriftError::Invalid),
+        if header.level_bytes() <= header.compressed_bytes.min(header.uncompressed_bytes) {
+            Ok(header)
+        } else {
+            Err(ThriftError::Invalid)
         }
     }
 

@@ -249,9 +249,10 @@ impl OpenSource<'_> {
     }
 
     fn check(&self, offset: u64, bytes: u64) -> Result<()> {
-        match offset.checked_add(bytes).is_some_and(|end| end <= self.source.bytes) {
-            true => Ok(()),
-            false => Err(self.source.error(io::ErrorKind::UnexpectedEof.into())),
+        if offset.checked_add(bytes).is_some_and(|end| end <= self.source.bytes) {
+            Ok(())
+        } else {
+            Err(self.source.error(io::ErrorKind::UnexpectedEof.into()))
         }
     }
 }

@@ -152,9 +152,10 @@ impl ChunkCipher {
 
     pub fn open_page(&self, page: Option<usize>, module: &[u8]) -> Option<Vec<u8>> {
         const DATA_PAGE: u8 = 2;
-        match self.has_ctr_pages {
-            true => open_ctr(&self.key, module),
-            false => open_gcm(&self.key, &self.aad(DATA_PAGE, page), module),
+        if self.has_ctr_pages {
+            open_ctr(&self.key, module)
+        } else {
+            open_gcm(&self.key, &self.aad(DATA_PAGE, page), module)
         }
     }
 

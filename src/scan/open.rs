@@ -96,9 +96,10 @@ impl OpenFile {
         }
         let Some(footer) = find_footer(&source, request, opening)? else {
             let start = source.open()?.read(0..source.bytes().min(LFS_POINTER.len() as u64))?;
-            return match ipc::is_ipc(&start) {
-                true => IpcFile::open(source, &start, input, choices).map(Self::Ipc),
-                false => Err(source.invalid(explain_unknown(&start).into())),
+            return if ipc::is_ipc(&start) {
+                IpcFile::open(source, &start, input, choices).map(Self::Ipc)
+            } else {
+                Err(source.invalid(explain_unknown(&start).into()))
             };
         };
         source.rest();

@@ -73,9 +73,12 @@ impl Scan {
         let mut kept = Vec::new();
         for wanted in groups {
             let all = RowSet::all(wanted.group.rows);
-            let join = |parts: Vec<RowSet>, needs_all| match needs_all {
-                true => parts.iter().fold(all.clone(), |rows, part| rows.intersection(part)),
-                false => parts.iter().fold(RowSet::default(), |rows, part| rows.union(part)),
+            let join = |parts: Vec<RowSet>, needs_all| {
+                if needs_all {
+                    parts.iter().fold(all.clone(), |rows, part| rows.intersection(part))
+                } else {
+                    parts.iter().fold(RowSet::default(), |rows, part| rows.union(part))
+                }
             };
             let possible =
                 predicate.fold(&mut |test| self.possible_rows(wanted, test, pruning), &join)?;

@@ -124,9 +124,10 @@ impl Retyping<'_> {
         // An extension type is defined on its own storage, and the others gain nothing from keys.
         let takes_keys =
             field.extension_type_name().is_none() && !matches!(values, T::Null | T::Boolean);
-        let keys = match self.dictionaries.contains(&leaf) && takes_keys {
-            true => Some(stored_keys.unwrap_or(Box::new(T::Int32))),
-            false => stored_keys.filter(|_| chosen_layout.is_none()),
+        let keys = if self.dictionaries.contains(&leaf) && takes_keys {
+            Some(stored_keys.unwrap_or(Box::new(T::Int32)))
+        } else {
+            stored_keys.filter(|_| chosen_layout.is_none())
         };
         let values = match (values, self.types.int96_unit) {
             (T::Timestamp(_, zone), Some(Int96Unit(unit))) if (self.is_int96)(leaf) => {

@@ -102,9 +102,10 @@ impl FileOpener for Opener {
 impl Opener {
     fn describe(&self, file: PartitionedFile) -> Result<ReadBuilder> {
         let (Shared { engine, footers, .. }, local) = (&self.shared, LocalFileSystem::new());
-        let input = match self.store.to_string() == local.to_string() {
-            true => Input::file(local.path_to_filesystem(&file.object_meta.location)?),
-            false => Input::object(self.store.clone(), file.object_meta),
+        let input = if self.store.to_string() == local.to_string() {
+            Input::file(local.path_to_filesystem(&file.object_meta.location)?)
+        } else {
+            Input::object(self.store.clone(), file.object_meta)
         };
         let input = file
             .range

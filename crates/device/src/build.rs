@@ -93,9 +93,10 @@ pub fn emulate(
     }
     let is_clang = checked.get_compiler().is_like_clang();
     for option in ["asan-instrumentation-with-call-threshold=0", "asan-stack=0", "asan-globals=0"] {
-        match is_clang {
-            true => checked.flag("-mllvm").flag(format!("-{option}")),
-            false => checked.flag("--param").flag(option),
+        if is_clang {
+            checked.flag("-mllvm").flag(format!("-{option}"))
+        } else {
+            checked.flag("--param").flag(option)
         };
     }
     let modules = kernels.chunk_by(|a, b| a.module == b.module).map(|own| own[0].module);

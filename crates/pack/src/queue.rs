@@ -47,31 +47,23 @@ impl Pending {
 /// # Safety
 /// The span is host memory that nothing else uses meanwhile.
 unsafe fn on_host<'a>(span: DeviceSpan) -> &'a mut [u8] {
-    match span.is_empty() {
-        true => &mut [],
-        // SAFETY: the span is not empty, so its address is not null, and nothing else uses it.
-        false => unsafe {
-            std::slice::from_raw_parts_mut(
-                with_exposed_provenance_mut(span.address() as usize),
-                span.len() as usize,
-            )
-        },
+    if span.is_empty() {
+        return &mut [];
     }
+    let start = with_exposed_provenance_mut(span.address() as usize);
+    // SAFETY: the span is not empty, so its address is not null, and nothing else uses it.
+    unsafe { std::slice::from_raw_parts_mut(start, span.len() as usize) }
 }
 
 /// # Safety
 /// The span is host memory that nothing writes to meanwhile.
 unsafe fn shared_on_host<'a>(span: DeviceSpan) -> &'a [u8] {
-    match span.is_empty() {
-        true => &[],
-        // SAFETY: the span is not empty, so its address is not null, and nothing writes to it.
-        false => unsafe {
-            std::slice::from_raw_parts(
-                with_exposed_provenance_mut(span.address() as usize),
-                span.len() as usize,
-            )
-        },
+    if span.is_empty() {
+        return &[];
     }
+    let start = with_exposed_provenance_mut(span.address() as usize);
+    // SAFETY: the span is not empty, so its address is not null, and nothing writes to it.
+    unsafe { std::slice::from_raw_parts(start, span.len() as usize) }
 }
 
 impl Plan {

@@ -46,9 +46,10 @@ impl<'py> Options<'py> {
             (!value.is_none()).then(|| value.extract::<T>().map_err(Into::<PyErr>::into));
         extracted.transpose().map_err(|error| {
             let message = format!("{name}={value:?}: {}", error.value(value.py()));
-            match error.is_instance_of::<PyTypeError>(value.py()) {
-                true => PyTypeError::new_err(message),
-                false => PyValueError::new_err(message),
+            if error.is_instance_of::<PyTypeError>(value.py()) {
+                PyTypeError::new_err(message)
+            } else {
+                PyValueError::new_err(message)
             }
         })
     }

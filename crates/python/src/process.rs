@@ -24,12 +24,13 @@ fn is_forked() -> bool {
 }
 
 pub fn refuse_fork() -> PyResult<()> {
-    match is_forked() {
-        true => Err(PyRuntimeError::new_err(
+    if is_forked() {
+        Err(PyRuntimeError::new_err(
             "pagelift was used before this process was forked, and neither its threads nor CUDA \
              survive a fork; use the \"spawn\" start method, or DataLoader(num_workers=0)",
-        )),
-        false => Ok(()),
+        ))
+    } else {
+        Ok(())
     }
 }
 

@@ -131,11 +131,10 @@ impl Batches {
             .take(py)?
             .ok_or_else(|| PyValueError::new_err("the batches have been closed or exported"))?;
         // A consumer may hold the GIL while it waits, which such a read's own threads need.
-        let stream = match self.calls_python {
-            true => ArrowDeviceArrayStream::waiting_in(reader, |work| {
-                Python::attach(|py| py.detach(work))
-            }),
-            false => reader.into(),
+        let stream = if self.calls_python {
+            ArrowDeviceArrayStream::waiting_in(reader, |work| Python::attach(|py| py.detach(work)))
+        } else {
+            reader.into()
         };
         capsules::device_stream(py, stream)
     }

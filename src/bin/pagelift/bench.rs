@@ -76,9 +76,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         DeviceChoice::Cpu => report.cpu_read_seconds = Some(report.read_seconds),
         _ => arguments.time_stages(&engine, &read, &mut report)?,
     }
-    match arguments.common.json {
-        true => Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&report)?)?),
-        false => Ok(print_table(&report, &describe(&engine))?),
+    if arguments.common.json {
+        Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&report)?)?)
+    } else {
+        Ok(print_table(&report, &describe(&engine))?)
     }
 }
 

@@ -190,9 +190,10 @@ impl Walk<'_> {
         };
         let children_fit =
             array.children.iter().all(|child| child_len.is_none_or(|len| child.len == len));
-        match children_fit && sized.all(|(buffer, slots)| buffer.bytes >= least_bytes(slots)) {
-            true => Ok(array),
-            false => Err(self.invalid(field, "has a buffer or a child of the wrong size")),
+        if children_fit && sized.all(|(buffer, slots)| buffer.bytes >= least_bytes(slots)) {
+            Ok(array)
+        } else {
+            Err(self.invalid(field, "has a buffer or a child of the wrong size"))
         }
     }
 

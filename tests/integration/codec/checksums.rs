@@ -21,13 +21,10 @@ fn check(codec: Codec, input: &[u8], original: &[u8], places: &[usize], least: C
     for checksums in [lower, least] {
         let results = decompress_checking(&engine(), codec, checksums, &buffers, |_, best| best);
         for (index, result) in results.iter().enumerate() {
-            match checksums == least && index < places.len() {
-                true => assert_eq!(
-                    result.as_ref().err(),
-                    Some(&Fault::ChecksumMismatch),
-                    "{codec} {index}"
-                ),
-                false => assert_bytes(result, original, (codec, checksums, index)),
+            if checksums == least && index < places.len() {
+                assert_eq!(result.as_ref().err(), Some(&Fault::ChecksumMismatch), "{codec} {index}")
+            } else {
+                assert_bytes(result, original, (codec, checksums, index))
             }
         }
     }

@@ -62,9 +62,10 @@ fn a_hundred_objects_have_64_requests_in_flight_on_one_thread() {
         let waited = arrived
             .1
             .wait_timeout_while(counts, Duration::from_secs(20), |counts| counts[kind] < 64);
-        match waited.unwrap().1.timed_out() {
-            true => Answer::Other("403 Forbidden".into(), String::new()),
-            false => Answer::File("\"a\""),
+        if waited.unwrap().1.timed_out() {
+            Answer::Other("403 Forbidden".into(), String::new())
+        } else {
+            Answer::File("\"a\"")
         }
     });
     let urls = (0..100).map(|number| format!("http://{}/{number}", server.address));

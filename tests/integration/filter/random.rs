@@ -74,9 +74,10 @@ proptest! {
         let mut rng = Rng::with_seed(seed);
         let written = any_table(rows, &mut rng);
         let is_ipc = rng.u8(..6) == 0;
-        let file = match is_ipc {
-            true => save(&encode_ipc(&[written.slice(0, rows / 3), written.slice(rows / 3, rows - rows / 3)], None, false)),
-            false => write(&written, any_properties(rows, &mut rng)),
+        let file = if is_ipc {
+            save(&encode_ipc(&[written.slice(0, rows / 3), written.slice(rows / 3, rows - rows / 3)], None, false))
+        } else {
+            write(&written, any_properties(rows, &mut rng))
         };
         let stored = if is_ipc { written } else { reference(&file) };
         let numbers = ("row", Arc::new(Int64Array::from_iter_values(0..rows as i64)) as ArrayRef, false);

@@ -293,9 +293,10 @@ impl Device for Emulator {
     unsafe fn upload(&self, to: u64, from: &[u8], stream: StreamHandle) -> Result<()> {
         let (address, bytes) = (from.as_ptr().addr() as u64, from.len() as u64);
         let is_pinned = self.0.lock().memory.find(Space::Pinned, address, bytes).is_some();
-        let work = match is_pinned {
-            true => Work::Copy { to, from: address, space: Space::Pinned, bytes },
-            false => Work::Write { to, bytes: from.to_vec() },
+        let work = if is_pinned {
+            Work::Copy { to, from: address, space: Space::Pinned, bytes }
+        } else {
+            Work::Write { to, bytes: from.to_vec() }
         };
         self.enqueue(stream, work)
     }

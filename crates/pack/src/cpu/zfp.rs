@@ -20,9 +20,13 @@ fn places(zfp: &Zfp, block: u64) -> impl Iterator<Item = (usize, u64, bool)> {
     let [x, y, z] = zfp.sizes.map(|size| {
         let (start, own_stride) = (rest % size.div_ceil(4) * 4, stride);
         (rest, stride) = (rest / size.div_ceil(4), stride * size);
-        [0, 1, 2, 3].map(|step| match start + step < size {
-            true => ((start + step) * own_stride, true),
-            false => (if step == 3 { start } else { size - 1 } * own_stride, false),
+        [0, 1, 2, 3].map(|step| {
+            if start + step < size {
+                ((start + step) * own_stride, true)
+            } else {
+                let repeated = if step == 3 { start } else { size - 1 };
+                (repeated * own_stride, false)
+            }
         })
     });
     (0..zfp.block_size()).map(move |place| {

@@ -231,9 +231,10 @@ impl Container {
             return Err(Error::Corrupt { chunk: number });
         }
         let stored = part(entry.offset, padded(entry.bytes.into())).ok_or(Error::Truncated)?;
-        match entry.true_crc(stored, number) == entry.crc {
-            true => Ok(&stored[..entry.bytes as usize]),
-            false => Err(Error::ChecksumMismatch { chunk: number }),
+        if entry.true_crc(stored, number) == entry.crc {
+            Ok(&stored[..entry.bytes as usize])
+        } else {
+            Err(Error::ChecksumMismatch { chunk: number })
         }
     }
 

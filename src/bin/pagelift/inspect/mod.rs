@@ -72,9 +72,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         findings: findings::of(&census, budget),
         columns: census.columns,
     };
-    match arguments.json {
-        true => Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&report)?)?),
-        false => Ok(print(&report)?),
+    if arguments.json {
+        Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&report)?)?)
+    } else {
+        Ok(print(&report)?)
     }
 }
 
