@@ -204,8 +204,8 @@ impl ReadBuilder {
         self
     }
 
-    /// Returns these Parquet columns or fields, named as for [`Self::columns`], as dictionary
-    /// arrays. Booleans, nulls and extension types stay as they are.
+    /// Returns these Parquet columns, fields or partition keys, named as for [`Self::columns`], as
+    /// dictionary arrays. Booleans, nulls and extension types stay as they are.
     pub fn dictionaries(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.request.choices.types.dictionaries = names.into_iter().map(Into::into).collect();
         self

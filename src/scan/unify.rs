@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 
 use super::choices::Choices;
 use super::open::OpenFile;
@@ -70,8 +70,9 @@ impl Projection {
         };
         choices.check_names(|name| names.find(name).is_some() || is_stored(name), unknown)?;
         drop(names);
-        let schema =
-            Schema::new_with_metadata(Fields::from(fields), first.schema().metadata().clone());
+        // Partition keys and constants have not been through a file's retyping.
+        let fields = choices.types.apply_dictionaries(fields.into());
+        let schema = Schema::new_with_metadata(fields, first.schema().metadata().clone());
         Self::new(&schema, &keys, inputs, choices)
     }
 }

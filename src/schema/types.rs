@@ -86,6 +86,15 @@ impl OutputTypes {
         Arc::new(Schema::new_with_metadata(fields, stored.arrow.metadata().clone()))
     }
 
+    /// Changes only the fields that are named as dictionaries.
+    pub fn apply_dictionaries(&self, fields: Fields) -> Fields {
+        if self.dictionaries.is_empty() {
+            return fields;
+        }
+        Self { dictionaries: self.dictionaries.clone(), ..Self::default() }
+            .apply(&fields, &|_| false)
+    }
+
     pub fn apply(&self, fields: &Fields, is_int96: &dyn Fn(usize) -> bool) -> Fields {
         let names = LazyCell::new(|| Names::new(fields));
         let named = self.dictionaries.iter().filter_map(|name| names.find_alone(name));

@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::*;
+use arrow::datatypes::Int32Type;
 use bytes::Bytes;
-use pagelift::{ByteSource, Filter, Input};
+use pagelift::{ByteSource, Filter, Input, Partitioning};
 
-use super::support::{assert_refused, encode, file, numbers, rows, schema};
+use super::support::{assert_refused, cast, encode, file, numbers, read, rows, schema};
 use crate::support::files::{named, save};
 use crate::support::server::{Answer, Server};
 use crate::support::{engine, engines};
@@ -128,6 +129,32 @@ fn a_constant_stands_for_what_the_file_stores() {
         );
         let two = plain.clone().constant("y", Int32Array::from(vec![1, 2]));
         assert_refused(engine.read([two]), &["2 values in place of one"]);
+    }
+}
+
+#[test]
+fn partition_keys_and_constants_become_dictionaries() {
+    let folder = tempfile::tempdir().unwrap();
+    let inputs = [("30", Some(0.5)), ("7", None), ("__HIVE_DEFAULT_PARTITION__", Some(2.0))];
+    let inputs = inputs.map(|(label, weight)| {
+        let path = folder.path().join(format!("label={label}/a.parquet"));
+        std::fs::create_dir(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, counting(0..2)).unwrap();
+        Input::from(path).constant("weight", Float64Array::from(vec![weight]))
+    });
+    for engine in engines() {
+        let plain = engine
+            .read(inputs.clone())
+            .partitioning(Partitioning::Hive)
+            .columns(["label", "weight"]);
+        let keyed = plain.clone().dictionaries(["label", "weight"]);
+        let (values, keys) = (read(plain), read(keyed.clone()));
+        for (values, keys) in values.columns().iter().zip(keys.columns()) {
+            assert_eq!(keys.as_dictionary::<Int32Type>().values().data_type(), values.data_type());
+            assert_eq!(&cast(keys, values.data_type()), values);
+        }
+        let filtered = keyed.filter("x = 1 AND (label < 10 OR weight > 1)".parse().unwrap());
+        assert_eq!(rows(filtered), ["7 null", "null 2.0"]);
     }
 }
 
