@@ -48,6 +48,23 @@ def test_to_pandas_takes_no_index_from_a_changed_file(tmp_path):
     assert table.to_pandas(ignore_metadata=True)["x"].tolist() == list(range(5))
 
 
+def test_a_nan_in_a_struct_is_no_change_of_the_file(tmp_path):
+    points = pa.array([{"x": np.nan}] * 6)
+    table = pa.Table.from_pandas(frame(INDEXES["named"])).set_column(0, "x", points)
+    pq.write_table(table, tmp_path / "a.parquet")
+    assert list(pagelift.read_table(tmp_path, columns=["x"]).to_pandas().index) == list("fedcba")
+
+
+def test_a_column_with_nulls_refuses_a_request_for_none(folder, rows, device):
+    table = pagelift.read_table(folder, device=device)
+    for export in ["__arrow_c_device_array__", "__arrow_c_array__", "__arrow_c_stream__"]:
+        with pytest.raises(ValueError, match="allows no nulls"):
+            getattr(table["maybe"], export)(pa.field("", pa.int32(), False).__arrow_c_schema__())
+    _, array = table["id"].__arrow_c_array__(pa.field("", pa.int32(), False).__arrow_c_schema__())
+    found = pa.Array._import_from_c_capsule(pa.int32().__arrow_c_schema__(), array)
+    assert found.to_pylist() == rows["id"].to_pylist()
+
+
 def test_polars_takes_tables_batches_and_columns(folder, device):
     expected, table = pl.read_parquet(folder), pagelift.read_table(folder, device=device)
     batches = pagelift.iter_batches(folder, batch_size=700, device=device)

@@ -212,6 +212,34 @@ def test_polars_own_files_and_partitions(tmp_path, device):
         assert_frame_equal(ours.filter(predicate).collect(), theirs.filter(predicate).collect())
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        lambda scan: scan.with_row_index().select("index"),
+        lambda scan: scan.head(2).with_row_index().select("index"),
+        lambda scan: scan.select(pl.int_range(pl.len())),
+        lambda scan: pl.LazyFrame({"a": [1]}).join(scan, how="cross").select("a"),
+    ],
+)
+def test_a_query_can_need_rows_but_no_column(tmp_path, query):
+    pq.write_table(pa.table({"x": range(5)}), tmp_path / "a.parquet")
+    expected = query(pl.scan_parquet(tmp_path / "a.parquet")).collect()
+    assert len(expected) >= 2
+    assert_frame_equal(query(scan_parquet(tmp_path, device="cpu")).collect(), expected)
+
+
+def test_odd_names_wide_decimals_and_the_files_name(tmp_path):
+    path, price = tmp_path / "a.parquet", [Decimal("1.25")]
+    columns = {"": [1], "*": [2], "^a.*$": [3], "a": pa.array(price, pa.decimal256(20, 2))}
+    pq.write_table(pa.table(columns), path)
+    found = scan_parquet(path, device="cpu", file_name="file").collect()
+    assert found.columns == [*columns, "file"]
+    assert found.rows() == [(1, 2, 3, *price, str(path))]
+    pq.write_table(pa.table({"a": pa.array(price, pa.decimal256(50, 2))}), path)
+    with pytest.raises(TypeError, match="'a' has the type decimal256"):
+        scan_parquet(path, device="cpu")
+
+
 def test_options_and_sources(files):
     first = (files / "0.parquet").read_bytes()
     numbered = scan_parquet(iter([first, files / "1.parquet"]), row_index="row")

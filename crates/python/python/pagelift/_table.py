@@ -27,6 +27,8 @@ def fill_array(fill_value: object, element_type: pa.DataType) -> pa.Array:
         fill = fill.cast(element_type, safe=not pa.types.is_floating(element_type))
     except pa.ArrowNotImplementedError:
         fill = pa.array([fill_value], element_type)
+    except pa.ArrowInvalid:
+        raise ValueError(f"fill_value={fill_value!r} is no value of {element_type}") from None
     return fill.cast(pa.uint8()) if fill.type == pa.bool_() else fill
 
 
@@ -191,23 +193,31 @@ class Column(_OnDevice):
     def __arrow_c_schema__(self) -> object:
         return self._native.field.__arrow_c_schema__()
 
+    def _requested_type(self, requested_schema: object) -> pa.DataType:
+        field = requested_field(requested_schema)
+        if self.null_count and not field.nullable:
+            raise ValueError("the requested schema allows no nulls, but the column has some")
+        return field.type
+
     def __arrow_c_device_array__(
         self, requested_schema: object = None, **keywords: object
     ) -> tuple[object, object]:
         if requested_schema is not None:
-            refuse_other_type(requested_field(requested_schema).type, self.type)
+            refuse_other_type(self._requested_type(requested_schema), self.type)
         return self._native.export(**keywords)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """A copy on the host, for pyarrow and Polars."""
-        return self.to_pyarrow().__arrow_c_stream__(requested_schema)
+        chunks = self.to_pyarrow()
+        if requested_schema is not None:
+            chunks = chunks.cast(self._requested_type(requested_schema))
+        return chunks.__arrow_c_stream__()
 
     def __arrow_c_array__(self, requested_schema: object = None) -> object:
         """A copy on the host as one array, which keeps the column's name."""
-        array = self.__arrow_array__()
         if requested_schema is not None:
-            return array.__arrow_c_array__(requested_schema)
-        return self.__arrow_c_schema__(), array.__arrow_c_array__()[1]
+            return self.__arrow_array__(self._requested_type(requested_schema)).__arrow_c_array__()
+        return self.__arrow_c_schema__(), self.__arrow_array__().__arrow_c_array__()[1]
 
     def __arrow_array__(self, type: pa.DataType | None = None) -> pa.Array:
         """Without this, `pyarrow.array` takes the array on the device, which it cannot read."""
@@ -311,9 +321,9 @@ class Table(_OnDevice):
 
     def to_polars(self) -> "polars.DataFrame":
         """The rows on the host."""
-        import polars
+        from ._polars_frame import to_polars
 
-        return polars.DataFrame(polars.from_arrow(self.to_pyarrow(), rechunk=False))
+        return to_polars(self.to_pyarrow())
 
     def to_pylibcudf(self) -> "pylibcudf.Table":
         """The columns on the card, in their order. They share memory where cuDF has their type."""
@@ -346,8 +356,13 @@ class Table(_OnDevice):
 
 
 def _have_equal_values(left: pa.Table, right: pa.Table) -> bool:
-    """To pyarrow a NaN is unequal to itself, so pandas judges the columns that seem to differ."""
+    """To pyarrow a NaN is unequal to itself, and to pandas one in a struct or a map.
+
+    So the columns that seem to differ go on to slower judges, of which the last compares text.
+    """
     return left.schema.equals(right.schema) and all(
-        ours.equals(theirs) or ours.to_pandas().equals(theirs.to_pandas())
+        ours.equals(theirs)
+        or ours.to_pandas().equals(theirs.to_pandas())
+        or repr(ours.to_pylist()) == repr(theirs.to_pylist())
         for ours, theirs in zip(left.columns, right.columns, strict=True)
     )

@@ -11,6 +11,7 @@ from ._batches import BatchReader
 from ._engine import Size
 from ._native import FooterCache
 from ._polars_filter import comparable_types, to_sql
+from ._polars_frame import to_polars
 from ._polars_gpu import DeviceFrames, frame_bytes, is_called_by_gpu_engine
 from ._read import Options, Source, Split, iter_batches, partition_values, read_schema, read_table
 
@@ -46,12 +47,12 @@ def scan_parquet(
     options["footers"] = options.get("footers") or FooterCache()
     stored = read_schema(files, **options)
     texts = dict.fromkeys(_text_partitions(files, stored, options), pl.String())
-    no_rows = pl.DataFrame(pl.from_arrow(pa.Table.from_batches([], stored)))
-    schema = pl.Schema({**no_rows.schema, **texts})
+    schema = pl.Schema({**to_polars(pa.Table.from_batches([], stored)).schema, **texts})
     types = comparable_types(stored, schema)
 
     def start(names: list[str], filters: str | None, limit: int | None) -> BatchReader:
-        columns = [name for name in names if name != options.get("row_index")]
+        added = options.get("row_index"), options.get("file_name")
+        columns = [name for name in names if name not in added]
         own: Options = {**options, "limit": limit}
         return iter_batches(
             files, columns=columns, filters=filters, device=device, scratch=scratch, **own
@@ -85,12 +86,17 @@ def scan_parquet(
                 frame = batch.to_polars().cast({own: texts[own] for own in texts.keys() & names})
                 # The filter may have let more rows pass than the predicate does.
                 frame = frame if predicate is None else frame.filter(predicate)
-                yield frame.select(shown or names)
+                yield _only(frame, shown)
                 is_empty = False
         if is_empty:
-            yield pl.DataFrame(schema=schema).select(shown)
+            yield _only(pl.DataFrame(schema=schema), shown)
 
     return register_io_source(frames, schema=schema, validate_schema=True)
+
+
+def _only(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """`select` would take some names for patterns, and without any it would lose the rows."""
+    return frame[names] if names else to_polars(pa.table([pa.nulls(len(frame))], [""]).select([]))
 
 
 def _text_partitions(source: Source, schema: pa.Schema, options: Options) -> list[str]:
