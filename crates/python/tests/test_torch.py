@@ -289,6 +289,28 @@ def test_stack_makes_one_matrix_of_many_columns(folder, rows, device):
         assert batch["z"].tolist() == [[*row["vector"], row["id"]] for row in expected]
 
 
+def test_one_pad_for_all_lists_leaves_stacked_ones_alone(tmp_path):
+    path = written(tmp_path, {"id": [1, 2], "pair": [[3, 4], [5, 6]], "tokens": [[7], [8, 9]]})
+    (batch,) = ParquetDataset(path, 2, pad=0, stack={"x": ["id", "pair"]}, device="cpu")
+    assert batch["x"].tolist() == [[1, 3, 4], [2, 5, 6]]
+    assert batch["tokens"].tolist() == [[7, 0], [8, 9]]
+
+
+def test_an_integer_key_and_the_files_name_can_be_categories(tmp_path, device):
+    paths = []
+    for label in [30, 7]:
+        (tmp_path / f"label={label}").mkdir()
+        paths.append(str(written(tmp_path / f"label={label}", {"id": [label]})))
+    options = {"file_name": "file", "device": device}
+    dataset = ParquetDataset(tmp_path, 2, dictionaries=["label"], **options)
+    assert dataset.vocabularies == {"label": [7, 30], "file": paths}
+    (batch,) = dataset
+    assert [batch[name].tolist() for name in ("id", "label", "file")] == [[30, 7], [1, 0], [0, 1]]
+    given = {"label": [30, 5, 7], "file": paths[::-1]}
+    (batch,) = ParquetDataset(tmp_path, 2, vocabularies=given, filters="label = 7", **options)
+    assert [batch[name].tolist() for name in ("id", "label", "file")] == [[7], [2], [0]]
+
+
 def test_whole_row_groups_of_nulls_fill(tmp_path, device):
     def column(value, dtype):
         return pa.array([None] * 19 + [value], dtype)

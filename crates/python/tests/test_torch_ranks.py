@@ -237,6 +237,16 @@ def test_a_loop_that_is_behind_the_dataset_gives_its_steps(path):
         first.state_dict(steps=99)
 
 
+def test_numpys_integers_make_a_state_that_loads(path):
+    rank, count, size, steps = np.array([0, 2, 16, 3])
+    first, second = (
+        ParquetDataset(path, size, rank=rank, world_size=count, device="cpu") for _ in range(2)
+    )
+    whole = ids(first)
+    second.load_state_dict(json.loads(json.dumps(first.state_dict(steps=steps))))
+    assert ids(second) == whole[3:]
+
+
 def test_a_pickled_dataset_has_its_own_epoch(path):
     (first,) = ranks(path, 1)
     first.set_epoch(4)

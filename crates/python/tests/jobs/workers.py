@@ -6,6 +6,7 @@ from itertools import islice
 
 import pyarrow.parquet as pq
 import pytest
+import torch
 import torch.distributed as dist
 from pagelift.torch import ParquetDataset
 from torch.testing._internal.distributed.fake_pg import FakeStore
@@ -54,6 +55,40 @@ def ranks_that_were_given_one_dataset_have_their_own_epochs():
         rank.start()
         rank.join()
         assert (rank.exitcode, own.epoch) == (0, 0)
+
+
+def look_and_then_train(own):
+    persistent = loader(own, workers=1, persistent_workers=True)
+    first = ids(persistent)
+    own.set_epoch(1)
+    assert ids(persistent) != first
+
+
+def a_rank_reaches_the_workers_that_it_forked_before_its_first_epoch():
+    context = multiprocessing.get_context("fork")
+    rank = context.Process(target=look_and_then_train, args=[dataset()])
+    rank.start()
+    rank.join()
+    assert rank.exitcode == 0
+
+
+def workers_never_share_out_different_epochs():
+    own, has_changed = dataset(), multiprocessing.Event()
+    late = loader(own, workers=2, worker_init_fn=lambda number: number and has_changed.wait())
+    batches = iter(late)
+    next(batches)
+    own.set_epoch(1)
+    has_changed.set()
+    with pytest.raises(RuntimeError, match="before iter"):
+        next(batches)
+
+
+def loaders_with_one_seed_are_told_apart():
+    own = dataset()
+    for epoch in range(3):
+        torch.manual_seed(0)
+        own.set_epoch(epoch)
+        assert rows([ids(loader(own))]) == KEPT
 
 
 def an_error_of_the_survey_is_raised():
@@ -108,6 +143,13 @@ def a_stateful_loader_resumes(workers):
     whole = ids(finished)
     assert ids(stateful(0, 2, finished.state_dict(), 2)) == ids(stateful(0, 2, None, 2)) != whole
 
+    at_last_step = stateful(0, 2)
+    ids(at_last_step, len(whole))
+    assert ids(stateful(0, 2, at_last_step.state_dict())) == []
+    if workers:
+        with pytest.raises(RuntimeError, match=r"resume with set_epoch\(1\)"):
+            ids(stateful(0, 2, at_last_step.state_dict(), 2))
+
     seen, state = [], None
     for ranks, steps in [(2, 4), (2, 1), (3, 4), (2, None)]:
         loaders = [stateful(rank, ranks, state) for rank in range(ranks)]
@@ -123,6 +165,9 @@ if __name__ == "__main__":
     ranks_take_the_steps_of_their_length()
     a_batch_does_not_bring_its_window_along()
     ranks_that_were_given_one_dataset_have_their_own_epochs()
+    a_rank_reaches_the_workers_that_it_forked_before_its_first_epoch()
+    workers_never_share_out_different_epochs()
+    loaders_with_one_seed_are_told_apart()
     an_error_of_the_survey_is_raised()
     a_plain_loader_resumes_from_the_loops_steps(is_persistent=False)
     a_plain_loader_resumes_from_the_loops_steps(is_persistent=True)

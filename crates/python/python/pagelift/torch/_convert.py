@@ -132,7 +132,13 @@ def _stack(name: str, columns: Sequence[str], blocks: list[Block]) -> Dense:
         parts.append((block.names, matrix))
     dtypes = {matrix.dtype for _, matrix in parts}
     if len(dtypes) > 1:
-        dtypes = {reduce(torch.promote_types, (_WIDER.get(own, own) for own in dtypes))}
+        try:
+            dtypes = {reduce(torch.promote_types, (_WIDER.get(own, own) for own in dtypes))}
+        except RuntimeError:
+            raise ValueError(
+                f"the stack {name!r} mixes uint64 with other integers, which no dtype holds; "
+                "give those columns stacks of their own"
+            ) from None
     (dtype,) = dtypes
     first, width, places = parts[0][1], 0, {}
     # The parts are copied side by side, and then put in order. Writing each column to its place at
@@ -198,9 +204,9 @@ class _Converter:
         """It is asked for only where there is a null."""
         fill = _setting(self._layout.fill_value, self.leaf.name, self.leaf.column)
         if fill is None:
-            raise ValueError(
-                f"column {self.leaf.name!r} has nulls, which a tensor cannot hold; give fill_value="
-            )
+            name, is_by_name = self.leaf.name, isinstance(self._layout.fill_value, Mapping)
+            remedy = "add it to fill_value=" if is_by_name else "give fill_value="
+            raise ValueError(f"column {name!r} has nulls, which a tensor cannot hold; {remedy}")
         return fill
 
     def _fill_scalar(self, dtype: torch.dtype) -> Tensor:
@@ -223,6 +229,8 @@ class _Converter:
         lists, values = self._descend()
         levels = list(zip(lists, leaf.levels, self._survey.lengths[leaf.name], strict=True))
         pad = _setting(layout.pad, leaf.name, leaf.column)
+        if not _named_pads(layout) and any(leaf.name in own for own in layout.stack.values()):
+            pad = None
         if leaf.is_bytes and not levels:
             return _with_pad(self._bytes(values), pad if _named_pads(layout) else None)
         if leaf.is_bytes or any(length is None for _, _, length in levels[1:]):
@@ -244,6 +252,10 @@ class _Converter:
         """The columns of the lists around the leaf, outermost first, and the leaf's own."""
         lists, column = [], self._column
         for step in self.leaf.path:
+            if isinstance(column.type, pa.ListViewType | pa.LargeListViewType):
+                raise TypeError(
+                    f"column {self.leaf.name!r} has list views; read it as lists with schema="
+                )
             if isinstance(step, Level):
                 lists.append(column)
                 column = column.values

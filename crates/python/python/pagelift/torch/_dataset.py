@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, replace
 from multiprocessing.context import get_spawning_popen
+from operator import index
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -107,9 +108,10 @@ class ParquetDataset(IterableDataset[Batch]):
         self._given = {name: _vocabulary(name, own) for name, own in (vocabularies or {}).items()}
         self._window_bytes = window if is_size else None
         self._window_splits = sys.maxsize if is_size else window
-        self._batch_size, self._drop_last = batch_size, drop_last
+        # These go into the state, and JSON takes none of NumPy's numbers.
+        self._batch_size, self._drop_last = index(batch_size), bool(drop_last)
+        self._rank, self._world_size = rank, world_size and index(world_size)
         self._seed = str(seed) if shuffle else None
-        self._rank, self._world_size = rank, world_size
         self._device, self._ahead = device, Ahead.of(prefetch, self._window_bytes)
         self._parent, self._progress = Placement(), Progress()
         self._surveyed: Survey | None = None
@@ -161,7 +163,7 @@ class ParquetDataset(IterableDataset[Batch]):
         else:
             state = self._progress.upcoming()
         if steps is not None and state.stages:
-            state = state.with_steps(state.stages[-1].steps + steps)
+            state = state.with_steps(state.stages[-1].steps + index(steps))
             if steps < 0 or self._steps_left(state) < 0:
                 raise ValueError(f"steps={steps} is not among the steps of this iteration")
         elif iteration:
@@ -191,7 +193,8 @@ class ParquetDataset(IterableDataset[Batch]):
         self._survey(is_reader=True)
         stage = self._stage(info.num_workers, info.id) if info else self._stage(1, None)
         state = self._progress.upcoming().continued(stage)
-        self._progress.begin()
+        if conflict := self._progress.conflict(self._progress.begin()):
+            return _failing(conflict)
         stage, epoch = state.stages[-1], self._epoch(state.epoch)
         share, worker = epoch.share(state.stages, placement.rank), stage.worker or 0
         windows = epoch.windows(state.stages, placement.rank, worker)
@@ -277,6 +280,12 @@ def _counted(batches: Iterator[Batch], turns: range, iteration: _Iteration) -> I
     for step, batch in zip(turns, batches, strict=True):
         iteration.steps = step + 1
         yield batch
+
+
+def _failing(reason: str) -> Iterator[Batch]:
+    """A loader also begins iterations that it then drops, so only a wanted batch is an error."""
+    yield from ()
+    raise RuntimeError(reason)
 
 
 def _names(names: Iterable[str]) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from multiprocessing.context import get_spawning_popen
 from multiprocessing.sharedctypes import RawValue
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 from torch.utils.data import get_worker_info
 
@@ -73,7 +74,19 @@ class State(NamedTuple):
 class _Start(ctypes.Structure):
     """A worker's note of the last iteration that it began."""
 
-    _fields_ = (("serial", ctypes.c_int64), ("workers", ctypes.c_int), ("resumed", ctypes.c_bool))
+    _fields_ = (
+        ("serial", ctypes.c_int64),
+        ("workers", ctypes.c_int),
+        ("resumed", ctypes.c_bool),
+        # A loader gives its workers one seed. With the iterations that have had it in a row, that
+        # tells which notes are of the same iteration.
+        ("seed", ctypes.c_int64),
+        ("repeats", ctypes.c_int64),
+    )
+
+    @property
+    def iteration(self) -> tuple[int, int, int]:
+        return self.workers, self.seed, self.repeats
 
 
 class _Shared(ctypes.Structure):
@@ -96,6 +109,7 @@ class Progress:
     def __init__(self) -> None:
         self._memory, self._owner = RawValue(_Shared, 1), os.getpid()
         self._loaded_in_worker: State | None = None
+        _ALIVE.add(self)
 
     @property
     def _shared(self) -> _Shared:
@@ -115,6 +129,7 @@ class Progress:
     def __setstate__(self, state: tuple[_Shared | bytes, int]) -> None:
         memory, self._owner = state
         self._loaded_in_worker = None
+        _ALIVE.add(self)
         if isinstance(memory, bytes):
             self._copy_from(memory)
         else:
@@ -153,15 +168,39 @@ class Progress:
 
     def begin(self) -> State:
         """What the iteration that begins now starts from."""
-        state, shared, worker = self.upcoming(), self._shared, get_worker_info()
+        shared, worker = self._shared, get_worker_info()
+        serial, state = shared.serial, self.upcoming()
         if worker is None:
             self.set(State(state.epoch))
             return state
         self._loaded_in_worker = None
-        note = shared.starts[worker.id]
-        note.workers, note.resumed = worker.num_workers, bool(state.stages)
-        note.serial = shared.serial
+        last, seed = shared.starts[worker.id], worker.seed - worker.id
+        repeats = last.repeats + 1 if (last.workers, last.seed) == (worker.num_workers, seed) else 0
+        note = _Start(serial, worker.num_workers, bool(state.stages), seed, repeats)
+        shared.starts[worker.id] = note
         return state
+
+    def conflict(self, start: State) -> str | None:
+        """Why the iteration that this worker has just begun would lose or repeat rows, if it would.
+
+        Each worker writes its note before it reads the others', so one of any two sees both.
+        """
+        shared, worker = self._shared, get_worker_info()
+        if worker is None:
+            return None
+        own = shared.starts[worker.id]
+        others = (shared.starts[number] for number in range(worker.num_workers))
+        if any(note.iteration == own.iteration and note.serial != own.serial for note in others):
+            return (
+                "the epoch or the state changed while the DataLoader's workers were starting; "
+                "call set_epoch and load_state_dict before iter(loader)"
+            )
+        if start.epoch < shared.epoch:
+            return (
+                f"the loader's state is in epoch {start.epoch}, so it cannot begin epoch "
+                f"{shared.epoch}; resume with set_epoch({start.epoch}), even at its last step"
+            )
+        return None
 
     def begun_by_workers(self) -> tuple[State, int] | None:
         """If workers run the rank's latest iteration: what it started from, and their number."""
@@ -171,3 +210,15 @@ class Progress:
         if note.resumed and not self._shared.loaded:
             raise RuntimeError("a StatefulDataLoader resumed this epoch, so ask it for the state")
         return self._loaded() if note.resumed else State(self._shared.epoch), note.workers
+
+
+_ALIVE: WeakSet[Progress] = WeakSet()
+
+
+def _claim_memory() -> None:
+    """A rank takes its own copy before it forks workers, or they would keep the launcher's."""
+    for progress in _ALIVE:
+        _ = progress._shared
+
+
+os.register_at_fork(before=_claim_memory)

@@ -1,5 +1,6 @@
 """The reads of one source, which share its options and its footers."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -50,6 +51,10 @@ class Reads:
             return self
         filters = options.pop("filters", self.filters)
         return replace(self, filters=filters, options=self.options | options)
+
+    def nameable(self, names: Iterable[str]) -> list[str]:
+        """Leaves out the column of file names, which every read adds and no option can name."""
+        return [name for name in names if name != self.options.get("file_name")]
 
     def _options(self) -> Options:
         footers = self.options.get("footers") or self.footers.cache

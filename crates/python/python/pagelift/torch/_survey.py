@@ -79,10 +79,10 @@ def _with_types(reads: Reads, given: Iterable[str], has_transform: bool) -> Read
     """Without a transform no user sees the types, and large offsets let a window pass 2 GiB."""
     asked = reads.options.get("dictionaries") or []
     names = [*([asked] if isinstance(asked, str) else asked), *given]
-    reads = reads.changed(dictionaries=names or None)
+    reads = reads.changed(dictionaries=reads.nameable(names) or None)
     if has_transform:
         return reads
-    names = [leaf.name for leaf in leaves(reads.schema()) if leaf.is_category]
+    names = reads.nameable(leaf.name for leaf in leaves(reads.schema()) if leaf.is_category)
     large = reads.changed(dictionaries=names or None, strings="large", large_lists=True)
     try:
         large.schema()
@@ -195,9 +195,14 @@ def _vocabularies(
         )
     known = dict(given)
     if categories.keys() - known.keys():
-        known = reads.partition_values() | known
+        keys = reads.partition_values()
+        for name in categories.keys() & keys.keys() - known.keys():
+            entries = _Entries(categories[name])
+            entries.add(keys[name])
+            known[name] = entries.vocabulary()
     if missing := [name for name in categories if name not in known]:
-        known = _stored_vocabularies(reads.changed(columns=missing, **_ALL_ROWS), pool) | known
+        unknown = reads.changed(columns=reads.nameable(missing), **_ALL_ROWS)
+        known = _stored_vocabularies(unknown, pool) | known
     return {name: known[name].cast(leaf.type.value_type) for name, leaf in categories.items()}
 
 
