@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, make_array};
+use arrow::array::{Array, ArrayRef, make_array};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
-use arrow::util::display::array_value_to_string;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rayon::prelude::*;
 
@@ -16,11 +16,14 @@ use crate::array::{DeviceBatch, download_all};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::io::HIVE_NULL;
-use crate::schema::{StringLayout, value_type};
+use crate::schema::{StringLayout, strict_cast, value_type};
 
-/// Readers pass over a folder whose name starts with a dot, so a key has its dots escaped too.
-const ESCAPED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
-const ESCAPED_IN_VALUES: &AsciiSet = &ESCAPED_IN_KEYS.remove(b'.');
+const ESCAPED_IN_VALUES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+/// Readers compare a folder's value as text, so times are spelled as SQL does, and sort as text.
+const VALUE_FORMAT: FormatOptions = FormatOptions::new()
+    .with_datetime_format(Some("%F"))
+    .with_timestamp_format(Some("%F %T%.f"))
+    .with_timestamp_tz_format(Some("%F %T%.f%:z"));
 /// The rows whose keys one thread compares.
 const BLOCK_ROWS: usize = 1 << 14;
 
@@ -75,19 +78,42 @@ impl Partitioner {
 
     fn subfolder(&self, schema: &Schema, keys: &[ArrayRef], row: usize) -> Result<String> {
         let folder = |(&place, key): (&usize, &ArrayRef)| {
-            let text = array_value_to_string(key, row)?;
-            let value = match utf8_percent_encode(&text, ESCAPED_IN_VALUES).to_string() {
-                _ if key.slice(row, 1).logical_null_count() > 0 => HIVE_NULL.into(),
-                value if value == HIVE_NULL => value.replacen('_', "%5F", 1),
-                value => value,
-            };
-            Ok(format!(
-                "{}={value}/",
-                utf8_percent_encode(schema.field(place).name(), ESCAPED_IN_KEYS)
-            ))
+            let name = escaped_name(schema.field(place).name());
+            Ok(format!("{name}={}/", escaped_value(&key.slice(row, 1))?))
         };
         self.keys.iter().zip(keys).map(folder).collect()
     }
+}
+
+/// DuckDB and Polars do not decode a key's name, so as little as possible of it is escaped. Readers
+/// pass over a folder whose name starts with a dot or an underscore.
+fn escaped_name(name: &str) -> String {
+    let escape = |(place, own): (usize, char)| {
+        let is_hiding = place == 0 && matches!(own, '.' | '_');
+        if is_hiding || own.is_ascii_control() || "%/=?\\".contains(own) {
+            format!("%{:02X}", u32::from(own))
+        } else {
+            own.into()
+        }
+    };
+    name.char_indices().map(escape).collect()
+}
+
+/// The one row of an array, as a folder's name has it.
+fn escaped_value(key: &dyn Array) -> Result<String> {
+    if key.logical_null_count() > 0 {
+        return Ok(HIVE_NULL.into());
+    }
+    let values = strict_cast(key, value_type(key.data_type()))?;
+    let shown = match values.data_type() {
+        DataType::Timestamp(unit, Some(_)) => DataType::Timestamp(*unit, Some("+00:00".into())),
+        DataType::Duration(_) => DataType::Int64,
+        other => other.clone(),
+    };
+    let shown = strict_cast(&values, &shown)?;
+    let text = ArrayFormatter::try_new(&shown, &VALUE_FORMAT)?.value(0).try_to_string()?;
+    let escaped = utf8_percent_encode(&text, ESCAPED_IN_VALUES).to_string();
+    Ok(if escaped == HIVE_NULL { escaped.replacen('_', "%5F", 1) } else { escaped })
 }
 
 /// Numbers keys as they first appear. Returns the number of each, and where each number appears first.
