@@ -331,7 +331,7 @@ impl ReadBuilder {
         self.read_ahead(READ_ALL_AHEAD)
     }
 
-    fn list(&self) -> Result<Opener> {
+    pub(super) fn list(&self) -> Result<Opener> {
         Opener::list(&self.engine, &self.inputs, &self.listing, self.request.clone())
     }
 

@@ -2,7 +2,7 @@
 //! device, and is not public API.
 #![allow(missing_docs)]
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
@@ -58,6 +58,11 @@ impl StoredScan {
                 .invalid("this is Arrow IPC, and only Parquet has pages".into()));
         }
         Ok(Self { scan: Arc::new(scan), settings: read.settings.clone() })
+    }
+
+    /// The files of a read, which need not have a schema in common.
+    pub fn paths(read: &ReadBuilder) -> Result<Vec<PathBuf>> {
+        Ok(read.list()?.listed.iter().map(|input| input.path.clone()).collect())
     }
 
     /// That of the read's batches.

@@ -15,7 +15,7 @@ use crate::options::{engine, progress};
 use crate::output::{refuse_existing, write_whole};
 use crate::write::{Original, Part, row_bytes};
 
-/// A folder's footers are read to find its files, and used again for each.
+/// A folder's footers are checked before any file is written, and used again for each.
 const FOOTER_CACHE_BYTES: u64 = 256 << 20;
 
 #[derive(Debug, clap::Args)]
@@ -49,22 +49,40 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let footers = FooterCache::new(FOOTER_CACHE_BYTES);
     let read = |input: Input| engine.read([input]).footers(&footers);
     if !input.is_dir() {
+        refuse_summarised(output)?;
         return rewrite(&engine, read(input.into()), output, arguments);
     }
-    let scan = StoredScan::open(&read(input.into()))?;
-    let with_output = |path: &Path| {
+    let with_output = |path: &PathBuf| {
         let own = output.join(path.strip_prefix(input)?);
         refuse_existing(&own, *force).with_context(|| format!("cannot write {}", own.display()))?;
+        refuse_summarised(&own)?;
+        StoredScan::open(&read(Input::file(path)))?;
         Ok((Input::file(path), own))
     };
-    for (file, own) in
-        scan.files().map(|file| with_output(file.path)).collect::<Result<Vec<_>>>()?
-    {
+    let paths = StoredScan::paths(&read(input.into()))?;
+    for (file, own) in paths.iter().map(with_output).collect::<Result<Vec<_>>>()? {
         let folder = own.with_file_name("");
         fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
         rewrite(&engine, read(file), &own, arguments)?;
     }
     Ok(())
+}
+
+/// A dataset's `_metadata` has the offsets of all its files' chunks, so replacing a file breaks it.
+fn refuse_summarised(file: &Path) -> Result<()> {
+    let is_partition = |folder: &Path| {
+        folder.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'='))
+    };
+    let root = file.ancestors().skip(1).find(|folder| !is_partition(folder));
+    match root.map(|root| root.join("_metadata")) {
+        Some(summary) if summary.is_file() && file.is_file() => bail!(
+            "cannot replace {}: {} would still describe the old file; delete that, or write to \
+             another folder",
+            file.display(),
+            summary.display()
+        ),
+        _ => Ok(()),
+    }
 }
 
 fn rewrite(engine: &Engine, read: ReadBuilder, output: &Path, arguments: &Arguments) -> Result<()> {

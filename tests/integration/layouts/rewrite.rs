@@ -15,10 +15,11 @@ use rayon::prelude::*;
 
 use super::{devices, inspect, is_by_kernels, names_in, succeed, succeed_on, text};
 use crate::corpus::files;
+use crate::datasets::support::encode;
 use crate::program::{SAMPLE, assert_fails, pagelift};
 use crate::support::cpu_engine;
 use crate::support::craft::{self, Page, prefixed};
-use crate::support::files::{assert_reads, reference, save, table, write};
+use crate::support::files::{assert_reads, named, reference, save, table, write};
 use crate::support::footer::{
     self, CREATED_BY, Fields, KEY_VALUE_METADATA, Value, chunks, edit_footer,
 };
@@ -278,6 +279,25 @@ fn a_folder_keeps_its_partitions_and_no_file_is_written_if_one_exists() {
     fs::remove_file(&first).unwrap();
     assert_fails(&pagelift(&arguments), 1, "--force");
     assert!(!first.exists());
+}
+
+#[test]
+fn a_folder_may_have_conflicting_types_but_no_summary_that_would_go_stale() {
+    let folder = tempfile::tempdir().unwrap();
+    let (root, day) = (text(folder.path()), folder.path().join("day=1"));
+    fs::create_dir(&day).unwrap();
+    let other = named([("l_orderkey", Arc::new(StringArray::from(vec!["a"])) as _)]);
+    fs::write(day.join("a.parquet"), encode(&other)).unwrap();
+    let sample = day.join("b.parquet");
+    fs::copy(SAMPLE, &sample).unwrap();
+    succeed_on("cpu", &["rewrite", root, root, "--force", "--codec", "gzip"]);
+
+    fs::write(folder.path().join("_metadata"), "").unwrap();
+    for path in [root, text(&sample)] {
+        let arguments = ["rewrite", path, path, "--force", "--codec", "none", "--device", "cpu"];
+        assert_fails(&pagelift(&arguments), 1, "_metadata would still describe");
+    }
+    assert!(matches!(footer(&sample).row_group(0).column(0).compression(), Compression::GZIP(_)));
 }
 
 #[test]
