@@ -8,13 +8,13 @@ import os
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
 from typing import IO, Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
 from ._native import Filter
 from ._storage import FileObject
+from ._values import one_value
 
 Location: TypeAlias = (
     str | os.PathLike[str] | bytes | bytearray | memoryview | pa.Buffer | IO[bytes]
@@ -68,12 +68,6 @@ class Snapshot:
     filter: Filter | None = None
     columns: list[str] | None = None
     limit: int | None = None
-
-
-def one_value(value: object) -> pa.Array:
-    if isinstance(value, pa.Scalar):
-        return pa.repeat(value, 1)
-    return pa.array([Decimal(value) if type(value) is int and abs(value) >= 1 << 63 else value])
 
 
 def _deleted(rows: Any) -> bytes | pa.Array:

@@ -1,7 +1,6 @@
 """SQL text, pyarrow's tuples and pyarrow's expressions, as a filter."""
 
 from collections.abc import Iterable, Sequence
-from decimal import Decimal
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -10,24 +9,22 @@ import pyarrow.compute as pc
 from ._conditions import comparison, membership
 from ._expressions import from_expression
 from ._native import Filter
+from ._values import one_value, to_array
 
 Condition = tuple[str, str, Any]
 Filters: TypeAlias = (
     str | pc.Expression | Sequence[Condition] | Sequence[Sequence[Condition]] | None
 )
 
-_INT64 = range(-(1 << 63), 1 << 63)
-
-
-def _literal(value: object) -> pa.Array:
-    return pa.array([Decimal(value) if type(value) is int and value not in _INT64 else value])
-
 
 def _membership(column: str, values: Iterable[object]) -> Filter:
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise TypeError(f"the filter on {column!r} needs a collection of values, not {values!r}")
+    if getattr(getattr(values, "dtype", None), "time_unit", None) == "ns":
+        # A series of Polars would give its times as Python's, which end at microseconds.
+        values = to_array(values)
     by_type: dict[pa.DataType, list[pa.Array]] = {}
-    for literal in map(_literal, values):
+    for literal in map(one_value, values):
         by_type.setdefault(literal.type, []).append(literal)
     return membership(column, [pa.concat_arrays(group) for group in by_type.values()])
 
@@ -40,7 +37,7 @@ def _condition(condition: Condition) -> Filter:
     if operator in ("in", "not in"):
         member = _membership(column, value)
         return member if operator == "in" else ~member
-    return comparison(column, operator, _literal(value))
+    return comparison(column, operator, one_value(value))
 
 
 def _is_condition(item: object) -> bool:

@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from . import _native
-from ._files import Input, Snapshot, inputs, one_value
+from ._files import Input, Snapshot, inputs
 from ._storage import file_system, store_options
+from ._values import one_value
 
 T = TypeVar("T")
 

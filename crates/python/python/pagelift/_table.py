@@ -10,6 +10,7 @@ import pyarrow as pa
 from . import _native
 from ._native import Tensor
 from ._requests import refuse_other_type, requested_field
+from ._values import to_array
 
 if TYPE_CHECKING:
     import cudf
@@ -23,7 +24,7 @@ _DLPACK_CPU = 1
 def fill_array(fill_value: object, element_type: pa.DataType) -> pa.Array:
     """The value as one element of a tensor. Only floats are rounded."""
     try:
-        fill = pa.array([fill_value])
+        fill = to_array([fill_value])
         fill = fill.cast(element_type, safe=not pa.types.is_floating(element_type))
     except pa.ArrowNotImplementedError:
         fill = pa.array([fill_value], element_type)

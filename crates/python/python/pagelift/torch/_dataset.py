@@ -19,6 +19,7 @@ from .._filters import Filters
 from .._native import Engine
 from .._read import Options, Source
 from .._table import Table
+from .._values import to_array
 from ._blocks import Batch, Order, Rows, batches
 from ._convert import Layout, Transform, convert
 from ._process import Placement, has_started_cuda, keeping_fork
@@ -307,7 +308,7 @@ def _vocabulary(name: str, values: Iterable[object]) -> pa.Array:
         raise TypeError(
             f"the vocabulary of {name!r} is a list of values in the order of their codes"
         )
-    array = pa.array(values)
+    array = to_array(values)
     if array.null_count or len(set(array.to_pylist())) < len(array):
         raise ValueError(f"the vocabulary of {name!r} has a null, or a value twice")
     return array
