@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayData, ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch, make_array,
+    new_null_array,
 };
 use arrow::datatypes::{DataType, Field, FieldRef, IntervalMonthDayNanoType, IntervalUnit, Schema};
 use bytes::Bytes;
@@ -119,6 +120,9 @@ fn writable(piece: &Piece, field: &FieldRef, array: &DeviceArray) -> Result<(Fie
         let data_type = tree::with_children(field.data_type(), |_| child_field.clone());
         let built = shell.into_builder().data_type(data_type).child_data(vec![child]).build();
         built.map_err(|_| piece.refuse_null())?
+    } else if array.children.first().is_some_and(|entries| entries.len == 0) {
+        // Below a null struct, pyarrow leaves the key 0 even if there is no such entry.
+        interval_bytes(piece, &new_null_array(&array.children[0].data_type, array.len))?.to_data()
     } else {
         let mut leaf = array.clone();
         if let (DataType::Dictionary(_, values), [entries]) =

@@ -19,6 +19,8 @@ pub struct Settings {
     pub encoding: Encoding,
     pub tries_dictionary: bool,
     pub dictionary_bytes: u64,
+    /// Up to this size, the entries of an unordered dictionary array are written as they are.
+    pub category_bytes: u64,
     pub page_bytes: u64,
     pub page_rows: u64,
     pub has_statistics: bool,
@@ -146,8 +148,8 @@ impl Leaf {
     /// Whether the entries of a dictionary array are written as they are, in their order.
     pub fn keeps_entries(&self, entries: &DeviceArray) -> bool {
         let is_ordered = self.innermost().dict_is_ordered() == Some(true);
-        let Settings { tries_dictionary, dictionary_bytes, .. } = self.settings;
+        let Settings { tries_dictionary, category_bytes, .. } = self.settings;
         let has_use = self.plain_form().0 != PlainForm::Boolean && entries.null_count < entries.len;
-        has_use && (is_ordered || (tries_dictionary && entries.size_bytes() <= dictionary_bytes))
+        has_use && (is_ordered || (tries_dictionary && entries.size_bytes() <= category_bytes))
     }
 }

@@ -16,7 +16,7 @@ impl Stores {
         Err(io::Error::other(NO_URLS))
     }
 
-    pub fn create(&self, _: &Url, _key: &str, _: &Cancellation) -> io::Result<Box<dyn Target>> {
+    pub fn create(&self, _: &Url, _member: &str, _: &Cancellation) -> io::Result<Box<dyn Target>> {
         Err(io::Error::other(NO_URLS))
     }
 }

@@ -22,6 +22,8 @@ const DEFAULT_PAGE_BYTES: u64 = 256 << 10;
 /// Pages of indices would otherwise be too few for a page index to prune, and to fill a card.
 const DEFAULT_PAGE_ROWS: u64 = 1 << 17;
 const DEFAULT_DICTIONARY_BYTES: u64 = 1 << 20;
+/// Each row group repeats a column's categories, so very many of them are given up.
+const DEFAULT_CATEGORY_BYTES: u64 = 16 << 20;
 const DEFAULT_GROUP_ROWS: u64 = 1 << 20;
 const DEFAULT_GROUP_BYTES: u64 = 512 << 20;
 /// A page's header counts its bytes in 31 bits, and a page may miss its size.
@@ -31,7 +33,8 @@ const CPU_BACKLOG_BYTES: u64 = 64 << 20;
 
 /// A write that has not started, from [`Engine::write`].
 ///
-/// A method that takes a column also takes a field inside one, such as `event.user.id`.
+/// A method that takes a column also takes a field inside one, such as `event.user.id`, or its path in
+/// the file, such as `tags.list.element`.
 #[derive(Debug)]
 #[must_use]
 pub struct WriteBuilder {
@@ -64,6 +67,7 @@ impl Engine {
                 encoding: Encoding::PLAIN,
                 tries_dictionary: true,
                 dictionary_bytes: DEFAULT_DICTIONARY_BYTES,
+                category_bytes: DEFAULT_CATEGORY_BYTES,
                 page_bytes: DEFAULT_PAGE_BYTES,
                 page_rows: DEFAULT_PAGE_ROWS,
                 has_statistics: true,
@@ -117,9 +121,11 @@ impl WriteBuilder {
         self.with(column, Override::Dictionary(is_tried))
     }
 
-    /// The size of a dictionary past which a chunk has plain values; 1 MiB by default.
+    /// The size of a dictionary past which a chunk has plain values. By default it is 1 MiB, and 16 MiB
+    /// for the entries that a dictionary array has.
     pub fn dictionary_bytes(mut self, bytes: u64) -> Self {
         self.settings.dictionary_bytes = bytes.min(MAX_PAGE_BYTES);
+        self.settings.category_bytes = self.settings.dictionary_bytes;
         self
     }
 
@@ -244,10 +250,12 @@ impl WriteBuilder {
         }
         let partitioner = Partitioner::new(&schema, &self.partition_keys)?;
         let stored = &partitioner.stored_schema;
+        let mut overrides = self.overrides;
+        overrides.retain(|(column, _)| !self.partition_keys.contains(column));
         let plan = Arc::new(Plan::new(
             stored,
             settings,
-            &self.overrides,
+            &overrides,
             self.template.as_ref(),
             [self.has_page_index, self.has_crcs],
         )?);

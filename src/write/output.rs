@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, fs};
+use std::{env, fmt, fs};
 
 use super::file::{Framed, ParquetFile};
 use super::plan::Plan;
@@ -122,6 +122,8 @@ struct OpenFile {
 pub struct Files {
     plan: Arc<Plan>,
     output: Output,
+    /// A relative path starts here, wherever the process goes during the write.
+    working_folder: PathBuf,
     stores: Stores,
     cancellation: Cancellation,
     /// A file of a folder ends before it would pass so many rows, or once it has so many bytes.
@@ -160,6 +162,7 @@ impl Files {
         let mut files = Self {
             plan,
             output,
+            working_folder: env::current_dir().unwrap_or_default(),
             stores,
             cancellation,
             limits,
@@ -177,7 +180,7 @@ impl Files {
     }
 
     fn create(&mut self, member: &str) -> io::Result<Box<dyn Target>> {
-        let path = self.output.name(member);
+        let path = self.working_folder.join(self.output.name(member));
         Ok(match &mut self.output.place {
             Place::Path(_) => {
                 let missing = path
@@ -190,10 +193,7 @@ impl Files {
                 }
                 Box::new(LocalTarget::create(&path)?)
             }
-            Place::Url(url) => {
-                let key = [url.key.trim_end_matches('/'), member].join("/");
-                self.stores.create(url, key.trim_matches('/'), &self.cancellation)?
-            }
+            Place::Url(url) => self.stores.create(url, member, &self.cancellation)?,
             Place::Sink(sink) => {
                 Box::new(Sink(BufWriter::new(sink.take().expect("a sink has one file"))))
             }

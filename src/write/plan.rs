@@ -1,5 +1,6 @@
 //! What all files of a write have in common: their leaves, and their footer without row groups.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -103,10 +104,15 @@ impl Plan {
             .convert(&storage)
             .map_err(refused)?;
         let (names, mut settings) = (Names::new(schema.fields()), vec![defaults; routes.len()]);
+        let by_path = LazyCell::new(|| {
+            let paths = stored.columns().iter().map(|column| column.path().string());
+            BTreeMap::from_iter(paths.zip(0..))
+        });
         for (name, change) in overrides {
             let unknown =
                 || Error::unknown_column("the written schema".as_ref(), name, schema.fields());
-            for leaf in names.find_alone(name).ok_or_else(unknown)? {
+            let found = names.find_alone(name).or_else(|| Some(vec![*by_path.get(name)?]));
+            for leaf in found.ok_or_else(unknown)? {
                 change.apply(&mut settings[leaf]);
             }
         }

@@ -48,7 +48,8 @@ impl ColumnTemplate {
         leaf.settings = match leaf.innermost().data_type() {
             // Categories are never given up for plain pages, however many they are.
             DataType::Dictionary(..) if has_dictionary => {
-                Settings { tries_dictionary: true, dictionary_bytes: i32::MAX as u64, ..settings }
+                let [dictionary_bytes, category_bytes] = [i32::MAX as u64; 2];
+                Settings { tries_dictionary: true, dictionary_bytes, category_bytes, ..settings }
             }
             _ => Settings { tries_dictionary: has_dictionary, ..settings },
         };

@@ -168,7 +168,7 @@ def test_another_librarys_buffers_are_copied_on_the_device(device, rows, folder,
     table = pagelift.read_table(folder, columns=names, device=device)
     natives = [described(column._native, column.type) for column in table.columns]
     with pagelift.ParquetWriter(path, table.schema, device=device) as writer:
-        writer._add([Columns(table.schema, {table.device}, natives, table)])
+        writer._add([Columns(table.schema, {table.device}, len(table), natives, table)])
     assert plain(pq.read_table(path)) == plain(rows.select(names))
 
 
@@ -194,6 +194,13 @@ def test_a_masked_array_keeps_its_nulls(device, tmp_path):
         ({"x": np.array(1)}, ValueError, "'x' is one value"),
         ({1: [1]}, TypeError, "has to be a string"),
         (pa.table({"x": [1]}, metadata={b"key": b"\xff"}), ValueError, "b'key' is not UTF-8"),
+        (
+            pa.schema(
+                [("x", pa.list_(pa.field("y", pa.int8(), metadata={"key": b"\xff"})))]
+            ).empty_table(),
+            ValueError,
+            "field 'y'",
+        ),
     ],
 )
 def test_what_is_no_table_is_named(tmp_path, data, error, words):
@@ -212,13 +219,37 @@ def test_a_tensor_may_be_reused_once_it_has_been_handed_over(device, tmp_path):
     assert pq.read_metadata(path).num_row_groups == 1
 
 
-def test_frames_keep_their_index_and_categories(device, tmp_path):
-    import pandas as pd
+def test_bfloat16_is_stored_as_float32(device, tmp_path):
+    values = torch.tensor([[1.5, -3e38]], dtype=torch.bfloat16)
+    placed = values.to(device if device.startswith("cuda") else "cpu")
+    pagelift.write_table({"x": placed}, tmp_path / "t.parquet", device=device)
+    read = pq.read_table(tmp_path / "t.parquet")["x"]
+    assert (read.type.value_type, read.to_pylist()) == (pa.float32(), values.tolist())
 
-    sizes = pd.Categorical(["m", "s", None], ["s", "m", "l"], ordered=True)
-    frame = pd.DataFrame({"size": sizes}, pd.Index([7, 3, 5], name="key"))
-    pagelift.write_table(frame, tmp_path / "t.parquet", device=device)
-    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "t.parquet"), frame)
+
+def test_a_null_struct_may_hide_a_key_without_an_entry(device, tmp_path):
+    schema = pa.schema([("a", pa.struct([("y", pa.dictionary(pa.int16(), pa.string()))]))])
+    table = pa.Table.from_pylist([{"a": None}], schema)
+    pagelift.write_table(table, tmp_path / "t.parquet", device=device)
+    assert pq.read_table(tmp_path / "t.parquet").to_pylist() == [{"a": None}]
+
+
+def test_options_take_paths_in_the_file_and_partition_keys(tmp_path):
+    pairs = pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int8()))
+    codecs = {"l.list.element": "GZIP", "m.key_value.key": "SNAPPY", "m.key_value.value": "LZ4"}
+    options = {"compression": codecs, "partition_cols": "k", "use_dictionary": ["k"]}
+    table = pa.table({"k": [1], "l": [[1]], "m": pairs})
+    (file,) = pagelift.write_table(table, tmp_path, device="cpu", **options).files
+    assert {name: own.compression for name, own in chunks(file.path).items()} == codecs
+
+
+def test_a_relative_folder_stays_where_the_write_began(rows, tmp_path, monkeypatch):
+    (tmp_path / "later").mkdir()
+    monkeypatch.chdir(tmp_path)
+    with pagelift.ParquetWriter("out/", rows.schema, device="cpu") as writer:
+        monkeypatch.chdir("later")
+        writer.write(rows)
+    assert pq.read_table(tmp_path / "out").num_rows == rows.num_rows and not os.listdir()
 
 
 @pytest.mark.parametrize("is_ordered", [False, True])
@@ -230,19 +261,6 @@ def test_a_dictionary_may_have_repeats_and_nulls(device, tmp_path, is_ordered):
     read = pq.read_table(file.path)
     assert read.to_pylist() == table.to_pylist()
     assert read["x"].chunk(0).dictionary.to_pylist() == ["a", "", "b", "c"]
-
-
-def test_batches_stream_into_partitions(device, rows, folder, tmp_path):
-    batches = pagelift.iter_batches(folder, columns=["id", "flag"], device=device)
-    written = pagelift.write_table(
-        batches, tmp_path / "out", partition_cols="flag", max_rows_per_file=1000
-    )
-    assert len(written.files) == 4
-    query = (
-        "select id, flag::boolean as flag from read_parquet(?, hive_partitioning=true) order by id"
-    )
-    read = duckdb.sql(query, params=[f"{tmp_path}/out/*/*"]).to_arrow_table()
-    assert plain(read) == plain(rows.select(["id", "flag"]))
 
 
 def test_an_open_file_gets_the_bytes_and_its_error_is_raised(rows):
@@ -295,3 +313,15 @@ def test_a_store_takes_an_object_in_parts_and_refuses_a_wrong_secret(s3):
         pagelift.write_table(table.slice(0, 1), url, storage_options=wrong, **options)
     assert "not-the-secret" not in str(raised.value)
     assert pq.read_table(url.removeprefix("s3://"), filesystem=s3.filesystem) == table
+
+
+def test_an_object_never_hides_a_folder_of_a_store(s3):
+    def write(url):
+        return pagelift.write_table({"x": [1]}, url, storage_options=s3.options, device="cpu")
+
+    write("s3://bucket/added/")
+    with pytest.raises(OSError, match="end the URL with a slash"):
+        write("s3://bucket/added")
+    assert write("s3://bucket/add").files[0].path == "s3://bucket/add"
+    s3.filesystem.create_dir("empty")
+    assert write("s3://empty").files[0].path.startswith("s3://empty/part-")

@@ -65,11 +65,11 @@ impl Stores {
         }
     }
 
-    /// The object at `key` in the URL's store.
+    /// The URL's own object, or with a `member` that of this path below it.
     pub fn create(
         &self,
         url: &Url,
-        key: &str,
+        member: &str,
         cancellation: &Cancellation,
     ) -> io::Result<Box<dyn Target>> {
         if url.query.is_some() {
@@ -77,7 +77,16 @@ impl Stores {
                 "a signed URL cannot be written to; name the object in its store",
             ));
         }
-        Ok(Box::new(Upload::new(self.store(url)?, location(url, key)?, cancellation.clone())))
+        let (store, own) = (self.store(url)?, location(url, url.key.trim_matches('/'))?);
+        if member.is_empty() && is_folder(url, &store, &own, cancellation) {
+            return Err(io::Error::other(
+                "it is a folder; name a file, or add files to it: end the URL with a slash in \
+                 Python, or use `Output::folder` in Rust",
+            ));
+        }
+        let below = Path::parse(member).map_err(io::Error::other)?;
+        let path = own.parts().chain(below.parts()).collect();
+        Ok(Box::new(Upload::new(store, path, cancellation.clone())))
     }
 
     pub fn at(&self, url: &Url) -> io::Result<Arc<dyn FileSystem>> {
@@ -143,6 +152,16 @@ impl FileSystem for Store {
         let objects = level.objects.into_iter().map(|meta| listed(&store, meta)).collect();
         Ok((objects, level.common_prefixes.iter().map(Path::to_string).collect()))
     }
+}
+
+/// An object with a folder's name would hide the folder from readers. A name with an extension is
+/// taken for a file's, which saves a request; so is any name where the keys allow no listing.
+fn is_folder(url: &Url, store: &dyn ObjectStore, path: &Path, cancellation: &Cancellation) -> bool {
+    let has_objects = || {
+        let mut listing = store.list(Some(path)).map_err(without_secrets);
+        matches!(block_on(async move { listing.try_next().await }, cancellation), Ok(Some(_)))
+    };
+    url.key.is_empty() || url.key.ends_with('/') || (path.extension().is_none() && has_objects())
 }
 
 /// Only the keys in web URLs are escaped.

@@ -1,6 +1,7 @@
 """Writing Parquet: a whole table, or one batch after another."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,8 +11,9 @@ import pyarrow as pa
 
 from . import _native
 from ._engine import engine
+from ._write_index import UNNAMED, range_of, stored_range, with_column, without_range
 from ._write_options import FOLDER_OPTIONS, WriteOptions, native_options
-from ._write_sources import Columns, data_of
+from ._write_sources import Columns, Data, data_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -31,13 +33,23 @@ class Written(NamedTuple):
     host_pages: int
 
 
-def _check_metadata(schema: pa.Schema) -> None:
-    for key, value in (schema.metadata or {}).items():
+def _check_metadata(owner: str, metadata: dict[bytes, bytes] | None, fields: Iterable[Any]) -> None:
+    for key, value in (metadata or {}).items():
         try:
             key.decode(), value.decode()
         except UnicodeDecodeError:
-            message = f"Parquet's metadata is text, and the schema's entry {key!r} is not UTF-8"
+            message = f"Parquet's metadata is text, and {owner}'s entry {key!r} is not UTF-8"
             raise ValueError(message) from None
+    for own in fields:
+        children = map(own.type.field, range(own.type.num_fields))
+        _check_metadata(f"the field {own.name!r}", own.metadata, children)
+
+
+def _is_folder(where: Any, options: WriteOptions) -> bool:
+    path = os.path.expanduser(where) if isinstance(where, str | os.PathLike) else ""
+    is_bucket = re.fullmatch(r"\w+://[^/]+", path)
+    is_named = is_bucket or path.endswith("/") or os.path.isdir(path)
+    return bool(is_named) or any(options.get(name) for name in FOLDER_OPTIONS)
 
 
 class ParquetWriter:
@@ -47,11 +59,12 @@ class ParquetWriter:
         self._native: _native.Writer | None = None
         self.schema = pa.schema(schema)
         self.written: Written | None = None
-        _check_metadata(self.schema)
-        is_folder = any(options.get(name) for name in FOLDER_OPTIONS)
+        _check_metadata("the schema", self.schema.metadata, self.schema)
+        is_folder = _is_folder(where, options)
+        # The RangeIndex that the next table can have without a column: only a file's first can.
+        self._range = None if is_folder else stored_range(self.schema)
         if isinstance(where, str | os.PathLike):
             where = os.path.expanduser(where)
-            is_folder |= where.endswith("/") or os.path.isdir(where)
         elif is_folder or not hasattr(where, "write"):
             kinds = "the path or URL of a folder" if is_folder else "a path, a URL or an open file"
             raise TypeError(f"this write needs {kinds}, not a {type(where).__name__}")
@@ -59,8 +72,8 @@ class ParquetWriter:
         settings = native_options(options, self.schema, scheme)
         own = engine(options.get("device", "auto"), options.get("scratch"))
         self.device = own.device
-        encoded = self.schema.serialize().to_pybytes()
-        self._native = _native.Writer(own, where, is_folder, encoded, settings)
+        encoded = (without_range(self.schema) if is_folder else self.schema).serialize()
+        self._native = _native.Writer(own, where, is_folder, encoded.to_pybytes(), settings)
 
     @contextmanager
     def _attempt(self) -> Iterator[_native.Writer]:
@@ -86,6 +99,21 @@ class ParquetWriter:
                         f"the columns are on {where}, but the writer has device={self.device!r}"
                     )
 
+    def _data_of(self, table: Any) -> Data:
+        """A frame's index has to reach the file, unless it is a range without a name."""
+        data, names = data_of(table, self.schema), self.schema.names
+        index, stored, self._range = range_of(table, data.schema), self._range, None
+        if index and index.column_name(data.schema) in names:
+            return with_column(data, index)
+        is_range_lost = index and index.name is not None and index != stored
+        if is_range_lost or (UNNAMED in data.schema.names and UNNAMED not in names):
+            raise ValueError(
+                "the writer's schema has no column for the frame's index; make it with "
+                "pyarrow.Schema.from_pandas(frame, preserve_index=True), or write "
+                "frame.reset_index(drop=True)"
+            )
+        return data
+
     def write_table(self, table: Any, row_group_size: int | None = None) -> None:
         """Adds whatever `pagelift.write_table` takes.
 
@@ -97,7 +125,7 @@ class ParquetWriter:
         with self._attempt() as native:
             if row_group_size:
                 native.restart_row_groups(row_group_size)
-            self._add(data_of(table, self.schema).parts)
+            self._add(self._data_of(table).parts)
             if row_group_size:
                 native.restart_row_groups(None)
 
@@ -139,10 +167,14 @@ def write_table(table: Any, where: Any, **options: "Unpack[WriteOptions]") -> Wr
     Args:
         table: A `pagelift.Table`, the batches of `iter_batches`, a cuDF frame, anything with
             `__arrow_c_stream__`, or a dictionary of tensors, columns, series and arrays.
-        where: A path, a URL or an open file. It names a folder if it is one, if it ends with a
-            slash, or with `partition_cols` or a limit on files.
+        where: A path, a URL or an open file. It names a folder if it is a local one or a bucket,
+            if it ends with a slash, or with `partition_cols` or a limit on files.
     """
-    schema, parts, device = data_of(table)
+    data = data_of(table)
+    index = range_of(table, data.schema)
+    if index and not index.only_counts and _is_folder(where, options):
+        data = with_column(data, index)
+    schema, parts, device = data
     if device is not None:
         options.setdefault("device", device)
     with ParquetWriter(where, schema, **options) as writer:

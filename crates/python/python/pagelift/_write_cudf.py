@@ -103,7 +103,8 @@ def _bytes_of(column: plc.Column) -> int:
     return (0 if own is None else int(own.size)) + sum(map(_bytes_of, column.children()))
 
 
-def _parts(converters: list[Converter], rows: int) -> Iterator[list[object]]:
+def _parts(converters: list[Converter], rows: int) -> Iterator[tuple[int, list[object]]]:
+    """The rows and the columns of each part."""
     count = sum(_bytes_of(converter.column) for converter in converters) // _PART_BYTES + 1
     step = max(-(-rows // count), 1)
     left = [(start, min(start + step, rows)) for start in reversed(range(0, rows, step))]
@@ -113,12 +114,13 @@ def _parts(converters: list[Converter], rows: int) -> Iterator[list[object]]:
         if stop - start > 1 and sum(map(_bytes_of, copies)) > _PART_BYTES:
             left += [((start + stop) // 2, stop), (start, (start + stop) // 2)]
         else:
-            yield [converter.native(own) for converter, own in zip(converters, copies, strict=True)]
+            pairs = zip(converters, copies, strict=True)
+            yield stop - start, [converter.native(own) for converter, own in pairs]
 
 
 def of_frame(
     frame: cudf.DataFrame, wanted: pa.Schema | None
-) -> tuple[pa.Schema, Iterator[list[object]]]:
+) -> tuple[pa.Schema, Iterator[tuple[int, list[object]]]]:
     """The columns and the metadata are those of `to_arrow`, which stores any index but a range."""
     model, index = frame.iloc[:0].to_arrow().schema, frame.index
     columns, metadata = [series for _, series in frame.items()], model.pandas_metadata

@@ -11,6 +11,7 @@ from ._batches import BatchReader
 from ._cuda_arrays import card_of, is_contiguous
 from ._native import Tensor
 from ._table import Column, Table
+from ._values import to_array
 
 
 class _Part(NamedTuple):
@@ -18,7 +19,10 @@ class _Part(NamedTuple):
 
     type: pa.DataType
     device: str | None
+    num_rows: int
     native: object
+    # What has the memory that `native` points to.
+    owner: object = None
 
 
 @dataclass
@@ -27,6 +31,7 @@ class Columns:
 
     schema: pa.Schema
     devices: set[str]
+    num_rows: int
     natives: list[object]
     # It keeps the tensors alive.
     owner: object = field(repr=False)
@@ -57,7 +62,7 @@ def _device_tensor(name: str, value: Any) -> _Part | None:
     else:
         return None
     own = _tensor_type(name, shape, kind)
-    return _Part(own, device, (pa.array([], own), address, shape[0]))
+    return _Part(own, device, shape[0], (pa.array([], own), address, shape[0]), value)
 
 
 def _tensor_type(name: str, shape: tuple[int, ...], kind: object) -> pa.DataType:
@@ -76,12 +81,8 @@ def _tensor_type(name: str, shape: tuple[int, ...], kind: object) -> pa.DataType
 def _host_array(name: str, value: Any) -> pa.Array:
     if isinstance(value, str | bytes) or getattr(value, "ndim", None) == 0:
         raise ValueError(f"column {name!r} is one value, and needs one for each row")
-    if isinstance(value, Column):
-        value = value.to_pyarrow()
-    if isinstance(value, pa.ChunkedArray):
-        return value.combine_chunks()
-    if isinstance(value, pa.Array) or not hasattr(value, "__dlpack__"):
-        return pa.array(value)
+    if isinstance(value, pa.Array | Column) or not hasattr(value, "__dlpack__"):
+        return to_array(value)
     import numpy as np
 
     # Unlike `__array__`, this keeps the mask of a masked array.
@@ -96,18 +97,20 @@ def _part(name: str, value: Any) -> _Part:
     if not isinstance(name, str):
         raise TypeError(f"a column's name has to be a string, and {name!r} is not")
     if isinstance(value, Column) and value.device != "cpu":
-        return _Part(value.type, value.device, value._native)
+        return _Part(value.type, value.device, len(value), value._native)
     if _is_cudf(value, "Series"):
         from ._write_cudf import Converter, current_card
 
         own = Converter(value)
-        return _Part(own.type, current_card(), own.native(own.copy(0, len(value))))
+        return _Part(own.type, current_card(), len(value), own.native(own.copy(0, len(value))))
     # Training code may hand over a tensor that still records gradients.
     value = value.detach() if getattr(value, "requires_grad", False) else value
+    # Neither Arrow nor Parquet has bfloat16, and float32 holds each of its values.
+    value = value.float() if str(getattr(value, "dtype", "")) == "torch.bfloat16" else value
     if tensor := _device_tensor(name, value):
         return tensor
     array = _host_array(name, value)
-    return _Part(array.type, None, array)
+    return _Part(array.type, None, len(array), array)
 
 
 def _of_mapping(data: Mapping[str, Any]) -> Columns | pa.RecordBatch:
@@ -119,7 +122,7 @@ def _of_mapping(data: Mapping[str, Any]) -> Columns | pa.RecordBatch:
     devices = {part.device for part in parts if part.device}
     natives = [part.native for part in parts]
     if devices:
-        return Columns(schema, devices, natives, data)
+        return Columns(schema, devices, parts[0].num_rows, natives, parts)
     return pa.record_batch(natives, schema=schema)
 
 
@@ -127,18 +130,39 @@ def _of_table(table: Table) -> list[Columns | pa.RecordBatch]:
     if table.device == "cpu":
         return list(table.to_pyarrow().to_batches())
     natives: list[object] = [column._native for column in table.columns]
-    return [Columns(table.schema, {table.device}, natives, table)]
+    return [Columns(table.schema, {table.device}, table.num_rows, natives, table)]
 
 
 def _of_frame(frame: Any, wanted: pa.Schema | None) -> Data:
     from ._write_cudf import current_card, of_frame
 
     (schema, parts), card = of_frame(frame, wanted), current_card()
-    return Data(schema, (Columns(schema, {card}, natives, frame) for natives in parts), card)
+    return Data(schema, (Columns(schema, {card}, *part, frame) for part in parts), card)
+
+
+def _without_layout(own: pa.DataType) -> object:
+    """Types that give the same result here hold the same values, in other offsets or keys."""
+    if own in (pa.string(), pa.large_string(), pa.string_view()):
+        return str
+    if own in (pa.binary(), pa.large_binary(), pa.binary_view()):
+        return bytes
+    if type(own) in (pa.ListType, pa.LargeListType):
+        return [_without_layout(own.value_type)]
+    if pa.types.is_struct(own):
+        return [(child.name, _without_layout(child.type)) for child in own]
+    return (_without_layout(own.value_type), own.ordered) if pa.types.is_dictionary(own) else own
+
+
+def _laid_out(batch: pa.RecordBatch, wanted: pa.Schema | None) -> pa.RecordBatch:
+    """Polars and pandas give strings and lists other layouts from one export to the next."""
+    for place, (own, to) in enumerate(zip(batch.schema, wanted or [], strict=False)):
+        if own.type != to.type and _without_layout(own.type) == _without_layout(to.type):
+            batch = batch.set_column(place, own.name, batch.column(place).cast(to.type))
+    return batch
 
 
 def data_of(data: Any, wanted: pa.Schema | None = None) -> Data:
-    """`wanted` settles the widths that cuDF's types leave open."""
+    """`wanted` settles the widths and layouts that the types of dataframes leave open."""
     if isinstance(data, Table):
         return Data(data.schema, _of_table(data), None if data.device == "cpu" else data.device)
     if isinstance(data, BatchReader):
@@ -147,10 +171,12 @@ def data_of(data: Any, wanted: pa.Schema | None = None) -> Data:
         return _of_frame(data, wanted)
     if isinstance(data, Mapping):
         own = _of_mapping(data)
-        return Data(own.schema, [own], min(own.devices) if isinstance(own, Columns) else None)
+        if isinstance(own, Columns):
+            return Data(own.schema, [own], min(own.devices))
+        return Data(own.schema, [_laid_out(own, wanted)], None)
     if hasattr(data, "__arrow_c_stream__"):
         stream = pa.RecordBatchReader.from_stream(data)
-        return Data(stream.schema, stream, None)
+        return Data(stream.schema, (_laid_out(batch, wanted) for batch in stream), None)
     raise TypeError(
         f"a {type(data).__name__} cannot be written; give a pagelift.Table, Arrow data, a cuDF "
         "frame or a dictionary of tensors"
