@@ -70,19 +70,20 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 /// A dataset's `_metadata` has the offsets of all its files' chunks, so replacing a file breaks it.
 fn refuse_summarised(file: &Path) -> Result<()> {
-    let is_partition = |folder: &Path| {
-        folder.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'='))
-    };
-    let root = file.ancestors().skip(1).find(|folder| !is_partition(folder));
-    match root.map(|root| root.join("_metadata")) {
-        Some(summary) if summary.is_file() && file.is_file() => bail!(
-            "cannot replace {}: {} would still describe the old file; delete that, or write to \
-             another folder",
-            file.display(),
-            summary.display()
-        ),
-        _ => Ok(()),
+    let Ok(file) = file.canonicalize() else { return Ok(()) };
+    for folder in file.ancestors().skip(1) {
+        let (summary, name) = (folder.join("_metadata"), file.strip_prefix(folder)?);
+        let name = name.as_os_str().as_encoded_bytes();
+        if fs::read(&summary).is_ok_and(|bytes| bytes.windows(name.len()).any(|own| own == name)) {
+            bail!(
+                "cannot replace {}: {} would still describe the old file; delete that, or write \
+                 to another folder",
+                file.display(),
+                summary.display()
+            );
+        }
     }
+    Ok(())
 }
 
 fn rewrite(engine: &Engine, read: ReadBuilder, output: &Path, arguments: &Arguments) -> Result<()> {

@@ -284,15 +284,16 @@ fn a_folder_keeps_its_partitions_and_no_file_is_written_if_one_exists() {
 #[test]
 fn a_folder_may_have_conflicting_types_but_no_summary_that_would_go_stale() {
     let folder = tempfile::tempdir().unwrap();
-    let (root, day) = (text(folder.path()), folder.path().join("day=1"));
+    let (root, day) = (text(folder.path()), folder.path().join("monday"));
     fs::create_dir(&day).unwrap();
     let other = named([("l_orderkey", Arc::new(StringArray::from(vec!["a"])) as _)]);
     fs::write(day.join("a.parquet"), encode(&other)).unwrap();
     let sample = day.join("b.parquet");
     fs::copy(SAMPLE, &sample).unwrap();
+    fs::write(folder.path().join("_metadata"), "tuesday/b.parquet").unwrap();
     succeed_on("cpu", &["rewrite", root, root, "--force", "--codec", "gzip"]);
 
-    fs::write(folder.path().join("_metadata"), "").unwrap();
+    fs::write(folder.path().join("_metadata"), "monday/b.parquet").unwrap();
     for path in [root, text(&sample)] {
         let arguments = ["rewrite", path, path, "--force", "--codec", "none", "--device", "cpu"];
         assert_fails(&pagelift(&arguments), 1, "_metadata would still describe");
