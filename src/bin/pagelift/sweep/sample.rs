@@ -104,7 +104,7 @@ impl Sample {
         let widest = row_bytes(self.metadata()).into_iter().fold(0.0, f64::max);
         let usual = USUAL_GROUP_ROWS.min((USUAL_GROUP_BYTES / self.row_bytes()) as u64);
         let needed = ((PAGES_PER_CHUNK * page_bytes) as f64 / widest) as u64;
-        usual.max(needed).min(self.rows).next_power_of_two()
+        usual.max(needed.min(self.rows)).next_power_of_two()
     }
 
     /// Fails unless the read gives the sample's values.
