@@ -63,7 +63,13 @@ macro_rules! conversions {
 }
 
 conversions! {
-    i8, i16, i32, i64, i128, u8, u16, u32, u64, usize, f32, f64 => |value| Value::Number(value.to_string());
+    i8, i16, i32, i64, i128, u8, u16, u32, u64, usize => |value| Value::Number(value.to_string());
+    // The shortest text of a large float is another integer than its value.
+    f32, f64 => |value| Value::Number(if value.fract() == 0.0 && value.abs() <= u64::MAX as _ {
+        format!("{value:.0}")
+    } else {
+        value.to_string()
+    });
     &str, &String, String => |value| Value::Text(value.to_string());
     &[u8], Vec<u8> => |value| Value::Bytes(value.to_vec());
     bool => |value| Value::Boolean(value);

@@ -11,12 +11,15 @@ use super::key::Place;
 use super::literal::{Literal, Value};
 use super::set::KeySet;
 
+/// Nanoseconds reach only from 1677 to 2262, so texts are read in them only if one needs it.
+const USUAL_UNIT: TimeUnit = TimeUnit::Microsecond;
+
 /// The type to read texts as, and what to call it. `None` if they are compared as they are.
-fn reading(literal: &Literal) -> Option<(DataType, &'static str)> {
+fn reading(literal: &Literal, unit: TimeUnit) -> Option<(DataType, &'static str)> {
     Some(match literal.0 {
         Value::Number(_) | Value::Unrounded(_) => (DataType::Decimal256(76, 38), "a number"),
         Value::Local(_) | Value::Instant(_) => {
-            (DataType::Timestamp(TimeUnit::Microsecond, None), "a date or a timestamp")
+            (DataType::Timestamp(unit, None), "a date or a timestamp")
         }
         Value::TimeOfDay(_) => (DataType::Time64(TimeUnit::Nanosecond), "a time"),
         Value::Boolean(_) => (DataType::Boolean, "a boolean"),
@@ -28,14 +31,17 @@ fn reading(literal: &Literal) -> Option<(DataType, &'static str)> {
 /// if they cannot be compared.
 #[cfg(feature = "sql")]
 pub fn compare_literals(literals: [&Literal; 2]) -> Option<Ordering> {
-    let data_type = literals.into_iter().find_map(reading).map_or(DataType::Binary, |(own, _)| own);
+    let data_type = literals
+        .into_iter()
+        .find_map(|own| reading(own, USUAL_UNIT))
+        .map_or(DataType::Binary, |(own, _)| own);
     let [left, right] = literals.map(|literal| literal.place(&data_type)?.exact());
     Some(left?.cmp(&right?))
 }
 
 /// Whether texts have to be read as another type to be compared with this.
 pub fn is_typed(literal: &Literal) -> bool {
-    reading(literal).is_some()
+    reading(literal, USUAL_UNIT).is_some()
 }
 
 /// Those of `texts` that are in the set that `passing` makes of the places of some typed literals.
@@ -45,10 +51,15 @@ pub fn passing_texts(
     literals: &[&Literal],
     passing: impl Fn(Vec<Place>) -> KeySet,
 ) -> Result<KeySet, String> {
+    let is_finer = |text| {
+        let place = Literal::from(text).place(&DataType::Timestamp(USUAL_UNIT, None));
+        matches!(place, Some(Place::JustAbove(_)))
+    };
+    let unit = if texts.iter().any(is_finer) { TimeUnit::Nanosecond } else { USUAL_UNIT };
     let mut by_type = HashMap::<_, Vec<_>>::new();
     for literal in literals {
         let placed =
-            reading(literal).and_then(|reading| Some((literal.place(&reading.0)?, reading)));
+            reading(literal, unit).and_then(|reading| Some((literal.place(&reading.0)?, reading)));
         let (place, reading) =
             placed.ok_or_else(|| format!("cannot be compared with {}", literal.describe()))?;
         by_type.entry(reading).or_default().push(place);

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from ._conditions import comparison, membership
 from ._expressions import from_expression
 from ._native import Filter
-from ._values import one_value, to_array
+from ._values import is_typed, one_value, to_array
 
 Condition = tuple[str, str, Any]
 Filters: TypeAlias = (
@@ -18,11 +18,15 @@ Filters: TypeAlias = (
 
 
 def _membership(column: str, values: Iterable[object]) -> Filter:
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+    is_collection = isinstance(values, Iterable) or hasattr(values, "__arrow_c_stream__")
+    if isinstance(values, str | bytes) or not is_collection:
         raise TypeError(f"the filter on {column!r} needs a collection of values, not {values!r}")
-    if getattr(getattr(values, "dtype", None), "time_unit", None) == "ns":
-        # A series of Polars would give its times as Python's, which end at microseconds.
-        values = to_array(values)
+    if is_typed(values):
+        array = to_array(values)
+        # pyarrow cannot drop the nulls of views, nor those among a dictionary's entries.
+        plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+        array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+        return membership(column, [array.cast(plain.get(array.type, array.type))])
     by_type: dict[pa.DataType, list[pa.Array]] = {}
     for literal in map(one_value, values):
         by_type.setdefault(literal.type, []).append(literal)
