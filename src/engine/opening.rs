@@ -15,6 +15,7 @@ use crate::decode::check_schema;
 use crate::error::{Error, Result, catch_internal};
 use crate::io::{Input, Listing, map_files, map_waiting};
 use crate::scan::{File, OpenFile, Opening, Paging, Projection, Request, Scan};
+use crate::schema::without_range_index;
 
 /// Small remote files are kept whole from their first request, in this fraction of the fetch limit.
 const KEPT_DIVISOR: u64 = 2;
@@ -149,8 +150,15 @@ impl Opener {
         Ok(possible)
     }
 
+    fn is_one_whole_file(&self) -> bool {
+        let Request { choices, offset, limit, .. } = &self.request;
+        let takes_all = choices.filter.is_none() && *offset == 0 && limit.is_none();
+        takes_all && matches!(&*self.listed, [input] if input.is_whole())
+    }
+
     /// Without a projection, the files make their own.
     fn scan(&mut self, inputs: &[Input], projection: Option<Arc<Projection>>) -> Result<Scan> {
+        let is_one_whole_file = self.is_one_whole_file();
         let Self { engine, request, opening, paging, .. } = self;
         let open = |input: &Input| OpenFile::open(input, request, opening);
         let is_slow = opening.is_cold || inputs.iter().any(Input::is_remote);
@@ -158,7 +166,13 @@ impl Opener {
         for_files(engine, inputs.len(), || {
             let files: Vec<_> =
                 opened.map_or_else(|| map_files(inputs, open).into_iter().collect(), Ok)?;
-            let of_files = || Projection::of_files(inputs, &files, &request.choices).map(Arc::new);
+            let of_files = || {
+                let mut own = Projection::of_files(inputs, &files, &request.choices)?;
+                if !is_one_whole_file && let Some(schema) = without_range_index(&own.schema) {
+                    own.schema = schema.into();
+                }
+                Ok::<_, Error>(Arc::new(own))
+            };
             let projection = projection.map_or_else(of_files, Ok)?;
             Scan::new(projection, (inputs, files), request.choices.pruning, paging)
         })

@@ -74,6 +74,12 @@ pub struct Input {
 }
 
 impl Input {
+    /// Whether all of its rows are read.
+    pub(crate) fn is_whole(&self) -> bool {
+        let has_all_groups = self.row_groups.is_none() && self.byte_range.is_none();
+        has_all_groups && self.rows.is_none() && self.deleted.is_none()
+    }
+
     fn new(path: &Path, backing: Backing) -> Self {
         let url = Url::parse(path);
         Self {

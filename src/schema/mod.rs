@@ -11,6 +11,7 @@ mod matching;
 mod merge;
 mod names;
 mod numbers;
+mod pandas;
 mod slots;
 mod standard;
 pub mod tree;
@@ -25,6 +26,7 @@ pub use self::names::Names;
 #[cfg(feature = "sql")]
 pub use self::numbers::DAY_NANOSECONDS;
 pub use self::numbers::unit_nanoseconds;
+pub use self::pandas::without_range_index;
 pub use self::slots::Slots;
 pub use self::standard::{annotated, regrouped};
 pub use self::types::{Int96Unit, OutputTypes, StringLayout, value_type};

@@ -16,6 +16,7 @@ use crate::encode::Settings;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::io::objects::Stores;
+use crate::schema::without_range_index;
 
 /// Every codec reads at or near its best speed with pages of this size.
 const DEFAULT_PAGE_BYTES: u64 = 256 << 10;
@@ -249,11 +250,12 @@ impl WriteBuilder {
             ));
         }
         let partitioner = Partitioner::new(&schema, &self.partition_keys)?;
-        let stored = &partitioner.stored_schema;
+        let stored = &*partitioner.stored_schema;
+        let in_parts = output.is_folder.then(|| without_range_index(stored)).flatten();
         let mut overrides = self.overrides;
         overrides.retain(|(column, _)| !self.partition_keys.contains(column));
         let plan = Arc::new(Plan::new(
-            stored,
+            in_parts.as_ref().unwrap_or(stored),
             settings,
             &overrides,
             self.template.as_ref(),

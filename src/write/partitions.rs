@@ -44,6 +44,9 @@ impl Partitioner {
             let values = value_type(field.data_type());
             let is_bytes = StringLayout::of(values).is_some()
                 || matches!(values, DataType::FixedSizeBinary(_));
+            if name.is_empty() {
+                return Err(Error::InvalidArgument("a partition key needs a name".into()));
+            }
             if values.is_nested() || (is_bytes && !values.is_string()) {
                 return Err(Error::InvalidArgument(format!(
                     "column {name:?} is {values}, which cannot name a folder"

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from pagelift._write_sources import Columns
+from pagelift._write_sources import Columns, Data
 
 
 def plain(table):
@@ -168,7 +168,8 @@ def test_another_librarys_buffers_are_copied_on_the_device(device, rows, folder,
     table = pagelift.read_table(folder, columns=names, device=device)
     natives = [described(column._native, column.type) for column in table.columns]
     with pagelift.ParquetWriter(path, table.schema, device=device) as writer:
-        writer._add([Columns(table.schema, {table.device}, len(table), natives, table)])
+        part = Columns(table.schema, {table.device}, len(table), natives, table)
+        writer._add(Data(table.schema, [part], table.device))
     assert plain(pq.read_table(path)) == plain(rows.select(names))
 
 

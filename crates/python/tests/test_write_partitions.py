@@ -75,3 +75,15 @@ def test_no_name_hides_or_splits_its_folder(tmp_path, name):
     expected = partitioned(tmp_path, name, ["x"]).to_pylist()
     assert pq.ParquetDataset(tmp_path).read().to_pylist() == expected
     assert pagelift.read_table(tmp_path, device="cpu").to_pyarrow().to_pylist() == expected
+
+
+def test_a_key_needs_a_name(tmp_path):
+    with pytest.raises(ValueError, match="needs a name"):
+        partitioned(tmp_path, "", ["x"])
+
+
+def test_a_key_with_nanoseconds_can_be_filtered(tmp_path):
+    keys = pa.array([1000, 1001, 1002], pa.timestamp("ns"))
+    partitioned(tmp_path, "k", keys)
+    read = pagelift.read_table(tmp_path, filters=[("k", ">", keys[1])], device="cpu")
+    assert read.to_pyarrow()["v"].to_pylist() == [2]

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from . import _native
 from ._engine import engine
-from ._write_index import UNNAMED, range_of, stored_range, with_column, without_range
+from ._write_index import IndexColumn, without_stale_range
 from ._write_options import FOLDER_OPTIONS, WriteOptions, native_options
 from ._write_sources import Columns, Data, data_of
 
@@ -45,13 +45,6 @@ def _check_metadata(owner: str, metadata: dict[bytes, bytes] | None, fields: Ite
         _check_metadata(f"the field {own.name!r}", own.metadata, children)
 
 
-def _is_folder(where: Any, options: WriteOptions) -> bool:
-    path = os.path.expanduser(where) if isinstance(where, str | os.PathLike) else ""
-    is_bucket = re.fullmatch(r"\w+://[^/]+", path)
-    is_named = is_bucket or path.endswith("/") or os.path.isdir(path)
-    return bool(is_named) or any(options.get(name) for name in FOLDER_OPTIONS)
-
-
 class ParquetWriter:
     """Writes tables of one schema as they come. Nothing appears before `close`."""
 
@@ -60,20 +53,21 @@ class ParquetWriter:
         self.schema = pa.schema(schema)
         self.written: Written | None = None
         _check_metadata("the schema", self.schema.metadata, self.schema)
-        is_folder = _is_folder(where, options)
-        # The RangeIndex that the next table can have without a column: only a file's first can.
-        self._range = None if is_folder else stored_range(self.schema)
+        self._index = IndexColumn(self.schema)
+        is_folder = any(options.get(name) for name in FOLDER_OPTIONS)
         if isinstance(where, str | os.PathLike):
             where = os.path.expanduser(where)
+            is_bucket = re.fullmatch(r"\w+://[^/]+", where) is not None
+            is_folder |= is_bucket or where.endswith("/") or os.path.isdir(where)
         elif is_folder or not hasattr(where, "write"):
             kinds = "the path or URL of a folder" if is_folder else "a path, a URL or an open file"
             raise TypeError(f"this write needs {kinds}, not a {type(where).__name__}")
         scheme = where.partition(":")[0] if isinstance(where, str) else ""
-        settings = native_options(options, self.schema, scheme)
+        settings = native_options(options, self._index.schema, scheme)
         own = engine(options.get("device", "auto"), options.get("scratch"))
         self.device = own.device
-        encoded = (without_range(self.schema) if is_folder else self.schema).serialize()
-        self._native = _native.Writer(own, where, is_folder, encoded.to_pybytes(), settings)
+        encoded = self._index.schema.serialize().to_pybytes()
+        self._native = _native.Writer(own, where, is_folder, encoded, settings)
 
     @contextmanager
     def _attempt(self) -> Iterator[_native.Writer]:
@@ -86,9 +80,9 @@ class ParquetWriter:
             self.abort()
             raise
 
-    def _add(self, parts: Iterable[Columns | pa.RecordBatch]) -> None:
+    def _add(self, data: Data) -> None:
         with self._attempt() as native:
-            for part in parts:
+            for part in self._index.fill(data):
                 if not isinstance(part, Columns):
                     native.write_host(part)
                 elif part.devices == {self.device}:
@@ -98,21 +92,6 @@ class ParquetWriter:
                     raise ValueError(
                         f"the columns are on {where}, but the writer has device={self.device!r}"
                     )
-
-    def _data_of(self, table: Any) -> Data:
-        """A frame's index has to reach the file, unless it is a range without a name."""
-        data, names = data_of(table, self.schema), self.schema.names
-        index, stored, self._range = range_of(table, data.schema), self._range, None
-        if index and index.column_name(data.schema) in names:
-            return with_column(data, index)
-        is_range_lost = index and index.name is not None and index != stored
-        if is_range_lost or (UNNAMED in data.schema.names and UNNAMED not in names):
-            raise ValueError(
-                "the writer's schema has no column for the frame's index; make it with "
-                "pyarrow.Schema.from_pandas(frame, preserve_index=True), or write "
-                "frame.reset_index(drop=True)"
-            )
-        return data
 
     def write_table(self, table: Any, row_group_size: int | None = None) -> None:
         """Adds whatever `pagelift.write_table` takes.
@@ -125,7 +104,7 @@ class ParquetWriter:
         with self._attempt() as native:
             if row_group_size:
                 native.restart_row_groups(row_group_size)
-            self._add(self._data_of(table).parts)
+            self._add(data_of(table, self._index.schema))
             if row_group_size:
                 native.restart_row_groups(None)
 
@@ -135,6 +114,7 @@ class ParquetWriter:
         """Completes the files, and gives them their names."""
         if self.written is None:
             with self._attempt() as native:
+                self._index.check_end()
                 files, *pages = native.finish()
             self._native = None
             self.written = Written([WrittenFile(*file) for file in files], *pages)
@@ -170,13 +150,9 @@ def write_table(table: Any, where: Any, **options: "Unpack[WriteOptions]") -> Wr
         where: A path, a URL or an open file. It names a folder if it is a local one or a bucket,
             if it ends with a slash, or with `partition_cols` or a limit on files.
     """
-    data = data_of(table)
-    index = range_of(table, data.schema)
-    if index and not index.only_counts and _is_folder(where, options):
-        data = with_column(data, index)
-    schema, parts, device = data
-    if device is not None:
-        options.setdefault("device", device)
-    with ParquetWriter(where, schema, **options) as writer:
-        writer._add(parts)
+    data = without_stale_range(data_of(table), table)
+    if data.device is not None:
+        options.setdefault("device", data.device)
+    with ParquetWriter(where, data.schema, **options) as writer:
+        writer._add(data)
     return writer.close()

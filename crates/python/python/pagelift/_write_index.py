@@ -1,6 +1,7 @@
 """The `RangeIndex` of pandas and cuDF, which a schema keeps in its metadata and in no column.
 
-That metadata is true only of one file that has all of a frame's rows, in their order.
+pandas makes one of any index whose values happen to be evenly spaced. So one that has a name is
+data, and becomes a column as any other index does. One without a name only numbers the rows.
 """
 
 import json
@@ -12,35 +13,22 @@ import pyarrow as pa
 
 from ._write_sources import Columns, Data
 
-UNNAMED = "__index_level_0__"
+_UNNAMED = "__index_level_0__"
 
 
-class RangeIndex(NamedTuple):
+class _RangeIndex(NamedTuple):
     name: Any
     labels: range
-
-    @property
-    def only_counts(self) -> bool:
-        """Whether it is the index that a frame gets if it is given none."""
-        return self.name is None and self.labels == range(len(self.labels))
-
-    def column_name(self, schema: pa.Schema) -> str:
-        """As pyarrow names the column of any other index."""
-        return UNNAMED if self.name is None or str(self.name) in schema.names else str(self.name)
+    # What pyarrow would call its column.
+    column: str
 
 
-def stored_range(schema: pa.Schema) -> RangeIndex | None:
+def _range_of(schema: pa.Schema) -> _RangeIndex | None:
     match (schema.pandas_metadata or {}).get("index_columns"):
         case [{"kind": "range", "name": name, "start": start, "stop": stop, "step": step}]:
-            return RangeIndex(name, range(start, stop, step))
+            column = _UNNAMED if name is None or str(name) in schema.names else str(name)
+            return _RangeIndex(name, range(start, stop, step), column)
     return None
-
-
-def range_of(table: object, schema: pa.Schema) -> RangeIndex | None:
-    """A part of a table keeps the metadata of the whole, which then says nothing of its rows."""
-    index = stored_range(schema)
-    is_true = index and isinstance(table, Sized) and len(table) == len(index.labels)
-    return index if is_true else None
 
 
 def _with_pandas_metadata(schema: pa.Schema, **changes: object) -> pa.Schema:
@@ -48,29 +36,70 @@ def _with_pandas_metadata(schema: pa.Schema, **changes: object) -> pa.Schema:
     return schema.with_metadata(schema.metadata | {b"pandas": changed})
 
 
-def without_range(schema: pa.Schema) -> pa.Schema:
-    return _with_pandas_metadata(schema, index_columns=[]) if stored_range(schema) else schema
+def without_stale_range(data: Data, table: object) -> Data:
+    """A filtered table keeps the metadata of the whole, which says nothing of its own rows."""
+    index = _range_of(data.schema)
+    if index and isinstance(table, Sized) and len(table) != len(index.labels):
+        return data._replace(schema=_with_pandas_metadata(data.schema, index_columns=[]))
+    return data
 
 
-def with_column(data: Data, index: RangeIndex) -> Data:
-    """The data with the labels of its index as a last column."""
-    import numpy as np
+class IndexColumn:
+    """Gives a write's schema a column for a named range, and fills it from each table's own."""
 
-    name = index.column_name(data.schema)
-    described = {"name": index.name, "field_name": name, "metadata": None}
-    described |= dict.fromkeys(["pandas_type", "numpy_type"], "int64")
-    columns = [*data.schema.pandas_metadata["columns"], described]
-    schema = data.schema.append(pa.field(name, pa.int64()))
-    schema = _with_pandas_metadata(schema, index_columns=[name], columns=columns)
+    def __init__(self, schema: pa.Schema) -> None:
+        self.schema, index = schema, _range_of(schema)
+        # The batches of a table all have its range. This is the latest, and its unused labels.
+        self._index, self._left = index, range(0)
+        if index and index.name is not None:
+            described = {"name": index.name, "field_name": index.column, "metadata": None}
+            described |= dict.fromkeys(["pandas_type", "numpy_type"], "int64")
+            self.schema = _with_pandas_metadata(
+                schema.append(pa.field(index.column, pa.int64())),
+                index_columns=[index.column],
+                columns=[*schema.pandas_metadata["columns"], described],
+            )
 
-    def parts() -> Iterator[Columns | pa.RecordBatch]:
-        left = index.labels
-        for part in data.parts:
-            own, left = left[: part.num_rows], left[part.num_rows :]
-            labels = pa.array(np.arange(own.start, own.stop, own.step, dtype=np.int64))
-            if isinstance(part, Columns):
-                yield replace(part, schema=schema, natives=[*part.natives, labels])
-            else:
-                yield part.append_column(name, labels)
+    def fill(self, data: Data) -> Iterator[Columns | pa.RecordBatch]:
+        index, names = _range_of(data.schema), self.schema.names
+        if index and index.column in names:
+            yield from (self._labelled(part, index) for part in data.parts)
+        elif (index and index.name is not None) or _UNNAMED in set(data.schema.names) - set(names):
+            raise ValueError(
+                "the writer's schema has no column for the frame's index; make it with "
+                "pyarrow.Schema.from_pandas(frame, preserve_index=True), or write "
+                "frame.reset_index(drop=True)"
+            )
+        else:
+            yield from data.parts
 
-    return Data(schema, parts(), data.device)
+    def _labelled(
+        self, part: Columns | pa.RecordBatch, index: _RangeIndex
+    ) -> Columns | pa.RecordBatch:
+        import numpy as np
+
+        if index != self._index:
+            self.check_end()
+        left = self._left or index.labels
+        own, self._index = left[: part.num_rows], index
+        if len(own) < part.num_rows:
+            raise self._mismatch()
+        self._left = left[part.num_rows :] if own else self._left
+        labels = pa.array(np.arange(own.start, own.stop, own.step, dtype=np.int64))
+        if isinstance(part, Columns):
+            schema = part.schema.append(pa.field(index.column, labels.type))
+            return replace(part, schema=schema, natives=[*part.natives, labels])
+        return part.append_column(index.column, labels)
+
+    def check_end(self) -> None:
+        """Fails if the batches were only some of a table's rows, and so got others' labels."""
+        if self._left:
+            raise self._mismatch()
+
+    @staticmethod
+    def _mismatch() -> ValueError:
+        return ValueError(
+            "the RangeIndex in the pandas metadata is not that of the written rows; make it a "
+            "column with pyarrow.Table.from_pandas(frame, preserve_index=True), or drop it from "
+            "the writer's schema and the tables with replace_schema_metadata()"
+        )

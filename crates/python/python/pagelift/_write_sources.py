@@ -1,6 +1,5 @@
 """What can be written: our tables, Arrow data, cuDF's frames, and dictionaries of tensors."""
 
-import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ from ._batches import BatchReader
 from ._cuda_arrays import card_of, is_contiguous
 from ._native import Tensor
 from ._table import Column, Table
-from ._values import to_array
+from ._values import is_of, to_array
 
 
 class _Part(NamedTuple):
@@ -44,11 +43,6 @@ class Data(NamedTuple):
     parts: Iterable[Columns | pa.RecordBatch]
     # It is `None` for data on the host.
     device: str | None
-
-
-def _is_cudf(value: Any, kind: str) -> bool:
-    """Whoever has one of cuDF's objects has imported it."""
-    return isinstance(value, getattr(sys.modules.get("cudf"), kind, ()))
 
 
 def _device_tensor(name: str, value: Any) -> _Part | None:
@@ -87,7 +81,7 @@ def _host_array(name: str, value: Any) -> pa.Array:
 
     # Unlike `__array__`, this keeps the mask of a masked array.
     values = np.asanyarray(value)
-    array = pa.array(values.reshape(-1))
+    array = to_array(values.reshape(-1))
     for size in reversed(values.shape[1:]):
         array = pa.FixedSizeListArray.from_arrays(array, size)
     return array
@@ -98,7 +92,7 @@ def _part(name: str, value: Any) -> _Part:
         raise TypeError(f"a column's name has to be a string, and {name!r} is not")
     if isinstance(value, Column) and value.device != "cpu":
         return _Part(value.type, value.device, len(value), value._native)
-    if _is_cudf(value, "Series"):
+    if is_of(value, "cudf", "Series"):
         from ._write_cudf import Converter, current_card
 
         own = Converter(value)
@@ -126,6 +120,14 @@ def _of_mapping(data: Mapping[str, Any]) -> Columns | pa.RecordBatch:
     return pa.record_batch(natives, schema=schema)
 
 
+def _of_polars(frame: Any) -> pa.Table:
+    """Its stream has views of strings, which older readers refuse, and addresses for objects."""
+    for name, dtype in frame.schema.items():
+        if str(dtype) in ("Object", "Int128", "UInt128"):
+            raise TypeError(f"column {name!r} has the type {dtype}, which Arrow lacks; cast it")
+    return frame.to_arrow()
+
+
 def _of_table(table: Table) -> list[Columns | pa.RecordBatch]:
     if table.device == "cpu":
         return list(table.to_pyarrow().to_batches())
@@ -141,20 +143,26 @@ def _of_frame(frame: Any, wanted: pa.Schema | None) -> Data:
 
 
 def _without_layout(own: pa.DataType) -> object:
-    """Types that give the same result here hold the same values, in other offsets or keys."""
+    """Types that give the same result here differ only in their offsets, keys or units."""
     if own in (pa.string(), pa.large_string(), pa.string_view()):
         return str
     if own in (pa.binary(), pa.large_binary(), pa.binary_view()):
         return bytes
     if type(own) in (pa.ListType, pa.LargeListType):
         return [_without_layout(own.value_type)]
+    if pa.types.is_fixed_size_list(own):
+        return [_without_layout(own.value_type), own.list_size]
+    if pa.types.is_timestamp(own):
+        return pa.timestamp("s", own.tz)
+    if pa.types.is_duration(own):
+        return pa.duration("s")
     if pa.types.is_struct(own):
         return [(child.name, _without_layout(child.type)) for child in own]
     return (_without_layout(own.value_type), own.ordered) if pa.types.is_dictionary(own) else own
 
 
 def _laid_out(batch: pa.RecordBatch, wanted: pa.Schema | None) -> pa.RecordBatch:
-    """Polars and pandas give strings and lists other layouts from one export to the next."""
+    """Polars and pandas choose layouts and units by the export. A cast that would lose fails."""
     for place, (own, to) in enumerate(zip(batch.schema, wanted or [], strict=False)):
         if own.type != to.type and _without_layout(own.type) == _without_layout(to.type):
             batch = batch.set_column(place, own.name, batch.column(place).cast(to.type))
@@ -167,13 +175,14 @@ def data_of(data: Any, wanted: pa.Schema | None = None) -> Data:
         return Data(data.schema, _of_table(data), None if data.device == "cpu" else data.device)
     if isinstance(data, BatchReader):
         return Data(data.schema, (part for table in data for part in _of_table(table)), data.device)
-    if _is_cudf(data, "DataFrame"):
+    if is_of(data, "cudf", "DataFrame"):
         return _of_frame(data, wanted)
     if isinstance(data, Mapping):
         own = _of_mapping(data)
         if isinstance(own, Columns):
             return Data(own.schema, [own], min(own.devices))
         return Data(own.schema, [_laid_out(own, wanted)], None)
+    data = _of_polars(data) if is_of(data, "polars", "DataFrame") else data
     if hasattr(data, "__arrow_c_stream__"):
         stream = pa.RecordBatchReader.from_stream(data)
         return Data(stream.schema, (_laid_out(batch, wanted) for batch in stream), None)
