@@ -55,7 +55,9 @@ pub fn passing_texts(
         let place = Literal::from(text).place(&DataType::Timestamp(USUAL_UNIT, None));
         matches!(place, Some(Place::JustAbove(_)))
     };
-    let unit = if texts.iter().any(is_finer) { TimeUnit::Nanosecond } else { USUAL_UNIT };
+    let has_times = literals.iter().any(|own| matches!(own.0, Value::Local(_) | Value::Instant(_)));
+    let needs_nanoseconds = has_times && texts.iter().any(is_finer);
+    let unit = if needs_nanoseconds { TimeUnit::Nanosecond } else { USUAL_UNIT };
     let mut by_type = HashMap::<_, Vec<_>>::new();
     for literal in literals {
         let placed =

@@ -10,7 +10,7 @@ import pyarrow as pa
 from . import _native
 from ._native import Tensor
 from ._requests import refuse_other_type, requested_field
-from ._values import to_array
+from ._values import to_array, without_columns
 
 if TYPE_CHECKING:
     import cudf
@@ -299,7 +299,7 @@ class Table(_OnDevice):
     def to_pyarrow(self) -> pa.Table:
         """The rows on the host."""
         if not self.num_columns:
-            return pa.table([pa.nulls(self.num_rows)], [""]).select([])
+            return without_columns(self.num_rows)
         return pa.table([column.to_pyarrow() for column in self.columns], schema=self.schema)
 
     def to_pandas(self, **options: Any) -> "pandas.DataFrame":

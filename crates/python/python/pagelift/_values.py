@@ -62,10 +62,18 @@ def to_array(values: Any) -> pa.Array:
 
 
 def one_value(value: Any) -> pa.Array:
+    # A filter may list very many of these, and they need none of the checks below.
+    if type(value) in (int, float, str):
+        return pa.array([Decimal(value) if type(value) is int and value not in _INT64 else value])
     if isinstance(value, pa.Scalar):
         return pa.repeat(value, 1)
     if is_of(value, "numpy", "datetime64") or is_of(value, "numpy", "timedelta64"):
         return to_array(value.reshape(1))
     if type(value).__name__ in ("NAType", "NaTType"):
         return pa.nulls(1)
-    return to_array([Decimal(value) if type(value) is int and value not in _INT64 else value])
+    return to_array([value])
+
+
+def without_columns(num_rows: int) -> pa.Table:
+    """pyarrow has no constructor for rows without columns, but keeps them in a selection."""
+    return pa.table([pa.nulls(num_rows)], [""]).select([])

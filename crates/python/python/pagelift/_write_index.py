@@ -7,6 +7,7 @@ data, and becomes a column as any other index does. One without a name only numb
 import json
 from collections.abc import Iterator, Sized
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -23,10 +24,20 @@ class _RangeIndex(NamedTuple):
     column: str
 
 
+def _has(schema: pa.Schema, name: str) -> bool:
+    return bool(schema.get_all_field_indices(name))
+
+
+@lru_cache(maxsize=1)
+def _index_columns(pandas_metadata: bytes) -> object:
+    """Each batch of a table brings the same text, which describes every column."""
+    return (json.loads(pandas_metadata) or {}).get("index_columns")
+
+
 def _range_of(schema: pa.Schema) -> _RangeIndex | None:
-    match (schema.pandas_metadata or {}).get("index_columns"):
+    match _index_columns((schema.metadata or {}).get(b"pandas", b"{}")):
         case [{"kind": "range", "name": name, "start": start, "stop": stop, "step": step}]:
-            column = _UNNAMED if name is None or str(name) in schema.names else str(name)
+            column = _UNNAMED if name is None or _has(schema, str(name)) else str(name)
             return _RangeIndex(name, range(start, stop, step), column)
     return None
 
@@ -61,10 +72,11 @@ class IndexColumn:
             )
 
     def fill(self, data: Data) -> Iterator[Columns | pa.RecordBatch]:
-        index, names = _range_of(data.schema), self.schema.names
-        if index and index.column in names:
+        index = _range_of(data.schema)
+        has_stray_index = _has(data.schema, _UNNAMED) and not _has(self.schema, _UNNAMED)
+        if index and _has(self.schema, index.column):
             yield from (self._labelled(part, index) for part in data.parts)
-        elif (index and index.name is not None) or _UNNAMED in set(data.schema.names) - set(names):
+        elif (index and index.name is not None) or has_stray_index:
             raise ValueError(
                 "the writer's schema has no column for the frame's index; make it with "
                 "pyarrow.Schema.from_pandas(frame, preserve_index=True), or write "

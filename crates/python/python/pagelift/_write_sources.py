@@ -10,7 +10,7 @@ from ._batches import BatchReader
 from ._cuda_arrays import card_of, is_contiguous
 from ._native import Tensor
 from ._table import Column, Table
-from ._values import is_of, to_array
+from ._values import is_of, is_typed, to_array
 
 
 class _Part(NamedTuple):
@@ -122,8 +122,9 @@ def _of_mapping(data: Mapping[str, Any]) -> Columns | pa.RecordBatch:
 
 def _of_polars(frame: Any) -> pa.Table:
     """Its stream has views of strings, which older readers refuse, and addresses for objects."""
-    for name, dtype in frame.schema.items():
-        if str(dtype) in ("Object", "Int128", "UInt128"):
+    for series in frame.iter_columns():
+        if not is_typed(series):
+            name, dtype = series.name, series.dtype
             raise TypeError(f"column {name!r} has the type {dtype}, which Arrow lacks; cast it")
     return frame.to_arrow()
 
@@ -163,10 +164,13 @@ def _without_layout(own: pa.DataType) -> object:
 
 def _laid_out(batch: pa.RecordBatch, wanted: pa.Schema | None) -> pa.RecordBatch:
     """Polars and pandas choose layouts and units by the export. A cast that would lose fails."""
-    for place, (own, to) in enumerate(zip(batch.schema, wanted or [], strict=False)):
-        if own.type != to.type and _without_layout(own.type) == _without_layout(to.type):
-            batch = batch.set_column(place, own.name, batch.column(place).cast(to.type))
-    return batch
+    if wanted is None or batch.schema.equals(wanted):
+        return batch
+    fields, columns = list(batch.schema), batch.columns
+    for place, (own, to) in enumerate(zip(fields, wanted.types, strict=False)):
+        if own.type != to and _without_layout(own.type) == _without_layout(to):
+            fields[place], columns[place] = pa.field(own.name, to), columns[place].cast(to)
+    return pa.record_batch(columns, schema=pa.schema(fields))
 
 
 def data_of(data: Any, wanted: pa.Schema | None = None) -> Data:

@@ -14,6 +14,7 @@ from ._polars_filter import comparable_types, to_sql
 from ._polars_frame import to_polars
 from ._polars_gpu import DeviceFrames, frame_bytes, is_called_by_gpu_engine
 from ._read import Options, Source, Split, iter_batches, partition_values, read_schema, read_table
+from ._values import without_columns
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -96,7 +97,7 @@ def scan_parquet(
 
 def _only(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     """`select` would take some names for patterns, and without any it would lose the rows."""
-    return frame[names] if names else to_polars(pa.table([pa.nulls(len(frame))], [""]).select([]))
+    return frame[names] if names else to_polars(without_columns(len(frame)))
 
 
 def _text_partitions(source: Source, schema: pa.Schema, options: Options) -> list[str]:
