@@ -12,7 +12,7 @@ use super::plan::{Override, Plan};
 use super::template::Template;
 use super::writer::{GroupLimits, MAX_GROUP_ROWS, Writer};
 use crate::cancel::Cancellation;
-use crate::encode::Settings;
+use crate::encode::{Settings, likely_kernels};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::io::objects::Stores;
@@ -271,6 +271,9 @@ impl WriteBuilder {
             engine.scratch_limits().map_or(CPU_BACKLOG_BYTES, |(budget, _)| budget / 2),
             cancellation.clone(),
         )?;
+        if let Some(device) = engine.kernel_device() {
+            device.prepare(&likely_kernels(&plan.leaves));
+        }
         Ok(Writer::new((engine, schema), (plan, partitioner), limits, files, cancellation))
     }
 }

@@ -22,8 +22,8 @@ pub struct Entry {
 pub struct Kernels {
     pub sources: Sources,
     pub modules: &'static [&'static str],
-    /// Small kernels that nearly all work needs. A card compiles them while it is opened, which shows
-    /// that NVRTC knows it, and each of the others when it is prepared or first launched.
+    /// Small kernels that nearly all work needs. A card loads them while it is opened, which shows that
+    /// NVRTC knows it, and each of the others when it is prepared or first launched.
     pub common: &'static [KernelId],
     pub ids: &'static [KernelId],
     /// There are none unless the build script has precompiled them.

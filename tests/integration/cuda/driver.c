@@ -1,7 +1,8 @@
 // A stand-in for the CUDA driver. Its memory is the host's, and its kernels do nothing.
 //
 // FAIL_INIT and FAIL_ALLOC are codes to fail with. NO_POOLS takes memory pools away, GOOD_CUBIN is
-// the only binary that loads, and CAPTURING refuses what would end the capture of a graph.
+// the only binary that loads, MAX_MODULES is how many load, and CAPTURING refuses what would end
+// the capture of a graph.
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,7 +43,6 @@ MAKES_HANDLE(cuStreamCreateWithPriority)
 MAKES_HANDLE(cuEventCreate)
 COPIES(cuMemcpyAsync)
 COPIES(cuMemcpyDtoDAsync_v2)
-COPIES(cuMemcpyDtoH_v2)
 
 int cuInit() { return setting("FAIL_INIT"); }
 int cuDriverGetVersion(int* version) { return *version = 12080, 0; }
@@ -67,6 +67,8 @@ int cuThreadExchangeStreamCaptureMode(int* mode) {
 }
 
 int cuModuleLoadData(void** module, const char* binary) {
+  static _Atomic int loaded;
+  if (setting("MAX_MODULES") && ++loaded > setting("MAX_MODULES")) return kNotSupported;
   return *module = handle, strcmp(binary, getenv("GOOD_CUBIN")) ? kInvalidImage : 0;
 }
 

@@ -152,6 +152,14 @@ fn without_nvrtc_the_card_is_only_opened_once_doctor_has_filled_the_cache() {
 }
 
 #[test]
+fn of_a_full_cache_only_the_modules_in_use_are_loaded() {
+    let machine = Machine::new();
+    machine.run(&["doctor"], &[]);
+    machine.assert_reads(&[("MAX_MODULES", "3")]);
+    assert_fails(&machine.read("cuda", &[("MAX_MODULES", "1")]), 1, "cuModuleLoadData");
+}
+
+#[test]
 fn an_nvrtc_that_does_not_know_the_card_leaves_auto_the_cpu() {
     let output = Machine::new().read("auto", &[("PAGELIFT_NVRTC", "lib")]);
     assert_fails(&output, 0, "using the CPU");

@@ -43,6 +43,20 @@ fn six_columns_and_six_hundred_take_the_same_calls_from_the_host() {
 }
 
 #[test]
+fn the_kernels_of_a_write_are_prepared_before_their_launches() {
+    let table = mixed(3, 400);
+    let gzip = Compression::GZIP(GzipLevel::try_new(1).unwrap());
+    let zstd = Compression::ZSTD(ZstdLevel::default());
+    for codec in [Compression::UNCOMPRESSED, Compression::SNAPPY, Compression::LZ4_RAW, gzip, zstd]
+    {
+        let (engine, path) = (emulator(64 << 20), save(&[]));
+        finish(engine.write(&path, table.schema()).compression(codec), &table);
+        let calls = calls(&engine);
+        assert!(calls.launches > 0 && calls.unprepared_launches == 0, "{codec}: {calls:?}");
+    }
+}
+
+#[test]
 fn a_wave_gets_enough_scratch_the_first_time() {
     let rng = &mut fastrand::Rng::with_seed(1);
     let texts = (0..300).map(|_| String::from_iter((0..1000).map(|_| rng.alphanumeric())));

@@ -111,7 +111,6 @@ functions! {
 
     cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream);
     cuMemcpyDtoDAsync_v2(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream);
-    cuMemcpyDtoH_v2(to: *mut c_void, from: CUdeviceptr, bytes: usize);
     cuMemsetD8Async(to: CUdeviceptr, value: u8, bytes: usize, stream: CUstream);
 
     cuStreamCreateWithPriority(stream: *mut CUstream, flags: c_uint, priority: c_int);

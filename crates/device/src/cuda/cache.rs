@@ -86,6 +86,12 @@ impl KernelCache {
         self.read(program).or_else(|| precompiled().map(<[u8]>::to_vec))
     }
 
+    /// Whether a whole module has been compiled, although its entry may be damaged.
+    pub(super) fn has(&self, module: &'static str) -> bool {
+        self.precompiled(module).is_some()
+            || self.path(module.into()).is_some_and(|path| path.exists())
+    }
+
     /// The binary for this architecture that the build carries.
     pub fn precompiled(&self, module: &str) -> Option<&'static [u8]> {
         precompiled::find(self.kernels.binaries, module, self.architecture)

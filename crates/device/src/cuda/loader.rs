@@ -30,35 +30,35 @@ pub struct Loaded {
     functions: RwLock<HashMap<&'static str, Function>>,
 }
 
-/// The binaries that a card is opened with: all that are compiled, and the common kernels, which
-/// this compiles on the current thread pool. It fails if there is no NVRTC for the rest.
-pub fn first_binaries(kernels: &Kernels, cache: &KernelCache) -> Result<Vec<(Program, Vec<u8>)>> {
-    let of_kernel = |&id: &KernelId| {
-        let binary = match cache.compiled(id) {
-            None if kernels.common.contains(&id) => cache.binary(id).map(Some),
-            None => cache.nvrtc().map(|_| None),
-            compiled => Ok(compiled),
-        };
-        binary.map(|binary| Some((id.into(), binary?))).transpose()
-    };
-    let of_module = |&module: &&'static str| match cache.compiled(module) {
-        Some(binary) => vec![Ok((module.into(), binary))],
-        None => {
-            kernels.ids.par_iter().filter(|id| id.module == module).filter_map(of_kernel).collect()
+/// Compiles the common kernels on the current thread pool, unless they are compiled. It fails if any
+/// other is not compiled either, and there is no NVRTC to do so later.
+pub fn check_binaries(kernels: &Kernels, cache: &KernelCache) -> Result<()> {
+    let check_kernel = |&id: &KernelId| {
+        if kernels.common.contains(&id) {
+            cache.binary(id).map(drop)
+        } else if cache.compiled(id).is_some() {
+            Ok(())
+        } else {
+            cache.nvrtc().map(drop)
         }
     };
-    kernels.modules.par_iter().flat_map_iter(of_module).collect()
+    let missing = kernels.modules.par_iter().filter(|&&module| cache.compiled(module).is_none());
+    missing
+        .flat_map(|&module| kernels.ids.par_iter().filter(move |id| id.module == module))
+        .try_for_each(check_kernel)
 }
 
 impl Cuda {
-    /// The first call for a kernel of this device's own crate may have to compile it.
+    /// The first call for a kernel of this device's own crate loads it, and may have to compile it.
     pub(super) fn function(&self, kernel: KernelId) -> Result<Function> {
         let find = || self.loaded.functions.read().get(kernel.name).copied();
         if let Some(function) = find() {
             return Ok(function);
         }
         if self.kernels.modules.contains(&kernel.module) {
-            self.load_once(self.kernels, kernel.into(), &self.cache)?;
+            let program =
+                if self.cache.has(kernel.module) { kernel.module.into() } else { kernel.into() };
+            self.load_once(self.kernels, program, &self.cache)?;
         }
         find().ok_or_else(|| Error::Internal(format!("{} has not been loaded", kernel.module)))
     }
@@ -105,18 +105,9 @@ impl Cuda {
         if self.has_loaded(program) {
             return Ok(());
         }
-        self.load_program(kernels, program, cache, &cache.binary(program)?)
-    }
-
-    pub(super) fn load_program(
-        &self,
-        kernels: &Kernels,
-        program: Program,
-        cache: &KernelCache,
-        binary: &[u8],
-    ) -> Result<()> {
         let names = kernels.ids.iter().filter(|&&id| program.has(id)).map(|id| id.name);
-        let handle = cache.load(program, binary, |own| self.load_binary(own, names.clone()))?;
+        let binary = cache.binary(program)?;
+        let handle = cache.load(program, &binary, |own| self.load_binary(own, names.clone()))?;
         self.loaded.programs.lock().insert(program, handle);
         Ok(())
     }
@@ -130,7 +121,8 @@ impl Cuda {
         let handle = unsafe { call!(self, cuModuleLoadData(out, binary.as_ptr().cast())) }?;
         for kernel in kernels {
             let (name, size_name) = (format!("{kernel}\0"), format!("{kernel}_shared_bytes\0"));
-            // SAFETY: the names end in a zero, and `KERNEL` defines the second as a `u32`.
+            // SAFETY: the names end in a zero, `KERNEL` defines the second as a `u32`, and a copy to
+            // pageable memory is complete when it returns.
             let function = unsafe {
                 let function = call!(self, cuModuleGetFunction(out, handle, name.as_ptr().cast()))?;
                 let size = call!(
@@ -138,10 +130,9 @@ impl Cuda {
                     cuModuleGetGlobal_v2(out, null_mut(), handle, size_name.as_ptr().cast())
                 )?;
                 let mut shared_bytes = 0u32;
-                call!(
-                    self,
-                    cuMemcpyDtoH_v2((&raw mut shared_bytes).cast(), size, size_of::<u32>())
-                )?;
+                let to = (&raw mut shared_bytes).expose_provenance() as u64;
+                // A copy on the default stream would wait for the caller's own work.
+                call!(self, cuMemcpyAsync(to, size, size_of::<u32>(), self.freeing))?;
                 let limit = sys::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
                 call!(self, cuFuncSetAttribute(function, limit, shared_bytes as i32))?;
                 Function { handle: function, shared_bytes }

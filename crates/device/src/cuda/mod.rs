@@ -46,7 +46,7 @@ pub struct Cuda {
     loaded: Loaded,
     /// `None` on a card that has no memory pools, such as some virtual ones.
     pool: Option<sys::CUmemoryPool>,
-    /// Nothing else is queued here, so a free takes effect at once.
+    /// No kernel is queued here, so a free takes effect at once.
     freeing: sys::CUstream,
     /// It stands in for the pool and the driver.
     allocator: Option<Arc<dyn DeviceAllocator>>,
@@ -60,8 +60,8 @@ unsafe impl Send for Cuda {}
 unsafe impl Sync for Cuda {}
 
 impl Cuda {
-    /// Opens a card and loads the kernels that are compiled. Of the others, it compiles the common
-    /// ones on the current thread pool, and fails if there is no NVRTC for the rest.
+    /// Opens a card and loads the common kernels, which it may have to compile on the current thread
+    /// pool. It fails if there is no NVRTC for those of the others that are not compiled.
     ///
     /// The pool keeps up to `cache_limit` of freed memory; by default a quarter of the card.
     pub fn open(
@@ -72,8 +72,8 @@ impl Cuda {
     ) -> Result<Self> {
         let card = Card::find(ordinal)?;
         let cache = KernelCache::new(kernels, card.architecture);
-        let (binaries, context) =
-            rayon::join(|| loader::first_binaries(kernels, &cache), || Context::retain(&card));
+        let (checked, context) =
+            rayon::join(|| loader::check_binaries(kernels, &cache), || Context::retain(&card));
         let mut cuda = Self {
             multiprocessors: card.attribute(sys::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             card,
@@ -86,10 +86,11 @@ impl Cuda {
             ordinal,
             context: context?,
         };
-        for (program, binary) in binaries? {
-            cuda.load_program(kernels, program, &cuda.cache, &binary)?;
-        }
+        checked?;
         cuda.freeing = cuda.create_stream(Priority::Usual)?.as_raw();
+        for &kernel in kernels.common {
+            cuda.function(kernel)?;
+        }
         if cuda.card.attribute(sys::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0 {
             cuda.create_pool(cache_limit.unwrap_or(cuda.card.memory_bytes / 4))?;
         }
