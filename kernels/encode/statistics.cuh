@@ -128,13 +128,8 @@ DEVICE_INLINE Extremes block_share_extremes(BoundsShared& shared, const ValueLis
                                             const BodyTask& page) {
   const u32 first = page.first_value, count = page.value_count;
   const Values& values = list.column.values;
-  const bool are_numbers =
-      !list.column.indices && (values.kind == KeyKind::Signed || values.kind == KeyKind::Unsigned ||
-                               values.kind == KeyKind::Float);
-  if (are_numbers && values.width == sizeof(u32))
-    return thread_number_extremes<u32>(list, first, count);
-  if (are_numbers && values.width == sizeof(u64))
-    return thread_number_extremes<u64>(list, first, count);
+  if (number_bytes(list) == sizeof(u32)) return thread_number_extremes<u32>(list, first, count);
+  if (number_bytes(list) == sizeof(u64)) return thread_number_extremes<u64>(list, first, count);
   // Each NaN has to be counted.
   const bool is_listed = page.encoding == BodyEncoding::Indices &&
                          page.index_bits <= kMaxListedBits && values.kind != KeyKind::Float;

@@ -20,6 +20,14 @@ DEVICE_INLINE u32 slot_of(const ValueList& list, u32 value) {
   return list.slots ? list.slots[value] : value;
 }
 
+/// The bytes of each value if all are numbers in aligned slots of their own, and else 0.
+DEVICE_INLINE u32 number_bytes(const ValueList& list) {
+  const Values& values = list.column.values;
+  const bool are_numbers = values.kind == KeyKind::Signed || values.kind == KeyKind::Unsigned ||
+                           values.kind == KeyKind::Float;
+  return are_numbers && !list.column.indices ? values.width : 0;
+}
+
 /// Calls `visit(i, slot, word)` for this thread's share of `count` values from `first`, with the
 /// first word of each. They are in no dictionary, and their width is a multiple of the word's.
 /// Several loads are in flight at once, since one block walks a whole page.
