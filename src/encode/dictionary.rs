@@ -1,13 +1,19 @@
 //! Builds a dictionary for each piece whose distinct values are few enough, and take less room.
 
+use std::slice;
+
+use pagelift_device::Stream;
+
 use super::entries::{Column, Role, Wave};
 use super::leaf::Settings;
+use super::piece::{Piece, stored_arrays};
 use super::prefixes::prefix_sums;
 use crate::abi::encode::PlainForm;
 use crate::abi::kernel;
 use crate::error::Result;
 use crate::format::LENGTH_BYTES;
 use crate::format::runs::width_for;
+use crate::select::Workspace;
 
 /// The bits of an index into a dictionary of so many entries. Some readers take no width of zero.
 pub fn index_bits(entries: u32) -> u32 {
@@ -22,6 +28,21 @@ pub fn max_distinct(settings: &Settings, entry_bytes: u64, values: u64) -> u64 {
 /// The places of a hash table that is at most half full.
 pub fn table_places(max_distinct: u64) -> u64 {
     (2 * max_distinct).next_power_of_two().max(2)
+}
+
+/// Whether the first piece of a chunk has too many distinct values for a dictionary by itself.
+///
+/// # Safety
+/// The stream has been lent scratch memory, and the piece's arrays are on its device.
+pub unsafe fn outgrows_dictionary(piece: &Piece, stream: &Stream) -> Result<bool> {
+    let pieces = slice::from_ref(piece);
+    let arrays = stored_arrays(pieces, Some(stream))?;
+    // SAFETY: the stream has scratch, and the arrays are dropped after the workspace.
+    let workspace = unsafe { Workspace::new(stream) };
+    // SAFETY: as above.
+    let mut wave = unsafe { Wave::new(pieces, &arrays, &workspace) }?;
+    wave.build_dictionaries()?;
+    Ok(wave.columns.iter().any(Column::has_outgrown_dictionary))
 }
 
 impl Column<'_> {
@@ -43,13 +64,20 @@ impl Column<'_> {
             && self.task.value_count > 0
     }
 
+    fn dictionary_bytes(&self) -> u64 {
+        self.plain_bytes(self.task.distinct_count, self.task.distinct_bytes)
+    }
+
+    fn has_outgrown_dictionary(&self) -> bool {
+        self.task.distinct_count > self.task.max_distinct
+            || self.dictionary_bytes() > self.piece.1.leaf.settings.dictionary_bytes
+    }
+
     fn gains_from_dictionary(&self) -> bool {
-        let (task, settings) = (&self.task, &self.piece.1.leaf.settings);
-        let entries = self.plain_bytes(task.distinct_count, task.distinct_bytes);
+        let task = &self.task;
         let indices = u64::from(task.value_count) * u64::from(index_bits(task.distinct_count)) / 8;
-        task.distinct_count <= task.max_distinct
-            && entries <= settings.dictionary_bytes
-            && entries + indices < self.plain_bytes(task.value_count, self.string_bytes.into())
+        let plain = self.plain_bytes(task.value_count, self.string_bytes.into());
+        !self.has_outgrown_dictionary() && self.dictionary_bytes() + indices < plain
     }
 }
 

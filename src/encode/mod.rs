@@ -18,6 +18,7 @@ mod scratch;
 
 pub use self::categories::{Categories, split_entries};
 pub use self::compress::{compress_on_host, compress_page};
+pub use self::dictionary::outgrows_dictionary;
 pub use self::forecast::likely_kernels;
 pub use self::host::encode_on_host;
 pub use self::leaf::{Leaf, Settings, storage_field};

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 
+use super::groups::{GroupLimits, MAX_GROUP_ROWS};
 use super::output::{Files, Output};
 use super::partitions::Partitioner;
 use super::plan::{Override, Plan};
+use super::schedule::Schedule;
 use super::template::Template;
-use super::writer::{GroupLimits, MAX_GROUP_ROWS, Writer};
+use super::writer::Writer;
 use crate::cancel::Cancellation;
 use crate::encode::{Settings, likely_kernels};
 use crate::engine::Engine;
@@ -267,13 +269,14 @@ impl WriteBuilder {
             plan.clone(),
             output,
             self.stores,
-            (limits.file_rows, file_bytes),
+            file_bytes,
             engine.scratch_limits().map_or(CPU_BACKLOG_BYTES, |(budget, _)| budget / 2),
             cancellation.clone(),
         )?;
         if let Some(device) = engine.kernel_device() {
             device.prepare(&likely_kernels(&plan.leaves));
         }
-        Ok(Writer::new((engine, schema), (plan, partitioner), limits, files, cancellation))
+        let schedule = Schedule::new(engine.clone(), plan, files, cancellation.clone());
+        Ok(Writer::new((engine, schema), partitioner, limits, schedule, cancellation))
     }
 }

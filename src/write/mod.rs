@@ -38,6 +38,10 @@ mod dictionaries;
 
 mod waves;
 
+mod groups;
+
+mod schedule;
+
 mod writer;
 
 mod builder;

@@ -9,7 +9,7 @@ use std::{env, fmt, fs};
 
 use super::file::{Framed, ParquetFile};
 use super::plan::Plan;
-use super::spool::{Order, Spool, named};
+use super::spool::{MAX_BUSY_FILES, Order, Spool, named};
 use crate::cancel::Cancellation;
 use crate::error::Result;
 use crate::io::objects::Stores;
@@ -111,6 +111,15 @@ impl Drop for MadeFolders {
     }
 }
 
+/// Where a row group goes. It is one file, or several in turn if their bytes are limited.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Destination {
+    /// It is empty, or ends with a slash.
+    pub subfolder: String,
+    /// How often the subfolder's earlier rows have reached the limit of a file.
+    pub number: u64,
+}
+
 /// A file that takes more row groups.
 struct OpenFile {
     file: ParquetFile,
@@ -126,12 +135,11 @@ pub struct Files {
     working_folder: PathBuf,
     stores: Stores,
     cancellation: Cancellation,
-    /// A file of a folder ends before it would pass so many rows, or once it has so many bytes.
-    limits: (u64, u64),
+    /// A file of a folder ends once it has so many bytes.
+    max_bytes: u64,
     /// What tells this write's files from those of others in the same folder.
     mark: u64,
-    /// By their subfolders.
-    open: HashMap<String, OpenFile>,
+    open: HashMap<Destination, OpenFile>,
     /// Each with its number in the spool.
     complete: Vec<(usize, WrittenFile)>,
     spool: Spool,
@@ -146,7 +154,7 @@ impl Files {
         plan: Arc<Plan>,
         output: Output,
         stores: Stores,
-        limits: (u64, u64),
+        max_bytes: u64,
         folder_backlog_bytes: u64,
         cancellation: Cancellation,
     ) -> Result<Self> {
@@ -165,7 +173,7 @@ impl Files {
             working_folder: env::current_dir().unwrap_or_default(),
             stores,
             cancellation,
-            limits,
+            max_bytes,
             mark,
             open,
             complete,
@@ -174,9 +182,15 @@ impl Files {
             made_folders,
         };
         if !files.output.is_folder {
-            files.begin_file("")?;
+            files.begin_file(&Destination::default())?;
         }
         Ok(files)
+    }
+
+    /// How many destinations may take row groups side by side. Files are numbered as they begin, and
+    /// a limit on bytes can begin one at any time, so it would put them out of their rows' order.
+    pub fn at_once(&self) -> usize {
+        if self.max_bytes == u64::MAX { MAX_BUSY_FILES } else { 1 }
     }
 
     fn create(&mut self, member: &str) -> io::Result<Box<dyn Target>> {
@@ -200,69 +214,69 @@ impl Files {
         })
     }
 
-    /// `subfolder` is empty, or ends with a slash.
-    fn begin_file(&mut self, subfolder: &str) -> Result<()> {
-        let number = self.open.len() + self.complete.len();
+    fn begin_file(&mut self, destination: &Destination) -> Result<()> {
+        let (number, subfolder) = (self.open.len() + self.complete.len(), &destination.subfolder);
         let member = format!("{subfolder}part-{:016x}-{number:05}.parquet", self.mark);
         let member = if self.output.is_folder { &member } else { "" };
         let path = self.output.name(member);
         let target = named(self.create(member), &path)?;
         let (file, number) =
             (ParquetFile::new(self.plan.clone()), self.spool.add(path.clone(), target));
-        self.open.insert(subfolder.into(), OpenFile { file, path, number });
+        self.open.insert(destination.clone(), OpenFile { file, path, number });
         Ok(())
     }
 
     /// Changes an open file, and sends the bytes that it has gained. Returns its number.
     fn with_file(
         &mut self,
-        subfolder: &str,
+        destination: &Destination,
         work: impl FnOnce(&mut ParquetFile) -> io::Result<()>,
     ) -> Result<usize> {
         let OpenFile { file, path, number } =
-            self.open.get_mut(subfolder).expect("it has been begun");
+            self.open.get_mut(destination).expect("it has been begun");
         named(work(file), path)?;
         self.spool.order(*number, Order::Write(std::mem::take(&mut file.unsent)))?;
         Ok(*number)
     }
 
-    fn end_file(&mut self, subfolder: &str) -> Result<()> {
-        self.with_file(subfolder, ParquetFile::finish)?;
+    pub fn end_file(&mut self, destination: &Destination) -> Result<()> {
+        self.with_file(destination, ParquetFile::finish)?;
         let OpenFile { file, path, number } =
-            self.open.remove(subfolder).expect("it has been begun");
+            self.open.remove(destination).expect("it has been begun");
         self.complete.push((number, WrittenFile { path, rows: file.rows, bytes: file.bytes }));
         self.spool.order(number, Order::Finish)
     }
 
-    pub fn begin_row_group(&mut self, subfolder: &str, rows: u64) -> Result<()> {
-        let (max_rows, max_bytes) = self.limits;
-        if self.open.get(subfolder).is_some_and(|OpenFile { file, .. }| {
-            file.rows + rows > max_rows || file.bytes >= max_bytes
-        }) {
-            self.end_file(subfolder)?;
+    pub fn begin_row_group(&mut self, destination: &Destination) -> Result<()> {
+        if self.open.get(destination).is_some_and(|open| open.file.bytes >= self.max_bytes) {
+            self.end_file(destination)?;
         }
-        if self.open.contains_key(subfolder) { Ok(()) } else { self.begin_file(subfolder) }
+        if self.open.contains_key(destination) { Ok(()) } else { self.begin_file(destination) }
     }
 
-    pub fn add(&mut self, subfolder: &str, wave: Vec<Framed>) -> Result<()> {
+    pub fn add(&mut self, destination: &Destination, wave: Vec<Framed>) -> Result<()> {
         for (piece, _) in &wave {
             let pages = piece.pages.len() as u64;
             self.written.pages += pages;
             self.written.host_pages += pages * u64::from(piece.is_from_host);
         }
-        self.with_file(subfolder, |file| wave.into_iter().try_for_each(|piece| file.add(piece)))
+        self.with_file(destination, |file| wave.into_iter().try_for_each(|piece| file.add(piece)))
             .map(drop)
     }
 
-    pub fn end_row_group(&mut self, subfolder: &str, rows: u64) -> Result<()> {
-        let number = self.with_file(subfolder, |file| file.end_row_group(rows))?;
-        if subfolder.is_empty() { Ok(()) } else { self.spool.order(number, Order::Rest) }
+    pub fn end_row_group(&mut self, destination: &Destination, rows: u64) -> Result<()> {
+        let number = self.with_file(destination, |file| file.end_row_group(rows))?;
+        if destination.subfolder.is_empty() {
+            Ok(())
+        } else {
+            self.spool.order(number, Order::Rest)
+        }
     }
 
     /// Completes all files, and only then gives them their names.
     pub fn commit(&mut self) -> Result<Written> {
-        for subfolder in Vec::from_iter(self.open.keys().cloned()) {
-            self.end_file(&subfolder)?;
+        for destination in Vec::from_iter(self.open.keys().cloned()) {
+            self.end_file(&destination)?;
         }
         self.complete.sort_by_key(|(number, _)| *number);
         let files = self.complete.drain(..).map(|(_, file)| file);

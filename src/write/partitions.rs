@@ -60,6 +60,10 @@ impl Partitioner {
         Ok(Self { stored_schema: Arc::new(schema.project(&stored)?), keys, stored })
     }
 
+    pub fn has_keys(&self) -> bool {
+        !self.keys.is_empty()
+    }
+
     /// Returns each subfolder that gets rows, with those.
     pub fn deal(&self, engine: &Engine, batch: &DeviceBatch) -> Result<Vec<(String, Rows)>> {
         let columns = self.stored.iter().map(|&place| batch.columns[place].clone()).collect();

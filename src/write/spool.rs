@@ -16,7 +16,7 @@ use crate::error::{Error, Result, catch_internal};
 use crate::io::Target;
 
 /// So many files are written at once, which also bounds those that are open.
-const MAX_BUSY_FILES: usize = 16;
+pub const MAX_BUSY_FILES: usize = 16;
 
 /// What is done to a target.
 pub enum Order {

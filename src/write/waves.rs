@@ -1,5 +1,7 @@
 //! Cuts a row group into pieces, deals them to waves that fit the scratch budget, and encodes a wave.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -11,12 +13,13 @@ use super::plan::Plan;
 use super::scatter::Rows;
 use crate::encode::{
     EncodedPage, EncodedPiece, Extent, Leaf, Piece, Scratch, compress_on_host, encode_on_device,
-    encode_on_host,
+    encode_on_host, outgrows_dictionary,
 };
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 
-/// Only a chunk's first piece can build a dictionary, so one piece may take this fraction of the budget.
+/// Only a chunk's first piece can build a dictionary, so a chunk that may get one stays whole up to this
+/// fraction of the budget.
 const PIECE_DIVISOR: u64 = 2;
 /// The CRCs of a piece are shared among threads, each of which takes at least so many pages.
 const PAGES_PER_THREAD: usize = 32;
@@ -29,44 +32,76 @@ fn whole_piece((number, leaf): (usize, &Arc<Leaf>), group: &[Rows]) -> Piece {
     Piece { number, leaf: leaf.clone(), chunk_values, sources, starts_chunk: true }
 }
 
-/// The waves of a row group, in the order of the file.
-///
-/// # Errors
-/// [`Error::TooLarge`] if the batches of a dictionary array have more values than its keys can count.
-pub fn plan_waves(
-    engine: &Engine,
-    plan: &Plan,
-    group: &[Rows],
-    checked: &mut CheckedEntries,
-) -> Result<Vec<Vec<Piece>>> {
-    let mut wholes =
-        Vec::from_iter(plan.leaves.iter().enumerate().map(|leaf| whole_piece(leaf, group)));
-    checked.unify_dictionaries(engine, &mut wholes)?;
-    let Some((budget, wave_bytes)) = engine.scratch_limits() else {
-        return Ok(wholes.into_iter().map(|whole| vec![whole]).collect());
-    };
-    let (mut waves, mut taken) = (Vec::<Vec<Piece>>::new(), Scratch::default());
-    for whole in wholes {
-        let (rows, bytes) = (whole.rows(), Scratch::default().with(&whole).bytes());
-        let count = if bytes <= budget / PIECE_DIVISOR {
-            1
-        } else {
-            bytes.div_ceil(wave_bytes.max(1)).min(rows)
+/// What the earlier row groups of a write have shown.
+#[derive(Default)]
+pub struct WavePlanner {
+    checked: CheckedEntries,
+    /// For each leaf by its number, whether its first large chunk had too many distinct values.
+    outgrown: HashMap<usize, bool>,
+}
+
+impl WavePlanner {
+    /// The waves of a row group, in the order of the file.
+    ///
+    /// # Errors
+    /// [`Error::TooLarge`] if the batches of a dictionary array have more values than its keys can count.
+    pub fn plan_waves(
+        &mut self,
+        engine: &Engine,
+        plan: &Plan,
+        group: &[Rows],
+    ) -> Result<Vec<Vec<Piece>>> {
+        let mut wholes =
+            Vec::from_iter(plan.leaves.iter().enumerate().map(|leaf| whole_piece(leaf, group)));
+        self.checked.unify_dictionaries(engine, &mut wholes)?;
+        let Some((budget, wave_bytes)) = engine.scratch_limits() else {
+            return Ok(wholes.into_iter().map(|whole| vec![whole]).collect());
         };
-        for piece in
-            (0..count).map(|part| whole.slice(rows * part / count..rows * (part + 1) / count))
-        {
-            taken = taken.with(&piece);
-            match waves.last_mut().filter(|_| taken.bytes() <= wave_bytes) {
-                Some(wave) => wave.push(piece),
-                None => {
-                    taken = Scratch::default().with(&piece);
-                    waves.push(vec![piece]);
+        let (mut waves, mut taken) = (Vec::<Vec<Piece>>::new(), Scratch::default());
+        for whole in wholes {
+            let (rows, bytes) = (whole.rows(), Scratch::default().with(&whole).bytes());
+            let count = bytes.div_ceil(wave_bytes.max(1)).min(rows);
+            let cut = |part| whole.slice(rows * part / count..rows * (part + 1) / count);
+            let mut pieces = Vec::from_iter((0..count).map(cut));
+            if count > 1
+                && bytes <= budget / PIECE_DIVISOR
+                && self.may_get_dictionary(engine, &pieces[0])?
+            {
+                pieces = vec![whole];
+            }
+            for piece in pieces {
+                taken = taken.with(&piece);
+                match waves.last_mut().filter(|_| taken.bytes() <= wave_bytes) {
+                    Some(wave) => wave.push(piece),
+                    None => {
+                        taken = Scratch::default().with(&piece);
+                        waves.push(vec![piece]);
+                    }
                 }
             }
         }
+        Ok(waves)
     }
-    Ok(waves)
+
+    /// Whether the chunk that starts with this piece may. Finding that out holds up all later waves,
+    /// so a leaf's first large chunk stands for the others.
+    fn may_get_dictionary(&mut self, engine: &Engine, first: &Piece) -> Result<bool> {
+        if !first.leaf.settings.tries_dictionary {
+            return Ok(false);
+        }
+        if let Entry::Vacant(entry) = self.outgrown.entry(first.number) {
+            let bytes = Scratch::default().with(first).bytes();
+            // SAFETY: the writer has checked the arrays' device, and the result holds no memory.
+            let tried = unsafe {
+                engine.with_scratch(bytes, |stream, _| outgrows_dictionary(first, stream))
+            };
+            entry.insert(match tried {
+                Err(Error::OutOfRoom | Error::TooLarge { .. }) => true,
+                tried => tried?,
+            });
+        }
+        Ok(!self.outgrown[&first.number])
+    }
 }
 
 /// Encodes a wave, and gives its pages their headers. The host's part holds no scratch.

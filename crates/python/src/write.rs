@@ -296,19 +296,18 @@ impl Writer {
         if !are_alike(&columns) {
             return Err(PyValueError::new_err("the columns differ in their number of rows"));
         }
-        self.add(py, |writer| {
-            for place in 0..columns.first().map_or(0, Vec::len) {
-                let arrays = Vec::from_iter(columns.iter().map(|chunks| chunks[place].clone()));
-                let field = |(name, array): (_, &DeviceArray)| {
-                    Field::new(name, array.data_type().clone(), true)
-                };
-                let schema = Schema::new(Vec::from_iter(names.iter().zip(&arrays).map(field)));
-                let rows = arrays[0].len();
-                // SAFETY: the fields are the arrays' own, whose rows were compared; `write` checks their device.
-                writer.write(&unsafe { batch_of(Arc::new(schema), arrays, rows) })?;
-            }
-            Ok(())
-        })
+        let batch = |place: usize| {
+            let arrays = Vec::from_iter(columns.iter().map(|chunks| chunks[place].clone()));
+            let field = |(name, array): (_, &DeviceArray)| {
+                Field::new(name, array.data_type().clone(), true)
+            };
+            let schema = Schema::new(Vec::from_iter(names.iter().zip(&arrays).map(field)));
+            let rows = arrays[0].len();
+            // SAFETY: the fields are the arrays' own, whose rows were compared; the writer checks their device.
+            unsafe { batch_of(Arc::new(schema), arrays, rows) }
+        };
+        let places = 0..columns.first().map_or(0, Vec::len);
+        self.add(py, |writer| writer.write_all(&Vec::from_iter(places.map(batch))))
     }
 
     fn restart_row_groups(&self, py: Python<'_>, rows: Option<NonZeroU64>) -> PyResult<()> {

@@ -153,6 +153,41 @@ fn a_chunk_larger_than_the_budget_is_written_in_pieces() {
     assert_holds([&path], &table);
 }
 
+/// Each chunk takes more scratch than a wave should, and less than half the budget.
+#[test]
+fn a_large_chunk_is_cut_only_if_it_gets_no_dictionary() {
+    const ROWS: i64 = 600_000;
+    let few = numbers(&Vec::from_iter((0..ROWS).map(|row| row % 7)), "Int64");
+    let table = table(vec![few, ascending(ROWS)], false);
+    let engine = builder().scratch_budget(128 << 20).build().unwrap();
+    let path = written(&engine, &table, |write| {
+        let write = write.compression(Compression::UNCOMPRESSED).statistics(false);
+        write.dictionary_bytes(1000).page_rows(1 << 20).page_bytes(8 << 20)
+    });
+    let [few, many] = [0, 1].map(|column| {
+        Vec::from_iter(pages(&path, column).iter().map(|page| (page.encoding(), page.num_values())))
+    });
+    assert_eq!(few, [(Encoding::PLAIN, 7), (Encoding::RLE_DICTIONARY, 600_000)]);
+    assert_eq!(many, [(Encoding::PLAIN, 300_000); 2]);
+    assert_holds([&path], &table);
+}
+
+/// Many threads add values before any is counted, so a small table fills up.
+#[test]
+fn a_dictionary_takes_values_up_to_its_last_byte() {
+    for (data_type, entry_bytes) in [("Int32", 4), ("Int64", 8), ("Utf8", 8)] {
+        let values = Vec::from_iter((0..3000).map(|row| 1000 + row * 7 % 40));
+        let table = table(vec![numbers(&values, data_type)], false);
+        let encodings = [0, 2 * entry_bytes, 40 * entry_bytes - 1, 40 * entry_bytes].map(|bytes| {
+            let path = written(&engine(), &table, |write| write.dictionary_bytes(bytes));
+            assert_holds([&path], &table);
+            pages(&path, 0).pop().unwrap().encoding()
+        });
+        use Encoding::{PLAIN, RLE_DICTIONARY};
+        assert_eq!(encodings, [PLAIN, PLAIN, PLAIN, RLE_DICTIONARY], "{data_type}");
+    }
+}
+
 /// Lists have as many values as slots here. The kernels then list no slots, unless views reorder them.
 #[test]
 fn lists_that_use_every_slot_keep_their_values() {

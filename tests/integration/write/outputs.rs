@@ -15,7 +15,7 @@ use parquet::basic::Compression;
 
 use super::support::{assert_holds, finish};
 use crate::datasets::support::{numbers, read, rows};
-use crate::support::files::named;
+use crate::support::files::{named, table, write};
 use crate::support::{builder, engine, engines};
 
 fn counting(rows: i64) -> RecordBatch {
@@ -108,6 +108,42 @@ fn the_files_of_a_folder_have_their_sizes() {
         finish(write().compression(Compression::UNCOMPRESSED).file_bytes(2000), &table).files;
     assert!(files.iter().map(|file| file.rows).eq([300, 300, 300, 100]));
     assert_eq!(contents(folder.path()).len(), 7);
+}
+
+#[test]
+fn files_that_are_written_side_by_side_have_the_rows_in_the_order_of_their_names() {
+    let table = counting(2000);
+    let source = write(&table, Default::default());
+    for (engine, file_bytes) in
+        engines().into_iter().flat_map(|own| [(own.clone(), 1), (own, u64::MAX)])
+    {
+        let batches = engine.read([&source]).batch_rows(130).read_all().unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let write = engine.write(Output::folder(folder.path()), table.schema());
+        let mut writer =
+            write.row_group_rows(40).file_rows(100).file_bytes(file_bytes).build().unwrap();
+        // The first call ends in the middle of a file, and the second has more files than take turns.
+        writer.write_all(&batches[..1]).unwrap();
+        writer.write_all(&batches[1..]).unwrap();
+        let files = writer.finish().unwrap().files;
+        assert_eq!(files.len(), if file_bytes == 1 { 60 } else { 20 });
+        assert_holds(files.iter().map(|file| &file.path), &table);
+    }
+}
+
+/// The error that ends a write is that of the first wave in the order of their turns.
+#[test]
+fn the_second_file_begins_before_the_first_is_complete() {
+    let null_at = |null: i64| {
+        Arc::new(Int64Array::from_iter((0..8).map(|row| (row != null).then_some(row)))) as ArrayRef
+    };
+    let rows = table(vec![null_at(3), null_at(4)], true);
+    let schema = table(vec![null_at(8), null_at(8)], false).schema();
+    let folder = tempfile::tempdir().unwrap();
+    let write = engine().write(Output::folder(folder.path()), schema);
+    let mut writer = write.row_group_rows(2).file_rows(4).build().unwrap();
+    let error = writer.write_host(&rows).and_then(|()| writer.finish()).unwrap_err();
+    assert!(error.to_string().contains("\"c1\" has a null"), "{error}");
 }
 
 #[test]
