@@ -13,9 +13,10 @@ DEVICE_INLINE void resolve(const CodecArgs& args, NoShared&) {
   const CodecBuffer& buffer = args.buffers[args.first_buffer + blockIdx.x % args.resolved_count];
   const u64 tile = max(args.window_begin, buffer.first_cell) +
                    u64(blockIdx.x / args.resolved_count) * kResolveTileCells;
-  if (tile >= min(args.window_end, buffer.first_cell + buffer.capacity)) return;
+  const bool is_past_end = tile >= min(args.window_end, buffer.first_cell + buffer.capacity);
+  if (is_past_end | !buffer.is_pending) return;
   const Outcome outcome = *buffer.outcome;
-  if (outcome.fault || !buffer.is_pending) return;
+  const u32 written = outcome.fault ? 0 : outcome.written;
 
   const i64 window_begin = args.window_begin - buffer.first_cell;
   const u32 first_unresolved = max(window_begin, i64(0));
@@ -23,11 +24,13 @@ DEVICE_INLINE void resolve(const CodecArgs& args, NoShared&) {
   u32* cells = global(args.cells) - window_begin;
   u8* output = global(buffer.output);
 
+  // The whole tile is in the window, so its loads need not wait for that of the outcome.
   u32 values[kCellsPerThread], flags = 0;
 #pragma unroll
+  for (u32 i = 0; i < kCellsPerThread; i++) values[i] = __ldcg(cells + first + i * kThreads);
+#pragma unroll
   for (u32 i = 0; i < kCellsPerThread; i++) {
-    const u32 position = first + i * kThreads;
-    values[i] = position < outcome.written ? __ldcg(cells + position) : 0;
+    if (first + i * kThreads >= written) values[i] = 0;
     flags |= values[i];
   }
   while (flags & kForeignFlag) {
@@ -49,7 +52,7 @@ DEVICE_INLINE void resolve(const CodecArgs& args, NoShared&) {
   }
 #pragma unroll
   for (u32 i = 0; i < kCellsPerThread; i++)
-    if (first + i * kThreads < outcome.written) output[first + i * kThreads] = values[i];
+    if (first + i * kThreads < written) output[first + i * kThreads] = values[i];
 }
 
-KERNEL(resolve_cells, 4, resolve)
+KERNEL(resolve_cells, 8, resolve)

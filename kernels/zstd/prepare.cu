@@ -23,17 +23,20 @@ DEVICE_INLINE u32 literal_class(const ZstdBlock& block) {
   return size_class(block.literal_count, kZstdBlockBytes);
 }
 
-/// One lane of each warp takes a buffer, so that no walk waits for another's loads.
+/// A warp takes a buffer, so that no walk waits for another's loads. One lane walks it, and all
+/// count its jobs.
 DEVICE_INLINE void list_blocks(const CodecArgs& args, NoShared&) {
   const u32 index = blockIdx.x * kWarps + warp_id();
-  if (index >= args.buffer_count || lane_id() > 0) return;
+  if (index >= args.buffer_count) return;
   const CodecBuffer buffer = args.buffers[index];
   const Workspace workspace = Workspace::of(buffer);
-  *workspace.cursor = {};
-  const Fault fault = thread_list_blocks(buffer, index, buffer.capacity);
-  *buffer.outcome = {u32(fault), 0};
-  if (fault != Fault::None) return;
-  for (u32 i = 0; i < workspace.cursor->block_count; i++) {
+  if (lane_id() == 0) {
+    *workspace.cursor = {};
+    *buffer.outcome = {u32(thread_list_blocks(buffer, index, buffer.capacity)), 0};
+  }
+  __syncwarp();
+  const u32 count = buffer.outcome->fault ? 0 : workspace.cursor->block_count;
+  for (u32 i = lane_id(); i < count; i += kWarpLanes) {
     const ZstdBlock& block = workspace.blocks[i];
     if (block.sequence_count > 0)
       atomicAdd(&args.queue->sequences.counts[sequence_class(block)], 1);
