@@ -68,6 +68,7 @@ impl Decompression {
     }
 
     /// Queues the batch on `stream` and returns without waiting. On the CPU device it runs at once.
+    /// A kernel's first launch loads it, for which the driver waits for the kernels that are running.
     ///
     /// Any bytes are safe input: a damaged buffer gets a [`Fault`], and the others are not
     /// affected. All of an output span may be overwritten, also beyond the bytes that it ends up

@@ -50,8 +50,9 @@ pub unsafe fn compress_pages(
             next += output.len();
             (spans[*place], output)
         }));
-        // SAFETY: each output has just been given its bound, and the caller vouches for the inputs.
-        let sizes = unsafe { compress_all(codec, &pairs, stream) }?;
+        // SAFETY: each output has just been given its bound, the caller vouches for the inputs, and
+        // the sizes are on the host.
+        let sizes = unsafe { stream.reusing_scratch(|| compress_all(codec, &pairs, stream)) }?;
         for ((place, (_, output)), bytes) in places.into_iter().zip(pairs).zip(sizes) {
             spans[place] = output.slice(0..bytes);
         }

@@ -46,6 +46,52 @@ pub unsafe fn encode_on_device(
     stream: &Stream,
     pool: &HostPool,
 ) -> Result<Vec<EncodedPiece>> {
+    // SAFETY: the bodies are in lasting scratch, and all else that is kept is on the host.
+    let Bodies { planned, reports, blooms } =
+        unsafe { stream.reusing_scratch(|| write_bodies(pieces, stream)) }?;
+    let spans = reports.iter().zip(&planned).map(|(report, page)| {
+        (
+            DeviceSpan::new(report.to.0, report.bytes.into()),
+            pieces[page.piece].leaf.settings.compression,
+        )
+    });
+    // SAFETY: the spans are in the stream's scratch.
+    let bodies = unsafe { compress_pages(&Vec::from_iter(spans), stream, pool) }?;
+    let piece = |(piece, bloom): (&Piece, _)| EncodedPiece {
+        number: piece.number,
+        pages: Vec::new(),
+        bloom,
+        is_from_host: false,
+    };
+    let mut encoded: Vec<_> = pieces.iter().zip(blooms).map(piece).collect();
+    for ((page, report), body) in planned.into_iter().zip(reports).zip(bodies) {
+        let bound =
+            |own: &PageBound| Bound::new(&own.bytes[..own.bytes.len().min(own.size as usize)]);
+        encoded[page.piece].pages.push(EncodedPage {
+            encoding: page.encoding,
+            entries: report.entry_count,
+            rows: page.rows,
+            nulls: report.entry_count - report.value_count,
+            nans: report.nan_count,
+            bounds: (report.has_bounds != 0).then(|| [&report.least, &report.greatest].map(bound)),
+            uncompressed_bytes: report.bytes,
+            body,
+        });
+    }
+    Ok(encoded)
+}
+
+/// Pages that have been written on the device, and are not compressed yet.
+struct Bodies {
+    planned: Vec<Planned>,
+    reports: Vec<BodyTask>,
+    /// One for each piece.
+    blooms: Vec<Option<Sbbf>>,
+}
+
+/// # Safety
+/// As for [`encode_on_device`].
+unsafe fn write_bodies(pieces: &[Piece], stream: &Stream) -> Result<Bodies> {
     let arrays = stored_arrays(pieces, Some(stream))?;
     // SAFETY: the stream has scratch, and the arrays are dropped after the workspace.
     let workspace = unsafe { Workspace::new(stream) };
@@ -63,7 +109,7 @@ pub unsafe fn encode_on_device(
     let bloom_starts = Vec::from_iter(
         bloom_words.iter().scan(0, |next, words| Some(std::mem::replace(next, *next + words))),
     );
-    let bodies = workspace.temporary::<u8>(planned.iter().map(|page| page.capacity).sum())?;
+    let bodies = stream.allocate_lasting(planned.iter().map(|page| page.capacity).sum())?.ptr();
     let (mut table, mut before) = (Table::default(), 0);
     for Planned { task, piece, encoding, capacity, .. } in &mut planned {
         task.to = bodies.add(before);
@@ -83,36 +129,11 @@ pub unsafe fn encode_on_device(
         let reports = table.run(kernel::encode_pages, stream)?;
         (reports, if all_words > 0 { stream.fetch(blooms, all_words)? } else { Vec::new() })
     };
-
-    let spans = reports.iter().zip(&planned).map(|(report, page)| {
-        (
-            DeviceSpan::new(report.to.0, report.bytes.into()),
-            pieces[page.piece].leaf.settings.compression,
-        )
-    });
-    // SAFETY: the spans are the workspace's.
-    let bodies = unsafe { compress_pages(&Vec::from_iter(spans), stream, pool) }?;
-    let piece = |(place, piece): (usize, &Piece)| {
-        let own = &words[bloom_starts[place]..][..bloom_words[place]];
-        let bloom = (!own.is_empty()).then(|| Sbbf::new(bytemuck::cast_slice(own)));
-        EncodedPiece { number: piece.number, pages: Vec::new(), bloom, is_from_host: false }
+    let bloom = |(start, count): (usize, usize)| {
+        (count > 0).then(|| Sbbf::new(bytemuck::cast_slice(&words[start..][..count])))
     };
-    let mut encoded: Vec<_> = pieces.iter().enumerate().map(piece).collect();
-    for ((page, report), body) in planned.into_iter().zip(reports).zip(bodies) {
-        let bound =
-            |own: &PageBound| Bound::new(&own.bytes[..own.bytes.len().min(own.size as usize)]);
-        encoded[page.piece].pages.push(EncodedPage {
-            encoding: page.encoding,
-            entries: report.entry_count,
-            rows: page.rows,
-            nulls: report.entry_count - report.value_count,
-            nans: report.nan_count,
-            bounds: (report.has_bounds != 0).then(|| [&report.least, &report.greatest].map(bound)),
-            uncompressed_bytes: report.bytes,
-            body,
-        });
-    }
-    Ok(encoded)
+    let blooms = bloom_starts.into_iter().zip(bloom_words).map(bloom).collect();
+    Ok(Bodies { planned, reports, blooms })
 }
 
 /// The most that the hybrid encoding takes, with a length or a width in front.

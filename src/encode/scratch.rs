@@ -52,10 +52,13 @@ impl Extent {
     }
 }
 
-/// The scratch of some pieces that share a wave.
+/// The scratch of some pieces that share a wave. Compression reuses that of encoding.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Scratch {
-    own_bytes: u64,
+    /// The pages' bodies, which both steps need, and all descriptors.
+    lasting_bytes: u64,
+    encoding_bytes: u64,
+    compression_bytes: u64,
     /// The bytes of the pages whose codec lists their sequences in workspaces, which all share.
     listed_bytes: u64,
 }
@@ -81,7 +84,7 @@ impl Scratch {
             u64::from(width).max(u64::from(is_string) * NUMBER_BYTES),
             values,
         );
-        let parts = [
+        let encoding = [
             // The rows may be copied together.
             bytes,
             u64::from(has_levels)
@@ -90,21 +93,23 @@ impl Scratch {
             u64::from(settings.tries_dictionary && piece.starts_chunk)
                 * (INDEX_BYTES * values + NUMBER_BYTES * (table_places(most) + most)),
             settings.bloom_error_rate.map_or(0, |_| NUMBER_BYTES * piece.chunk_values),
-            // The bodies are joined for the download.
-            2 * body_bytes,
-            // The compressor has slots, and then outputs.
-            codec.map_or(0, |codec| body_bytes + codec.max_compressed_bytes(body_bytes)),
-            PIECE_BYTES + PAGE_BYTES * pages.min(rows),
         ];
+        // The compressor has outputs and slots. The pages are then joined in the place of the slots.
+        let compression =
+            body_bytes + codec.map_or(0, |codec| codec.max_compressed_bytes(body_bytes));
+        let lasting = body_bytes + PIECE_BYTES + PAGE_BYTES * pages.min(rows);
         let is_listed = matches!(codec, Some(Codec::Zstd | Codec::Gzip));
         Self {
-            own_bytes: self.own_bytes + parts.iter().sum::<u64>(),
+            lasting_bytes: self.lasting_bytes + lasting,
+            encoding_bytes: self.encoding_bytes + encoding.iter().sum::<u64>(),
+            compression_bytes: self.compression_bytes + compression,
             // Even a small page takes a workspace that suits the largest.
             listed_bytes: self.listed_bytes + u64::from(is_listed) * 3 * body_bytes,
         }
     }
 
     pub fn bytes(self) -> u64 {
-        WAVE_BYTES + self.own_bytes + compression_workspace_bytes(self.listed_bytes)
+        let compression = self.compression_bytes + compression_workspace_bytes(self.listed_bytes);
+        WAVE_BYTES + self.lasting_bytes + self.encoding_bytes.max(compression)
     }
 }

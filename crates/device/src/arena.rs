@@ -177,6 +177,19 @@ impl Bump {
         if count == 0 { Ptr::NULL } else { Ptr::at(address) }
     }
 
+    /// Takes bytes from the far end, and returns their address. The caller has made sure that there
+    /// is room.
+    pub(crate) fn take_last(&mut self, bytes: u64) -> u64 {
+        assert!(bytes <= self.remaining(), "scratch memory was sized too small");
+        self.end = (self.end - bytes) / Self::ALIGNMENT * Self::ALIGNMENT;
+        self.end
+    }
+
+    /// Gives back all that [`Self::take`] has given since an earlier [`Self::position`].
+    pub(crate) fn rewind(&mut self, position: u64) {
+        self.next = position;
+    }
+
     pub fn position(&self) -> u64 {
         self.next
     }

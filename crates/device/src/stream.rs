@@ -98,12 +98,36 @@ impl Stream {
 
     /// Output memory, unless the stream has been lent scratch.
     pub fn allocate(&self, bytes: u64) -> Result<Allocation> {
+        self.allocate_by(|room, bytes| room.take::<u8>(bytes).0, bytes)
+    }
+
+    /// The same, from the end of the scratch that [`Self::reusing_scratch`] leaves alone.
+    pub fn allocate_lasting(&self, bytes: u64) -> Result<Allocation> {
+        self.allocate_by(Bump::take_last, bytes)
+    }
+
+    fn allocate_by(&self, take: fn(&mut Bump, u64) -> u64, bytes: u64) -> Result<Allocation> {
         let Some(room) = &mut *self.room.lock() else { return self.allocate_output(bytes) };
         if Allocation::pad(bytes) > room.remaining() {
             return Err(Error::OutOfRoom);
         }
-        let address = room.take::<u8>(Allocation::pad(bytes)).0;
-        Ok(Allocation::lent(&self.device, address, bytes))
+        Ok(Allocation::lent(&self.device, take(room, Allocation::pad(bytes)), bytes))
+    }
+
+    /// Runs `work` and waits for it. The scratch that it has taken by [`Self::allocate`] is then free again.
+    ///
+    /// # Safety
+    /// Nothing uses those allocations afterwards.
+    pub unsafe fn reusing_scratch<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        let position = self.room.lock().as_ref().map(Bump::position);
+        let result = self.settle(work)?;
+        if let Some((room, position)) = self.room.lock().as_mut().zip(position) {
+            room.rewind(position);
+        }
+        Ok(result)
     }
 
     /// `None` takes it back.

@@ -41,6 +41,7 @@ impl Compression {
     }
 
     /// Queues the batch on `stream` and returns without waiting. On the CPU device it runs at once.
+    /// A kernel's first launch loads it, for which the driver waits for the kernels that are running.
     ///
     /// # Safety
     /// The spans and the stream belong to the engine's device, and stay valid until the work has

@@ -156,7 +156,7 @@ fn a_chunk_larger_than_the_budget_is_written_in_pieces() {
 /// Each chunk takes more scratch than a wave should, and less than half the budget.
 #[test]
 fn a_large_chunk_is_cut_only_if_it_gets_no_dictionary() {
-    const ROWS: i64 = 600_000;
+    const ROWS: i64 = 900_000;
     let few = numbers(&Vec::from_iter((0..ROWS).map(|row| row % 7)), "Int64");
     let table = table(vec![few, ascending(ROWS)], false);
     let engine = builder().scratch_budget(128 << 20).build().unwrap();
@@ -167,8 +167,8 @@ fn a_large_chunk_is_cut_only_if_it_gets_no_dictionary() {
     let [few, many] = [0, 1].map(|column| {
         Vec::from_iter(pages(&path, column).iter().map(|page| (page.encoding(), page.num_values())))
     });
-    assert_eq!(few, [(Encoding::PLAIN, 7), (Encoding::RLE_DICTIONARY, 600_000)]);
-    assert_eq!(many, [(Encoding::PLAIN, 300_000); 2]);
+    assert_eq!(few, [(Encoding::PLAIN, 7), (Encoding::RLE_DICTIONARY, 900_000)]);
+    assert_eq!(many, [(Encoding::PLAIN, 450_000); 2]);
     assert_holds([&path], &table);
 }
 
