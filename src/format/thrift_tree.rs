@@ -20,11 +20,17 @@ pub enum Value {
     /// Its elements have one type.
     List(Vec<Value>),
     Struct(Fields),
+    /// A struct that will not change again, in a small part of the memory. Parsing gives none.
+    Encoded(Box<[u8]>),
 }
 
 impl Value {
     pub fn structure<const N: usize>(fields: [(i16, Self); N]) -> Self {
         Self::Struct(fields.into())
+    }
+
+    pub fn encoded(fields: &Fields) -> Self {
+        Self::Encoded(encode(fields).as_slice().into())
     }
 
     /// The value of an integer of any width.
@@ -53,7 +59,7 @@ impl Value {
             Self::Double(_) => Kind::DOUBLE,
             Self::Binary(_) => Kind::BINARY,
             Self::List(_) => Kind::LIST,
-            Self::Struct(_) => Kind::STRUCT,
+            Self::Struct(_) | Self::Encoded(_) => Kind::STRUCT,
         }
     }
 }
@@ -160,6 +166,7 @@ fn write_value(value: &Value, out: &mut Vec<u8>) {
             }
         }
         Value::Struct(fields) => write_struct(fields, out),
+        Value::Encoded(bytes) => out.extend_from_slice(bytes),
     }
 }
 

@@ -15,11 +15,26 @@ use crate::scan::MAGIC;
 /// A piece, with the header of each page.
 pub type Framed = (EncodedPiece, Vec<Vec<u8>>);
 
-/// A chunk that has been written, and still lacks the places of its indexes.
+/// A chunk that has been written. A file keeps all of them until its end, so their parts are encoded.
 struct Ended {
-    metadata: Fields,
-    /// Its column index and its offset index, encoded.
+    metadata: Value,
+    /// Its column index and its offset index, and then where each starts, and its bytes.
     indexes: [Option<Vec<u8>>; 2],
+    places: [Option<(u64, u64)>; 2],
+}
+
+impl Ended {
+    /// Thrift's `ColumnChunk`.
+    fn column_chunk(self) -> Value {
+        use column_chunk::{COLUMN_INDEX, FILE_OFFSET, META_DATA, OFFSET_INDEX};
+
+        let mut fields = Fields::from([(FILE_OFFSET, Value::I64(0)), (META_DATA, self.metadata)]);
+        for ([offset, length], place) in [COLUMN_INDEX, OFFSET_INDEX].into_iter().zip(self.places) {
+            let Some((start, bytes)) = place else { continue };
+            fields.extend([(offset, Value::I64(start as i64)), (length, Value::I32(bytes as i32))]);
+        }
+        Value::encoded(&fields)
+    }
 }
 
 pub struct ParquetFile {
@@ -84,7 +99,7 @@ impl ParquetFile {
             (TOTAL_COMPRESSED_SIZE, sum(|chunk| chunk.stored_bytes)),
         ]);
         group.extend(self.plan.sorting_columns.clone().map(|own| (SORTING_COLUMNS, own)));
-        let mut ended = Vec::new();
+        let mut ended = Vec::with_capacity(chunks.len());
         for mut chunk in chunks {
             let mut bloom = None;
             if let Some((mut filter, rate)) =
@@ -97,7 +112,8 @@ impl ParquetFile {
                 bloom = Some(self.put(encoded));
             }
             let indexes = if self.plan.has_page_index { chunk.indexes() } else { [None, None] };
-            ended.push(Ended { metadata: chunk.metadata(bloom), indexes });
+            let metadata = Value::encoded(&chunk.metadata(bloom));
+            ended.push(Ended { metadata, indexes, places: [None; 2] });
         }
         self.groups.push((group, ended));
         self.rows += rows;
@@ -106,46 +122,24 @@ impl ParquetFile {
 
     /// Adds the indexes and the footer.
     pub fn finish(&mut self) -> io::Result<()> {
-        use column_chunk::{COLUMN_INDEX, FILE_OFFSET, META_DATA, OFFSET_INDEX};
         use file_meta_data::{NUM_ROWS, ROW_GROUPS};
         use row_group::COLUMNS;
 
         let mut groups = std::mem::take(&mut self.groups);
-        let mut columns: Vec<Vec<Fields>> =
-            groups.iter().map(|(_, chunks)| vec![Fields::new(); chunks.len()]).collect();
         // Readers fetch all indexes of a kind at once, so those lie together.
-        for (kind, [offset, length]) in [COLUMN_INDEX, OFFSET_INDEX].into_iter().enumerate() {
-            for (chunk, fields) in
-                groups.iter_mut().flat_map(|(_, chunks)| chunks).zip(columns.iter_mut().flatten())
-            {
-                let Some(index) = chunk.indexes[kind].take() else { continue };
-                let (start, bytes) = self.put(index);
-                fields.extend([
-                    (offset, Value::I64(start as i64)),
-                    (length, Value::I32(bytes as i32)),
-                ]);
+        for kind in 0..2 {
+            for chunk in groups.iter_mut().flat_map(|(_, chunks)| chunks) {
+                chunk.places[kind] = chunk.indexes[kind].take().map(|index| self.put(index));
             }
         }
-        let row_group = |((mut group, chunks), columns): ((Fields, Vec<Ended>), Vec<Fields>)| {
-            let column = |(chunk, mut fields): (Ended, Fields)| {
-                fields.extend([
-                    (FILE_OFFSET, Value::I64(0)),
-                    (META_DATA, Value::Struct(chunk.metadata)),
-                ]);
-                Value::Struct(fields)
-            };
-            group.insert(
-                COLUMNS,
-                Value::List(chunks.into_iter().zip(columns).map(column).collect()),
-            );
-            Value::Struct(group)
+        let row_group = |(mut group, chunks): (Fields, Vec<Ended>)| {
+            let columns = chunks.into_iter().map(Ended::column_chunk);
+            group.insert(COLUMNS, Value::List(columns.collect()));
+            Value::encoded(&group)
         };
         let mut footer = self.plan.empty_footer.clone();
         footer.insert(NUM_ROWS, Value::I64(self.rows as i64));
-        footer.insert(
-            ROW_GROUPS,
-            Value::List(groups.drain(..).zip(columns).map(row_group).collect()),
-        );
+        footer.insert(ROW_GROUPS, Value::List(groups.into_iter().map(row_group).collect()));
         let (_, bytes) = self.put(thrift_tree::encode(&footer));
         self.put(
             [&i32::try_from(bytes).map_err(io::Error::other)?.to_le_bytes()[..], MAGIC].concat(),

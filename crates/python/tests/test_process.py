@@ -1,4 +1,4 @@
-"""The GIL, Ctrl-C and fork, each in a process of its own."""
+"""The GIL, Ctrl-C, fork and resident memory, each in a process of its own."""
 
 import subprocess
 import sys
@@ -111,3 +111,20 @@ get_next, array = kind((ctypes.c_uint64 * 3).from_address(stream)[2]), (ctypes.c
 print(get_next(stream, array), array[0] > 0)
 """
     assert run(script, folder, "cpu") == "0 True\n"
+
+
+def test_a_writer_keeps_under_a_kilobyte_for_each_written_chunk(folder):
+    script = """
+import pyarrow as pa
+COLUMNS, GROUPS = 200, 250
+table = pa.table({f"c{number}": [1, 2, 3] for number in range(COLUMNS)})
+with open(os.devnull, "wb") as sink:
+    with pagelift.ParquetWriter(sink, table.schema, device=device, row_group_size=3) as writer:
+        def resident_bytes_after(groups):
+            for _ in range(groups):
+                writer.write(table)
+            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        before = resident_bytes_after(50)
+        print((resident_bytes_after(GROUPS) - before) // (COLUMNS * GROUPS))
+"""
+    assert int(run(script, folder, "cpu")) < 1000
