@@ -10,7 +10,7 @@ line of JSON for each folder. Times are milliseconds, and the median after a war
   floor   only writing as many bytes from host memory, to one file and to many
   mapped  the same through a mapping of one file, which 16 threads fill
   size    the bytes of our files over those of pyarrow's, with the same codec and level 1
-  read    reading our files to the device, and reading pyarrow's
+  read    reading our files to the device, and reading pyarrow's, in turns
   stream  the table once and ten times over, in 256 MiB of scratch, to a sink that keeps nothing
 """
 
@@ -34,10 +34,13 @@ from typing import Any
 
 import pagelift
 import pyarrow.parquet as pq
+from turns import medians
 
 TIGHT_BYTES = 256 << 20
 BLOCK_BYTES = 4 << 20
 THREADS = 16
+# Both reads may be bound by the link, so it takes many to tell them apart.
+READ_TURNS = 21
 Row = dict[str, Any]
 pool = ThreadPoolExecutor(THREADS)
 
@@ -195,10 +198,8 @@ def read_part(case: Case, codec: str) -> Row:
     ours, theirs = case.compared(codec)
     if len(case.load(ours)) != len(case.table):
         raise RuntimeError("rows were lost")
-    return {
-        "ours": case.timed(lambda _: case.load(ours)),
-        "pyarrows": case.timed(lambda _: case.load(theirs)),
-    }
+    times = medians([partial(case.load, ours), partial(case.load, theirs)], READ_TURNS)
+    return {"ours": round(times[0], 1), "pyarrows": round(times[1], 1)}
 
 
 def stream_part(case: Case, codec: str) -> Row:
