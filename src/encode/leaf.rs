@@ -22,6 +22,8 @@ pub struct Settings {
     /// Up to this size, the entries of an unordered dictionary array are written as they are.
     pub category_bytes: u64,
     pub page_bytes: u64,
+    /// It takes the place of `page_bytes` for floats in lists.
+    pub vector_page_bytes: u64,
     pub page_rows: u64,
     pub has_statistics: bool,
     /// The share of absent values that its bloom filter may let pass, if it has one.
@@ -75,7 +77,11 @@ impl Leaf {
         path: Vec<usize>,
         settings: Settings,
     ) -> Self {
-        Self { stored, column, field: branch(whole, &path), path, settings }
+        let mut leaf = Self { stored, column, field: branch(whole, &path), path, settings };
+        if leaf.stored.max_rep_level() > 0 && leaf.innermost().data_type().is_floating() {
+            leaf.settings.page_bytes = settings.vector_page_bytes;
+        }
+        leaf
     }
 
     pub fn name(&self) -> &str {

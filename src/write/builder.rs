@@ -22,6 +22,8 @@ use crate::schema::without_range_index;
 
 /// Every codec reads at or near its best speed with pages of this size.
 const DEFAULT_PAGE_BYTES: u64 = 256 << 10;
+/// Lists of floats hardly compress, so a reader's cost is in the number of their pages.
+const DEFAULT_VECTOR_PAGE_BYTES: u64 = 1 << 20;
 /// Pages of indices would otherwise be too few for a page index to prune, and to fill a card.
 const DEFAULT_PAGE_ROWS: u64 = 1 << 17;
 const DEFAULT_DICTIONARY_BYTES: u64 = 1 << 20;
@@ -72,6 +74,7 @@ impl Engine {
                 dictionary_bytes: DEFAULT_DICTIONARY_BYTES,
                 category_bytes: DEFAULT_CATEGORY_BYTES,
                 page_bytes: DEFAULT_PAGE_BYTES,
+                vector_page_bytes: DEFAULT_VECTOR_PAGE_BYTES,
                 page_rows: DEFAULT_PAGE_ROWS,
                 has_statistics: true,
                 bloom_error_rate: None,
@@ -132,9 +135,11 @@ impl WriteBuilder {
         self
     }
 
-    /// The size that a page aims for before compression; 256 KiB by default. It holds whole rows.
+    /// The size that a page aims for before compression. It holds whole rows. The default is
+    /// 256 KiB, and 1 MiB for floats in lists.
     pub fn page_bytes(mut self, bytes: u64) -> Self {
         self.settings.page_bytes = bytes.min(MAX_PAGE_BYTES);
+        self.settings.vector_page_bytes = self.settings.page_bytes;
         self
     }
 

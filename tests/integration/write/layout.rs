@@ -53,6 +53,28 @@ fn pages_and_row_groups_have_their_sizes() {
 }
 
 #[test]
+fn floats_in_lists_have_larger_pages_unless_a_size_is_given() {
+    const ROWS: usize = 1200;
+    let lists = |items: ArrayRef| -> ArrayRef {
+        let item = Field::new_list_field(items.data_type().clone(), false);
+        let offsets = OffsetBuffer::from_repeated_length(items.len() / ROWS, ROWS);
+        Arc::new(ListArray::new(item.into(), offsets, items, None))
+    };
+    let floats = Float64Array::from_iter_values((0..200 * ROWS as u32).map(f64::from));
+    let table = table(vec![lists(Arc::new(floats)), lists(ascending(200 * ROWS as i64))], false);
+    for engine in engines() {
+        let counts = |options: fn(WriteBuilder) -> WriteBuilder| {
+            let path = written(&engine, &table, |write| options(write.dictionary(false)));
+            assert_holds([&path], &table);
+            [0, 1].map(|column| pages(&path, column).len())
+        };
+        let [floats, integers] = counts(|write| write);
+        assert!(floats == 2 && integers >= 7, "{floats}, {integers}");
+        assert_eq!(counts(|write| write.page_bytes(256 << 10)), [integers; 2]);
+    }
+}
+
+#[test]
 fn columns_have_their_encodings() {
     let few = numbers(&Vec::from_iter((0..4000).map(|row| row % 7)), "Int64");
     let table = table(vec![few.clone(), ascending(4000), few.clone(), few.clone(), few], false);
