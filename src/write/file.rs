@@ -15,25 +15,35 @@ use crate::scan::MAGIC;
 /// A piece, with the header of each page.
 pub type Framed = (EncodedPiece, Vec<Vec<u8>>);
 
-/// A chunk that has been written. A file keeps all of them until its end, so their parts are encoded.
+/// A row group that has been written. A file keeps all of them until its end, so their parts are
+/// encoded, and take no more room than they need.
 struct Ended {
-    metadata: Value,
-    /// Its column index and its offset index, and then where each starts, and its bytes.
-    indexes: [Option<Vec<u8>>; 2],
-    places: [Option<(u64, u64)>; 2],
+    /// Thrift's `RowGroup` without its columns.
+    fields: Fields,
+    /// Each chunk's `ColumnMetaData`, and the bytes of its column index and of its offset index.
+    chunks: Vec<(Value, [usize; 2])>,
+    /// The chunks' column indexes end to end, and their offset indexes.
+    indexes: [Bytes; 2],
 }
 
 impl Ended {
-    /// Thrift's `ColumnChunk`.
-    fn column_chunk(self) -> Value {
+    /// The whole `RowGroup`, once it is known where its two kinds of index start.
+    fn row_group(mut self, mut starts: [u64; 2]) -> Value {
         use column_chunk::{COLUMN_INDEX, FILE_OFFSET, META_DATA, OFFSET_INDEX};
 
-        let mut fields = Fields::from([(FILE_OFFSET, Value::I64(0)), (META_DATA, self.metadata)]);
-        for ([offset, length], place) in [COLUMN_INDEX, OFFSET_INDEX].into_iter().zip(self.places) {
-            let Some((start, bytes)) = place else { continue };
-            fields.extend([(offset, Value::I64(start as i64)), (length, Value::I32(bytes as i32))]);
-        }
-        Value::encoded(&fields)
+        let column_chunk = |(metadata, sizes): (Value, [usize; 2])| {
+            let mut fields = Fields::from([(FILE_OFFSET, Value::I64(0)), (META_DATA, metadata)]);
+            let places = starts.iter_mut().zip(sizes).zip([COLUMN_INDEX, OFFSET_INDEX]);
+            for ((start, bytes), [offset, length]) in places.filter(|((_, bytes), _)| *bytes > 0) {
+                fields.insert(offset, Value::I64(*start as i64));
+                fields.insert(length, Value::I32(bytes as i32));
+                *start += bytes as u64;
+            }
+            Value::Struct(fields)
+        };
+        let columns = self.chunks.into_iter().map(column_chunk).collect();
+        self.fields.insert(row_group::COLUMNS, Value::List(columns));
+        Value::encoded(&self.fields)
     }
 }
 
@@ -45,8 +55,7 @@ pub struct ParquetFile {
     pub rows: u64,
     /// Those of the row group that is being written.
     chunks: Vec<Chunk>,
-    /// Each row group's `RowGroup` without its columns, and those.
-    groups: Vec<(Fields, Vec<Ended>)>,
+    groups: Vec<Ended>,
 }
 
 impl ParquetFile {
@@ -92,14 +101,14 @@ impl ParquetFile {
 
         let chunks = std::mem::take(&mut self.chunks);
         let sum = |size: fn(&Chunk) -> u64| Value::I64(chunks.iter().map(size).sum::<u64>() as i64);
-        let mut group = Fields::from([
+        let mut fields = Fields::from([
             (TOTAL_BYTE_SIZE, sum(|chunk| chunk.uncompressed_bytes)),
             (NUM_ROWS, Value::I64(rows as i64)),
             (FILE_OFFSET, Value::I64(chunks[0].start as i64)),
             (TOTAL_COMPRESSED_SIZE, sum(|chunk| chunk.stored_bytes)),
         ]);
-        group.extend(self.plan.sorting_columns.clone().map(|own| (SORTING_COLUMNS, own)));
-        let mut ended = Vec::with_capacity(chunks.len());
+        fields.extend(self.plan.sorting_columns.clone().map(|own| (SORTING_COLUMNS, own)));
+        let (mut ended, mut indexes) = (Vec::with_capacity(chunks.len()), Vec::new());
         for mut chunk in chunks {
             let mut bloom = None;
             if let Some((mut filter, rate)) =
@@ -111,11 +120,17 @@ impl ParquetFile {
                 filter.write(&mut encoded).map_err(io::Error::other)?;
                 bloom = Some(self.put(encoded));
             }
-            let indexes = if self.plan.has_page_index { chunk.indexes() } else { [None, None] };
-            let metadata = Value::encoded(&chunk.metadata(bloom));
-            ended.push(Ended { metadata, indexes, places: [None; 2] });
+            let own = if self.plan.has_page_index { chunk.indexes() } else { [None, None] };
+            let own = own.map(Option::unwrap_or_default);
+            ended.push((Value::encoded(&chunk.metadata(bloom)), own.each_ref().map(Vec::len)));
+            indexes.push(own);
         }
-        self.groups.push((group, ended));
+        let join = |kind: usize| Vec::from_iter(indexes.iter().map(|own| &*own[kind])).concat();
+        self.groups.push(Ended {
+            fields,
+            chunks: ended,
+            indexes: [0, 1].map(join).map(Bytes::from),
+        });
         self.rows += rows;
         Ok(())
     }
@@ -123,23 +138,17 @@ impl ParquetFile {
     /// Adds the indexes and the footer.
     pub fn finish(&mut self) -> io::Result<()> {
         use file_meta_data::{NUM_ROWS, ROW_GROUPS};
-        use row_group::COLUMNS;
 
-        let mut groups = std::mem::take(&mut self.groups);
+        let groups = std::mem::take(&mut self.groups);
         // Readers fetch all indexes of a kind at once, so those lie together.
-        for kind in 0..2 {
-            for chunk in groups.iter_mut().flat_map(|(_, chunks)| chunks) {
-                chunk.places[kind] = chunk.indexes[kind].take().map(|index| self.put(index));
-            }
-        }
-        let row_group = |(mut group, chunks): (Fields, Vec<Ended>)| {
-            let columns = chunks.into_iter().map(Ended::column_chunk);
-            group.insert(COLUMNS, Value::List(columns.collect()));
-            Value::encoded(&group)
-        };
+        let [columns, offsets] = [0, 1].map(|kind| {
+            Vec::from_iter(groups.iter().map(|group| self.put(group.indexes[kind].clone()).0))
+        });
+        let starts = columns.into_iter().zip(offsets).map(<[u64; 2]>::from);
+        let groups = groups.into_iter().zip(starts).map(|(group, starts)| group.row_group(starts));
         let mut footer = self.plan.empty_footer.clone();
         footer.insert(NUM_ROWS, Value::I64(self.rows as i64));
-        footer.insert(ROW_GROUPS, Value::List(groups.into_iter().map(row_group).collect()));
+        footer.insert(ROW_GROUPS, Value::List(groups.collect()));
         let (_, bytes) = self.put(thrift_tree::encode(&footer));
         self.put(
             [&i32::try_from(bytes).map_err(io::Error::other)?.to_le_bytes()[..], MAGIC].concat(),
