@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 
 use super::thrift::{Kind, MAX_DEPTH, Parsed, Reader, ThriftError};
 
+/// The byte that ends a struct.
+const STOP: u8 = 0;
+
 /// A struct's fields, by their ids.
 pub type Fields = BTreeMap<i16, Value>;
 
@@ -20,17 +23,13 @@ pub enum Value {
     /// Its elements have one type.
     List(Vec<Value>),
     Struct(Fields),
-    /// A struct that will not change again, in a small part of the memory. Parsing gives none.
-    Encoded(Box<[u8]>),
+    /// A struct that has been encoded before. Parsing gives none.
+    Encoded(Vec<u8>),
 }
 
 impl Value {
     pub fn structure<const N: usize>(fields: [(i16, Self); N]) -> Self {
         Self::Struct(fields.into())
-    }
-
-    pub fn encoded(fields: &Fields) -> Self {
-        Self::Encoded(encode(fields).as_slice().into())
     }
 
     /// The value of an integer of any width.
@@ -124,22 +123,54 @@ pub fn encode(fields: &Fields) -> Vec<u8> {
     bytes
 }
 
+/// The bytes of a struct before and after the elements of its field `id`, which is a list of `count`
+/// structs. What `fields` has under that id is left out.
+pub fn encode_around(fields: &Fields, id: i16, count: usize) -> [Vec<u8>; 2] {
+    let (mut before, mut after) = (Vec::new(), Vec::new());
+    let last_id = write_fields(fields.range(..id), 0, &mut before);
+    write_field_header(id, last_id, Kind::LIST, &mut before);
+    write_list_header(count, Kind::STRUCT, &mut before);
+    write_fields(fields.range(id + 1..), id, &mut after);
+    after.push(STOP);
+    [before, after]
+}
+
 fn write_struct(fields: &Fields, out: &mut Vec<u8>) {
-    let mut last_id = 0;
+    write_fields(fields.iter(), 0, out);
+    out.push(STOP);
+}
+
+/// Writes the fields that follow that of `last_id`, and returns the id that is then the last.
+fn write_fields<'a>(
+    fields: impl Iterator<Item = (&'a i16, &'a Value)>,
+    mut last_id: i16,
+    out: &mut Vec<u8>,
+) -> i16 {
     for (&id, value) in fields {
-        match i32::from(id) - i32::from(last_id) {
-            delta @ 1..=15 => out.push((delta as u8) << 4 | value.kind().0),
-            _ => {
-                out.push(value.kind().0);
-                write_zigzag(id.into(), out);
-            }
-        }
+        write_field_header(id, last_id, value.kind(), out);
         if !matches!(value, Value::Bool(_)) {
             write_value(value, out);
         }
         last_id = id;
     }
-    out.push(0);
+    last_id
+}
+
+fn write_field_header(id: i16, last_id: i16, kind: Kind, out: &mut Vec<u8>) {
+    match i32::from(id) - i32::from(last_id) {
+        delta @ 1..=15 => out.push((delta as u8) << 4 | kind.0),
+        _ => {
+            out.push(kind.0);
+            write_zigzag(id.into(), out);
+        }
+    }
+}
+
+fn write_list_header(count: usize, kind: Kind, out: &mut Vec<u8>) {
+    out.push((count.min(15) as u8) << 4 | kind.0);
+    if count >= 15 {
+        write_varint(count as u64, out);
+    }
 }
 
 fn write_value(value: &Value, out: &mut Vec<u8>) {
@@ -157,10 +188,7 @@ fn write_value(value: &Value, out: &mut Vec<u8>) {
         Value::List(elements) => {
             // The lists of a footer that may be empty are all of structs.
             let kind = elements.first().map_or(Kind::STRUCT, Value::kind);
-            out.push((elements.len().min(15) as u8) << 4 | kind.0);
-            if elements.len() >= 15 {
-                write_varint(elements.len() as u64, out);
-            }
+            write_list_header(elements.len(), kind, out);
             for element in elements {
                 write_value(element, out);
             }

@@ -1,4 +1,4 @@
-//! Puts encoded pieces together as a file: its pages, bloom filters, indexes and footer. It does no I/O.
+//! Puts encoded pieces together as a file: its pages and bloom filters, and then its indexes and footer.
 
 use std::io;
 use std::sync::Arc;
@@ -6,46 +6,17 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::chunk::Chunk;
+use super::footer::{ChunkMetadata, Footer};
 use super::plan::Plan;
+use super::spill::Spill;
 use crate::encode::EncodedPiece;
-use crate::format::field_ids::{column_chunk, file_meta_data, row_group};
+use crate::error::Result;
+use crate::format::field_ids::{file_meta_data, row_group};
 use crate::format::thrift_tree::{self, Fields, Value};
 use crate::scan::MAGIC;
 
 /// A piece, with the header of each page.
 pub type Framed = (EncodedPiece, Vec<Vec<u8>>);
-
-/// A row group that has been written. A file keeps all of them until its end, so their parts are
-/// encoded, and take no more room than they need.
-struct Ended {
-    /// Thrift's `RowGroup` without its columns.
-    fields: Fields,
-    /// Each chunk's `ColumnMetaData`, and the bytes of its column index and of its offset index.
-    chunks: Vec<(Value, [usize; 2])>,
-    /// The chunks' column indexes end to end, and their offset indexes.
-    indexes: [Bytes; 2],
-}
-
-impl Ended {
-    /// The whole `RowGroup`, once it is known where its two kinds of index start.
-    fn row_group(mut self, mut starts: [u64; 2]) -> Value {
-        use column_chunk::{COLUMN_INDEX, FILE_OFFSET, META_DATA, OFFSET_INDEX};
-
-        let column_chunk = |(metadata, sizes): (Value, [usize; 2])| {
-            let mut fields = Fields::from([(FILE_OFFSET, Value::I64(0)), (META_DATA, metadata)]);
-            let places = starts.iter_mut().zip(sizes).zip([COLUMN_INDEX, OFFSET_INDEX]);
-            for ((start, bytes), [offset, length]) in places.filter(|((_, bytes), _)| *bytes > 0) {
-                fields.insert(offset, Value::I64(*start as i64));
-                fields.insert(length, Value::I32(bytes as i32));
-                *start += bytes as u64;
-            }
-            Value::Struct(fields)
-        };
-        let columns = self.chunks.into_iter().map(column_chunk).collect();
-        self.fields.insert(row_group::COLUMNS, Value::List(columns));
-        Value::encoded(&self.fields)
-    }
-}
 
 pub struct ParquetFile {
     plan: Arc<Plan>,
@@ -55,13 +26,13 @@ pub struct ParquetFile {
     pub rows: u64,
     /// Those of the row group that is being written.
     chunks: Vec<Chunk>,
-    groups: Vec<Ended>,
+    footer: Footer,
 }
 
 impl ParquetFile {
     pub fn new(plan: Arc<Plan>) -> Self {
         let (unsent, bytes) = (vec![Bytes::from_static(MAGIC)], MAGIC.len() as u64);
-        Self { plan, unsent, bytes, rows: 0, chunks: Vec::new(), groups: Vec::new() }
+        Self { plan, unsent, bytes, rows: 0, chunks: Vec::new(), footer: Footer::default() }
     }
 
     /// Returns where the bytes start, and how many they are.
@@ -94,7 +65,7 @@ impl ParquetFile {
         Ok(())
     }
 
-    pub fn end_row_group(&mut self, rows: u64) -> io::Result<()> {
+    pub fn end_row_group(&mut self, rows: u64, spill: &mut Spill) -> io::Result<()> {
         use row_group::{
             FILE_OFFSET, NUM_ROWS, SORTING_COLUMNS, TOTAL_BYTE_SIZE, TOTAL_COMPRESSED_SIZE,
         };
@@ -108,7 +79,7 @@ impl ParquetFile {
             (TOTAL_COMPRESSED_SIZE, sum(|chunk| chunk.stored_bytes)),
         ]);
         fields.extend(self.plan.sorting_columns.clone().map(|own| (SORTING_COLUMNS, own)));
-        let (mut ended, mut indexes) = (Vec::with_capacity(chunks.len()), Vec::new());
+        let mut ended = Vec::with_capacity(chunks.len());
         for mut chunk in chunks {
             let mut bloom = None;
             if let Some((mut filter, rate)) =
@@ -120,39 +91,28 @@ impl ParquetFile {
                 filter.write(&mut encoded).map_err(io::Error::other)?;
                 bloom = Some(self.put(encoded));
             }
-            let own = if self.plan.has_page_index { chunk.indexes() } else { [None, None] };
-            let own = own.map(Option::unwrap_or_default);
-            ended.push((Value::encoded(&chunk.metadata(bloom)), own.each_ref().map(Vec::len)));
-            indexes.push(own);
+            let indexes = if self.plan.has_page_index { chunk.indexes() } else { [None, None] };
+            ended.push(ChunkMetadata {
+                indexes: indexes.map(Option::unwrap_or_default),
+                column: thrift_tree::encode(&chunk.metadata(bloom)),
+            });
         }
-        let join = |kind: usize| Vec::from_iter(indexes.iter().map(|own| &*own[kind])).concat();
-        self.groups.push(Ended {
-            fields,
-            chunks: ended,
-            indexes: [0, 1].map(join).map(Bytes::from),
-        });
+        self.footer.add(fields, ended, spill);
         self.rows += rows;
         Ok(())
     }
 
-    /// Adds the indexes and the footer.
-    pub fn finish(&mut self) -> io::Result<()> {
-        use file_meta_data::{NUM_ROWS, ROW_GROUPS};
-
-        let groups = std::mem::take(&mut self.groups);
-        // Readers fetch all indexes of a kind at once, so those lie together.
-        let [columns, offsets] = [0, 1].map(|kind| {
-            Vec::from_iter(groups.iter().map(|group| self.put(group.indexes[kind].clone()).0))
-        });
-        let starts = columns.into_iter().zip(offsets).map(<[u64; 2]>::from);
-        let groups = groups.into_iter().zip(starts).map(|(group, starts)| group.row_group(starts));
-        let mut footer = self.plan.empty_footer.clone();
-        footer.insert(NUM_ROWS, Value::I64(self.rows as i64));
-        footer.insert(ROW_GROUPS, Value::List(groups.collect()));
-        let (_, bytes) = self.put(thrift_tree::encode(&footer));
-        self.put(
-            [&i32::try_from(bytes).map_err(io::Error::other)?.to_le_bytes()[..], MAGIC].concat(),
-        );
-        Ok(())
+    /// Sends the unsent bytes, the indexes and the footer, and returns the file's size.
+    pub fn finish(
+        self,
+        spill: &mut Spill,
+        mut send: impl FnMut(Vec<Bytes>) -> Result<()>,
+    ) -> Result<u64> {
+        let mut fields = self.plan.empty_footer.clone();
+        fields.insert(file_meta_data::NUM_ROWS, Value::I64(self.rows as i64));
+        if !self.unsent.is_empty() {
+            send(self.unsent)?;
+        }
+        self.footer.write(&fields, self.bytes, spill, send)
     }
 }

@@ -22,11 +22,15 @@ mod template;
 
 mod plan;
 
-mod file;
-
 mod workers;
 
 mod spool;
+
+mod spill;
+
+mod footer;
+
+mod file;
 
 mod output;
 

@@ -9,6 +9,7 @@ use std::{env, fmt, fs};
 
 use super::file::{Framed, ParquetFile};
 use super::plan::Plan;
+use super::spill::Spill;
 use super::spool::{MAX_BUSY_FILES, Order, Spool, named};
 use crate::cancel::Cancellation;
 use crate::error::Result;
@@ -143,6 +144,7 @@ pub struct Files {
     /// Each with its number in the spool.
     complete: Vec<(usize, WrittenFile)>,
     spool: Spool,
+    spill: Spill,
     written: Written,
     // It is dropped after the files.
     made_folders: MadeFolders,
@@ -178,6 +180,7 @@ impl Files {
             open,
             complete,
             spool,
+            spill: Spill::new(env::temp_dir()),
             written,
             made_folders,
         };
@@ -230,20 +233,21 @@ impl Files {
     fn with_file(
         &mut self,
         destination: &Destination,
-        work: impl FnOnce(&mut ParquetFile) -> io::Result<()>,
+        work: impl FnOnce(&mut ParquetFile, &mut Spill) -> io::Result<()>,
     ) -> Result<usize> {
         let OpenFile { file, path, number } =
             self.open.get_mut(destination).expect("it has been begun");
-        named(work(file), path)?;
+        named(work(file, &mut self.spill), path)?;
         self.spool.order(*number, Order::Write(std::mem::take(&mut file.unsent)))?;
         Ok(*number)
     }
 
     pub fn end_file(&mut self, destination: &Destination) -> Result<()> {
-        self.with_file(destination, ParquetFile::finish)?;
         let OpenFile { file, path, number } =
             self.open.remove(destination).expect("it has been begun");
-        self.complete.push((number, WrittenFile { path, rows: file.rows, bytes: file.bytes }));
+        let (rows, send) = (file.rows, |parts| self.spool.order(number, Order::Write(parts)));
+        let bytes = file.finish(&mut self.spill, send)?;
+        self.complete.push((number, WrittenFile { path, rows, bytes }));
         self.spool.order(number, Order::Finish)
     }
 
@@ -260,12 +264,14 @@ impl Files {
             self.written.pages += pages;
             self.written.host_pages += pages * u64::from(piece.is_from_host);
         }
-        self.with_file(destination, |file| wave.into_iter().try_for_each(|piece| file.add(piece)))
-            .map(drop)
+        self.with_file(destination, |file, _| {
+            wave.into_iter().try_for_each(|piece| file.add(piece))
+        })
+        .map(drop)
     }
 
     pub fn end_row_group(&mut self, destination: &Destination, rows: u64) -> Result<()> {
-        let number = self.with_file(destination, |file| file.end_row_group(rows))?;
+        let number = self.with_file(destination, |file, spill| file.end_row_group(rows, spill))?;
         if destination.subfolder.is_empty() {
             Ok(())
         } else {

@@ -113,18 +113,26 @@ print(get_next(stream, array), array[0] > 0)
     assert run(script, folder, "cpu") == "0 True\n"
 
 
-def test_a_writer_keeps_under_a_kilobyte_for_each_written_chunk(folder):
+def test_a_long_file_takes_no_more_memory_and_needs_no_temporary_folder(folder, monkeypatch):
+    # Each chunk's metadata has its column's name, so the footer takes 80 MB.
     script = """
-import pyarrow as pa
-COLUMNS, GROUPS = 200, 250
-table = pa.table({f"c{number}": [1, 2, 3] for number in range(COLUMNS)})
-with open(os.devnull, "wb") as sink:
+import pyarrow as pa, zlib
+table = pa.table({f"{number:010000}": [1, 2, 3] for number in range(8)})
+class Sink:
+    crc = 0
+    def write(self, data):
+        self.crc = zlib.crc32(data, self.crc)
+        return len(data)
+def peak_kb_after(groups):
     with pagelift.ParquetWriter(sink, table.schema, device=device, row_group_size=3) as writer:
-        def resident_bytes_after(groups):
-            for _ in range(groups):
-                writer.write(table)
-            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-        before = resident_bytes_after(50)
-        print((resident_bytes_after(GROUPS) - before) // (COLUMNS * GROUPS))
+        for _ in range(groups):
+            writer.write(table)
+    return next(int(own.split()[1]) for own in open("/proc/self/status") if "VmHWM" in own)
+sink = Sink()
+short, long = map(peak_kb_after, [100, 1000])
+print((long - short) // 1000, sink.crc)
 """
-    assert int(run(script, folder, "cpu")) < 1000
+    added_mb, crc = map(int, run(script, folder, "cpu").split())
+    monkeypatch.setenv("TMPDIR", str(folder / "missing"))
+    added_mb_without, crc_without = map(int, run(script, folder, "cpu").split())
+    assert added_mb < 10 and added_mb_without > 40 and crc == crc_without

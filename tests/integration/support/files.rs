@@ -156,7 +156,7 @@ pub fn table(columns: Vec<ArrayRef>, is_nullable: bool) -> RecordBatch {
     RecordBatch::try_from_iter_with_nullable(columns.into_iter().enumerate().map(named)).unwrap()
 }
 
-pub fn named(columns: impl IntoIterator<Item = (&'static str, ArrayRef)>) -> RecordBatch {
+pub fn named<'a>(columns: impl IntoIterator<Item = (&'a str, ArrayRef)>) -> RecordBatch {
     RecordBatch::try_from_iter_with_nullable(
         columns.into_iter().map(|(name, column)| (name, column, true)),
     )

@@ -12,11 +12,12 @@ use pagelift::object_store::memory::InMemory;
 use pagelift::write::{Output, Writer};
 use pagelift::{Cancellation, DeviceChoice, Error};
 use parquet::basic::Compression;
+use parquet::file::page_index::column_index::ColumnIndexMetaData;
 
-use super::support::{assert_holds, finish};
+use super::support::{assert_holds, finish, metadata};
 use crate::datasets::support::{numbers, read, rows};
 use crate::support::files::{named, table, write};
-use crate::support::{builder, engine, engines};
+use crate::support::{builder, cpu_engine, engine, engines};
 
 fn counting(rows: i64) -> RecordBatch {
     named([("x", numbers(&Vec::from_iter(0..rows), "Int64"))])
@@ -166,6 +167,32 @@ fn partitions_read_back_with_any_text_in_their_keys() {
         let mut rows = rows(engine.read([folder.path()]));
         rows.sort_by_key(|row| row.split(' ').next().unwrap().parse::<u32>().unwrap());
         assert_eq!(rows, Vec::from_iter(expected.clone()));
+    }
+}
+
+/// Each chunk's metadata has its column's name, so these files have 3 MB of it between them.
+#[test]
+fn files_whose_metadata_outgrows_memory_each_get_their_own_back() {
+    let (folder, name) = (tempfile::tempdir().unwrap(), "x".repeat(10_000));
+    let values = |key: i64| numbers(&Vec::from_iter((0..400).map(|row| 3 * row + key)), "Int64");
+    let keys = numbers(&Vec::from_iter((0..1200).map(|row| row % 3)), "Int32");
+    let table = named([(&*name, counting(1200).column(0).clone()), ("key", keys)]);
+    let write = cpu_engine().write(Output::folder(folder.path()), table.schema());
+    let files = finish(write.partition_by(["key"]).row_group_rows(4), &table).files;
+    assert_eq!(files.len(), 3);
+    for (key, file) in (0..).zip(files) {
+        assert_holds([&file.path], &named([(&*name, values(key))]));
+        let metadata = metadata(&file.path);
+        assert_eq!(metadata.num_row_groups(), 100);
+        for (number, group) in metadata.row_groups().iter().enumerate() {
+            let indexes = metadata.page_index_for_row_group(number);
+            let Some(ColumnIndexMetaData::INT64(bounds)) = indexes.column_index(0) else {
+                panic!("there is no index of integers")
+            };
+            assert_eq!(bounds.min_value(0), Some(&(12 * number as i64 + key)));
+            let page = &indexes.offset_index(0).unwrap().page_locations()[0];
+            assert_eq!(page.offset, group.column(0).data_page_offset());
+        }
     }
 }
 
