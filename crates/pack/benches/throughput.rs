@@ -207,11 +207,12 @@ impl Bench {
 }
 
 fn main() {
+    let arguments = Arguments::parse();
     let engine = Engine::builder().device(DeviceChoice::Cuda(0)).build().unwrap();
     // SAFETY: the variable names NVIDIA's library.
     let library =
         std::env::var_os("PAGELIFT_NVCOMP").map(|path| unsafe { Library::new(path) }.unwrap());
-    let bench = Bench { arguments: Arguments::parse(), engine, library };
+    let bench = Bench { arguments, engine, library };
     let ((numbers, bytes), field) =
         (lineitem(&bench.engine, &bench.arguments.folder), [field(&bench.engine)]);
     let (bytes, field_bits) =
