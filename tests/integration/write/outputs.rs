@@ -170,6 +170,21 @@ fn partitions_read_back_with_any_text_in_their_keys() {
     }
 }
 
+#[test]
+fn waves_that_keep_growing_leave_no_pinned_block_of_each_size() {
+    let kept_after = |sizes: &[i64]| {
+        let engine = builder().build().unwrap();
+        for table in sizes.iter().map(|&rows| counting(rows)) {
+            let write = engine.write(Output::sink(io::sink()), table.schema());
+            finish(write.compression(Compression::UNCOMPRESSED).dictionary(false), &table);
+        }
+        engine.memory_usage().unwrap().cached_host_bytes
+    };
+    let sizes = Vec::from_iter((10_000..40_000).step_by(3000));
+    let (all, last) = (kept_after(&sizes), kept_after(&sizes[sizes.len() - 1..]));
+    assert!(last > 0 && all <= 2 * last, "{all}, {last}");
+}
+
 /// Each chunk's metadata has its column's name, so these files have 3 MB of it between them.
 #[test]
 fn files_whose_metadata_outgrows_memory_each_get_their_own_back() {
