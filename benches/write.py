@@ -11,7 +11,8 @@ line of JSON for each folder. Times are milliseconds, and the median after a war
   mapped  the same through a mapping of one file, which 16 threads fill
   size    the bytes of our files over those of pyarrow's, with the same codec and level 1
   read    reading our files to the device, and reading pyarrow's, in turns
-  stream  the table once and ten times over, in 256 MiB of scratch, to a sink that keeps nothing
+  stream  the table once and ten times over, in 256 MiB of scratch, to a sink that keeps nothing;
+          the first is done ten times, and shows the least and the most of their peaks of memory
 """
 
 import argparse
@@ -65,10 +66,11 @@ def card_bytes_in_use() -> int:
 @contextmanager
 def memory_peaks(row: Row, has_card: bool) -> Iterator[None]:
     """Samples the card's memory, and our resident memory, which includes pinned memory."""
-    samples, done = [(0, 0)], threading.Event()
+    samples: list[tuple[int, int]] = []
+    done = threading.Event()
 
     def sample() -> None:
-        while not done.wait(0.005):
+        while not (samples and done.wait(0.005)):
             pages = int(Path("/proc/self/statm").read_text().split()[1])
             samples.append((pages * mmap.PAGESIZE, card_bytes_in_use() if has_card else 0))
 
@@ -216,7 +218,11 @@ def stream_part(case: Case, codec: str) -> Row:
             row["ms"] = round(1000 * (time.perf_counter() - start), 1)
         return row | {"mb": writer.close().files[0].size // 10**6}
 
-    _, once, tenfold = map(stream, (1, 1, 10))
+    # The allocator moves a peak by tens of megabytes, so one short write says little.
+    _, *singles, tenfold = map(stream, [1] * 11 + [10])
+    once = singles[0] | {"ms": round(statistics.median(row["ms"] for row in singles), 1)}
+    for memory in ("resident_mb", "card_mb"):
+        once[memory] = [bound(row[memory] for row in singles) for bound in (min, max)]
     return {"once": once, "ten_times": tenfold, "ratio": round(tenfold["ms"] / once["ms"], 2)}
 
 
