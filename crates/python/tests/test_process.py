@@ -113,6 +113,23 @@ print(get_next(stream, array), array[0] > 0)
     assert run(script, folder, "cpu") == "0 True\n"
 
 
+def test_a_writer_keeps_under_a_kilobyte_for_each_written_chunk(folder):
+    script = """
+import pyarrow as pa
+COLUMNS, GROUPS = 200, 250
+table = pa.table({f"c{number}": [1, 2, 3] for number in range(COLUMNS)})
+with open(os.devnull, "wb") as sink:
+    with pagelift.ParquetWriter(sink, table.schema, device=device, row_group_size=3) as writer:
+        def resident_bytes_after(groups):
+            for _ in range(groups):
+                writer.write(table)
+            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        before = resident_bytes_after(50)
+        print((resident_bytes_after(GROUPS) - before) // (COLUMNS * GROUPS))
+"""
+    assert int(run(script, folder, "cpu")) < 1000
+
+
 def test_a_long_file_takes_no_more_memory_and_needs_no_temporary_folder(folder, monkeypatch):
     # Each chunk's metadata has its column's name, so the footer takes 80 MB.
     script = """
